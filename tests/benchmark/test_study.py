@@ -24,7 +24,7 @@ import stiefel_spca as spca
 from stiefel_spca.benchmark.trials import _thinned
 from stiefel_spca.data.threads import blas_threads
 
-STORED = Path(__file__).parents[1] / "release" / "study"
+STORED = Path(__file__).parents[1] / "release" / "v2"
 SMALL = {"p": [12, 16], "k": 2, "weight": 0.5}
 CALLS, FUSE = [], []
 
@@ -251,12 +251,12 @@ def test_a_folder_of_other_conditions_is_refused(tmp_path, change):
 
 
 def test_a_stored_folder_resumes_and_a_stored_study_opens(tmp_path):
-    shutil.copytree(STORED / "folder", tmp_path / "out")
+    shutil.copytree(STORED / "study", tmp_path / "out")
     grid, methods = SMALL | {"p": 12}, {"=a": "slpg", "b": ("radmm", {"max_iterations": 3})}
     resumed = spca.study(spca.random_sparse_pca, grid, methods, instances=2, out=tmp_path / "out")
-    for study in (resumed, pickle.loads((STORED / "study.pickle").read_bytes())):
+    for study in (resumed, pickle.loads((STORED / "objects.pickle").read_bytes())["study"]):
         study.to_csv(tmp_path / "table.csv")
-        assert rows_of(tmp_path / "table.csv") == rows_of(STORED / "table.csv")
+        assert rows_of(tmp_path / "table.csv") == rows_of(STORED / "study.csv")
         assert len(study.plot(Figure().subplots()).lines) == 2
 
 

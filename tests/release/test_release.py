@@ -12,10 +12,13 @@ pytest.importorskip("sklearn")
 
 from sklearn.base import clone
 
+import stiefel_spca as spca
 from stiefel_spca import cli
 from tests.release import stored as release
+from tests.release import stored_v2
 
-V1 = Path(__file__).parent / "v1"
+V1, V2 = (Path(__file__).parent / version for version in ("v1", "v2"))
+SAVED = sorted((V2 / "saved").iterdir())
 
 
 @pytest.fixture(scope="module")
@@ -62,9 +65,10 @@ def test_a_stored_comparison_writes_the_same_csv(stored, tmp_path):
     assert (tmp_path / "again.csv").read_text() == (V1 / "comparison.csv").read_text()
 
 
-def test_released_calls_still_bind():
+@pytest.mark.parametrize("folder", [V1, V2], ids=["v1", "v2"])
+def test_released_calls_still_bind(folder):
     today = release.signatures()
-    for name, released in json.loads((V1 / "signatures.json").read_text()).items():
+    for name, released in json.loads((folder / "signatures.json").read_text()).items():
         positional = [a for a in released if a[1] == "POSITIONAL_OR_KEYWORD"]
         assert today[name][: len(positional)] == positional, name
         assert [a for a in released if a not in today[name]] == [], name
@@ -79,3 +83,38 @@ def test_released_flags_and_their_choices_remain(capsys):
     assert set(re.findall(r"--[\w-]+", released)) <= set(re.findall(r"--[\w-]+", today))
     for choice in ("geometric", "truncated", "cauchy", "student", "l21", "spherical"):
         assert choice in released and choice in today
+
+
+@pytest.mark.parametrize("command", ["fit", "apply", "compare", "study"])
+def test_the_flags_of_every_command_remain(command, capsys):
+    with pytest.raises(SystemExit):
+        cli.main([command, "--help"])
+    today, released = capsys.readouterr().out, (V2 / f"{command}-help.txt").read_text()
+    assert set(re.findall(r"--[\w-]+", released)) <= set(re.findall(r"--[\w-]+", today))
+
+
+def assert_as_released(found, prefix=""):
+    released = json.loads(np.load(V2 / "answers.npz")["answers"].item())
+    expected = {name: value for name, value in released.items() if name.startswith(prefix)}
+    found = stored_v2.flat(found)
+    assert set(expected) - set(found) <= {f"{prefix}back"} and len(expected) > 3
+    for name in expected.keys() & found.keys():
+        np.testing.assert_allclose(found[name], expected[name], 1e-7, 1e-7, err_msg=name)
+
+
+@pytest.mark.filterwarnings("ignore:.*Covariance")
+@pytest.mark.parametrize("again", [False, True])
+def test_pickles_of_the_second_release_answer_as_they_did(again):
+    stored = pickle.loads((V2 / "objects.pickle").read_bytes())
+    stored = pickle.loads(pickle.dumps(stored)) if again else stored
+    assert_as_released(stored_v2.answers(stored, dict(np.load(V2 / "inputs.npz"))))
+    assert "=a" in repr(stored["study"])
+
+
+@pytest.mark.filterwarnings("ignore:.*Covariance")
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
+def test_saved_results_answer_as_they_did_and_after_saving_again(path, tmp_path):
+    name, data = path.stem.replace("_", " "), dict(np.load(V2 / "inputs.npz"))
+    spca.load(path).save(tmp_path / "again.npz")
+    for result in (spca.load(path), spca.load(tmp_path / "again.npz")):
+        assert_as_released(stored_v2.answers_of(result, name, data), f"{name}: ")
