@@ -16,8 +16,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import stiefel_spca as spca
+from stiefel_spca.cli.tables import read_table
 from stiefel_spca.plots.style import COLOURS
-from stiefel_spca.tables import read_table
 from support.common import parser, reading, save_figure, save_rows
 from support.recovery import Array
 

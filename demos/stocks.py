@@ -17,8 +17,8 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from tqdm import tqdm
 
 import stiefel_spca as spca
+from stiefel_spca.cli.tables import read_table
 from stiefel_spca.plots.style import LITERAL
-from stiefel_spca.tables import read_table
 from support.common import parser, reading, save_figure, save_rows
 from support.selection import Array
 

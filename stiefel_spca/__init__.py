@@ -37,13 +37,13 @@ from stiefel_spca.models.penalties import (
     SmoothL21,
 )
 from stiefel_spca.models.problem import Problem
+from stiefel_spca.results.loading import load
+from stiefel_spca.results.result import ConvergenceWarning, Result, Status
 from stiefel_spca.selection.components import choose_components
 from stiefel_spca.selection.path import penalty_path
 from stiefel_spca.selection.stability import stability
 from stiefel_spca.selection.trex import trex_pca, trex_select
-from stiefel_spca.solvers.result import ConvergenceWarning, Result, Status
 from stiefel_spca.solvers.solve import solve
-from stiefel_spca.stored import load
 
 __version__ = "0.2.0"
 

@@ -1,54 +1,47 @@
-"""Opening a saved result."""
+"""What the pickles of earlier releases need: the one table of moved modules and added fields.
 
-from os import PathLike
-from pathlib import Path
+`pickle.load` consults no table, so each old path is entered in `sys.modules`, as a module that
+hands every name on to its new home. Results have changed more deeply; see `results/migration.py`.
+"""
 
-from stiefel_spca.data import Layout
-from stiefel_spca.data.holes.filler import Filler
-from stiefel_spca.data.images import ImageLayout
-from stiefel_spca.diagnostics.limits import OutlierLimits
-from stiefel_spca.report.archive import read_archive
-from stiefel_spca.selection.trex.pca import TRexResult
-from stiefel_spca.selection.trex.selector import Selection
-from stiefel_spca.solvers.result import Result, Status, Trace
+import sys
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+from typing import Any
 
-# All that a file may ask to be built. The names are part of the format.
-_CLASSES = (
-    Result,
-    TRexResult,
-    Status,
-    Trace,
-    Layout,
-    ImageLayout,
-    Filler,
-    OutlierLimits,
-    Selection,
-)
+# Where the classes of a module that no longer exists are now.
+MOVED = {
+    "diagnostics.check": "results.outliers",
+    "models.exact_penalties": "models.penalties",
+    "models.priors": "models.penalties",
+    "report.summary": "results.summary",
+    "solvers.result": "results.result",
+}
+
+# For a class and its subclasses, the value of each field that an earlier release did not store.
+ADDED: dict[str, dict[str, Any]] = {
+    "Decomposition": {"_count": float("inf")},
+    "StiefelPCA": {"nonnegative": False, "cells": False, "groups": None, "inlier_fraction": 0.5},
+}
 
 
-def load(path: str | PathLike[str]) -> Result:
-    """Open a result that `Result.save` or ``stiefel-spca fit`` wrote.
+class Stored:
+    """A class whose pickles must open in every later release."""
 
-    Nothing is unpickled, so the file cannot run code. Later releases open it too.
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for kind in type(self).__mro__:
+            if kind.__module__.startswith("stiefel_spca."):
+                state = ADDED.get(kind.__name__, {}) | state
+        getattr(super(), "__setstate__", vars(self).update)(state)
 
-    Parameters
-    ----------
-    path : str or path
 
-    Returns
-    -------
-    Result
-        Equal in every field to the one that was saved.
+def _forwarded(new: str, name: str) -> Any:
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return getattr(import_module(f"stiefel_spca.{new}"), name)
 
-    Examples
-    --------
-    >>> import stiefel_spca as spca
-    >>> X, _ = spca.spiked_data(50, 8, 2, seed=0)
-    >>> spca.solve(spca.geometric_pca(X, 2)).save("model.npz")
-    >>> spca.load("model.npz").transform(X).shape
-    (50, 2)
-    """
-    result = read_archive(Path(path), {kind.__name__: kind for kind in _CLASSES})
-    if not isinstance(result, Result):
-        raise ValueError(f"{path} holds no result; pass a file from result.save")
-    return result
+
+for _old, _new in MOVED.items():
+    sys.modules[f"stiefel_spca.{_old}"] = _module = ModuleType(f"stiefel_spca.{_old}")
+    vars(_module)["__getattr__"] = partial(_forwarded, _new)

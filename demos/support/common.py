@@ -9,7 +9,7 @@ from zipfile import BadZipFile
 
 from matplotlib.figure import Figure
 
-from stiefel_spca.tables import as_cell
+from stiefel_spca.files import as_cell
 
 
 def parser(description: str | None, data: str | None = None) -> argparse.ArgumentParser:

@@ -16,7 +16,7 @@ import numpy as np
 from stiefel_spca.benchmark.machine import machine
 from stiefel_spca.benchmark.trials import Trial
 from stiefel_spca.checks import warn
-from stiefel_spca.tables import check_folder, staging
+from stiefel_spca.files import check_folder, staging
 
 _FORMAT = 1
 

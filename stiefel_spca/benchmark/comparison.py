@@ -13,9 +13,9 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.benchmark.entries import is_seeded
 from stiefel_spca.benchmark.gaps import APART, HIGHER, distance, gaps_of, noise_in, seconds_to
 from stiefel_spca.benchmark.typeset import aligned
+from stiefel_spca.files import write_csv
 from stiefel_spca.plots.convergence import plot_convergence
-from stiefel_spca.solvers.result import Result
-from stiefel_spca.tables import write_csv
+from stiefel_spca.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,8 +7,8 @@ import numpy as np
 
 from stiefel_spca.models.model import Model
 from stiefel_spca.models.problem import Problem
+from stiefel_spca.results.result import Result
 from stiefel_spca.solvers.driver.start import Start, starting_point
-from stiefel_spca.solvers.result import Result
 from stiefel_spca.solvers.solve import solve_quietly
 
 Methods = Iterable[Any] | Mapping[str, Any] | None

@@ -16,8 +16,8 @@ from stiefel_spca.benchmark.grid import Setting, shown, title
 from stiefel_spca.benchmark.ranking import OUTCOMES, Run
 from stiefel_spca.benchmark.summaries import Summary, as_booktabs, as_text
 from stiefel_spca.benchmark.trials import MEASURES
+from stiefel_spca.files import write_csv
 from stiefel_spca.plots.convergence import plot_profiles, plot_quartiles
-from stiefel_spca.tables import write_csv
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stiefel_spca.algebra import Array, dagger, norm
-from stiefel_spca.solvers.result import Result
+from stiefel_spca.results.result import Result
 
 HIGHER = 1e-6  # a run that converges above this gap has not found the best value
 APART = 0.1  # and above this distance, not the best point (Chen, Ma, So and Zhang, 2020)

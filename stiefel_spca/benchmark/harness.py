@@ -13,8 +13,8 @@ from stiefel_spca.benchmark.gaps import seeks_variance
 from stiefel_spca.checks import Seed, generator, number, warn, whole_number
 from stiefel_spca.data.threads import blas_threads, limited
 from stiefel_spca.models.problem import Problem, model_of
+from stiefel_spca.results.result import Result
 from stiefel_spca.solvers.methods import METHODS, suitable_methods
-from stiefel_spca.solvers.result import Result
 
 MAX_SECONDS = 10.0
 

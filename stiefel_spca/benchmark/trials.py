@@ -14,8 +14,8 @@ from stiefel_spca.benchmark.machine import machine
 from stiefel_spca.data.threads import blas_threads, limited
 from stiefel_spca.models.model import Model
 from stiefel_spca.models.problem import Problem
+from stiefel_spca.results.result import Result
 from stiefel_spca.solvers.methods import METHODS, suitable_methods
-from stiefel_spca.solvers.result import Result
 
 MEASURES = ("cpu_time", "iterations", "cost", "sparsity", "feasibility")
 _NUMBERS = (*MEASURES, "wall_time", "passes", "stationarity")

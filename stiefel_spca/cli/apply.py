@@ -8,8 +8,8 @@ import numpy as np
 
 from stiefel_spca.cli.options import add_table_options, say, table_from
 from stiefel_spca.cli.rows import Rows, add_output_options, check_output
-from stiefel_spca.stored import load
-from stiefel_spca.tables import staging
+from stiefel_spca.files import staging
+from stiefel_spca.results.loading import load
 
 FILES = ["scores.csv", "outliers.csv"]
 

@@ -13,10 +13,10 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.benchmark.harness import MAX_SECONDS
 from stiefel_spca.checks import number
 from stiefel_spca.cli.options import add_table_options, table_from
+from stiefel_spca.files import check_folder, staging
 from stiefel_spca.models.factories.probabilistic import MODELS
 from stiefel_spca.models.losses import LOSSES
 from stiefel_spca.models.penalties import PENALTIES
-from stiefel_spca.tables import check_folder, staging
 
 FITS: dict[str, Callable[..., spca.Problem]] = {
     "geometric": spca.geometric_pca,

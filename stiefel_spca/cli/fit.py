@@ -12,10 +12,11 @@ from stiefel_spca.checks import warn, whole_number
 from stiefel_spca.cli.options import FITS, add_table_options, say, table_from
 from stiefel_spca.cli.progress import stages
 from stiefel_spca.cli.rows import Rows, add_output_options, check_output
+from stiefel_spca.cli.tables import Sheet
+from stiefel_spca.cli.tables.sheet import in_words
+from stiefel_spca.files import staging, write_csv
 from stiefel_spca.plots.wavelengths import axis_of
-from stiefel_spca.report.labels import real_columns
-from stiefel_spca.tables import Table, staging, write_csv
-from stiefel_spca.tables.table import in_words
+from stiefel_spca.results.labels import real_columns
 
 _FITS = {"robust": spca.robust_pca} | FITS
 _LEAST_SQUARES = ("geometric", "gaussian")
@@ -102,7 +103,7 @@ def _fit(arguments: argparse.Namespace) -> None:
     say(f"\n{result.summary()}\n\nWrote {in_words('', FILES)} in {arguments.out}")
 
 
-def _check_size(table: Table, arguments: argparse.Namespace) -> None:
+def _check_size(table: Sheet, arguments: argparse.Namespace) -> None:
     n, p = table.values.shape[:2]
     if n < 3 or p < 2:
         raise ValueError(
@@ -117,7 +118,7 @@ def _check_size(table: Table, arguments: argparse.Namespace) -> None:
         raise ValueError(f"--nonzeros {arguments.nonzeros} exceeds the {p} variables; lower it")
 
 
-def _of_the_table(table: Table) -> str:
+def _of_the_table(table: Sheet) -> str:
     n, p = table.values.shape[:2]
     holes = np.isnan(table.values).reshape(n, p, -1).any(axis=2)
     line = f"Read {n:,} rows of {p:,} variables"
@@ -128,7 +129,7 @@ def _of_the_table(table: Table) -> str:
     )
 
 
-def _of_the_scaling(table: Table, scaled: bool, robust: bool) -> str:
+def _of_the_scaling(table: Sheet, scaled: bool, robust: bool) -> str:
     if not scaled:
         return "Kept the columns in their own units."
     line = f"Scaled each column by its {'robust spread' if robust else 'standard deviation'}."

@@ -10,9 +10,9 @@ from typing import Any
 from tqdm import tqdm
 
 import stiefel_spca as spca
+from stiefel_spca.cli.tables import Sheet, read_table
 from stiefel_spca.models.factories.probabilistic import MODELS
 from stiefel_spca.models.losses import LOSSES
-from stiefel_spca.tables import Table, read_table
 
 FITS: dict[str, Callable[..., spca.Problem]] = {
     "geometric": spca.geometric_pca,
@@ -40,7 +40,7 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
     add("--encoding", metavar="NAME", help="that of a text file (default: UTF-8)")
 
 
-def table_from(path: Path, arguments: argparse.Namespace, **more: Any) -> Table:
+def table_from(path: Path, arguments: argparse.Namespace, **more: Any) -> Sheet:
     """Read a table as the options say, and print what was set aside."""
     names = ("ignore", "header", "sheet", "decimal", "encoding")
     options = {name: getattr(arguments, name) for name in names}

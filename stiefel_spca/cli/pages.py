@@ -15,11 +15,11 @@ from matplotlib.figure import Figure
 import stiefel_spca as spca
 from stiefel_spca.checks import warn
 from stiefel_spca.cli.rows import Rows
+from stiefel_spca.cli.tables import Sheet
 from stiefel_spca.plots.loadings import NAMED, plot_loadings
 from stiefel_spca.plots.scores import CLASSES
 from stiefel_spca.plots.style import COLOURS, LITERAL, clipped
 from stiefel_spca.plots.wavelengths import axis_of
-from stiefel_spca.tables import Table
 
 _WIDTH, _HEIGHT, _MARGIN = 8.27, 11.69, 0.75
 _LINE = 0.17
@@ -170,7 +170,7 @@ class _Named(list[Any]):
         self.name = name
 
 
-def _colour(table: Table) -> tuple[str | None, Any]:
+def _colour(table: Sheet) -> tuple[str | None, Any]:
     """The column of --label, or else the first that sorts the rows into a few classes."""
     columns = sorted(table.aside.items(), key=lambda item: item[1].reason != "the label")
     for name, (reason, cells, numbers) in columns:

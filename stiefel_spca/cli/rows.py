@@ -9,9 +9,10 @@ import numpy as np
 
 import stiefel_spca as spca
 from stiefel_spca.checks import share
-from stiefel_spca.report.labels import real_columns
-from stiefel_spca.tables import Table, check_folder, write_csv
-from stiefel_spca.tables.table import in_words
+from stiefel_spca.cli.tables import Sheet
+from stiefel_spca.cli.tables.sheet import in_words
+from stiefel_spca.files import check_folder, write_csv
+from stiefel_spca.results.labels import real_columns
 
 
 def add_output_options(parser: argparse.ArgumentParser, folder: str) -> None:
@@ -40,7 +41,7 @@ def check_output(arguments: argparse.Namespace, files: list[str]) -> None:
 class Rows:
     """The scores and the flags of a table's rows. Its variables are in the model's order."""
 
-    def __init__(self, result: spca.Result, table: Table, rate: float) -> None:
+    def __init__(self, result: spca.Result, table: Sheet, rate: float) -> None:
         self.result, self.table = result, table
         self.variables = table.variables
         self.check = result.outliers(table.values, rate)
@@ -93,7 +94,7 @@ class Rows:
         return {row: self.variables[j] for row, j in zip(rows.tolist(), largest, strict=True)}
 
 
-def _names_of(table: Table) -> list[str]:
+def _names_of(table: Sheet) -> list[str]:
     """What to call each row: by the first column of identifiers or dates, or else by its line."""
     names = [""] * len(table.lines)
     for heading, (reason, cells, numbers) in table.aside.items():

@@ -10,8 +10,8 @@ from typing import Any
 from stiefel_spca.benchmark import Study, compressed_modes, random_sparse_pca, study
 from stiefel_spca.checks import number, whole_number
 from stiefel_spca.cli.compare import listed, save_figure
+from stiefel_spca.files import check_folder, staging
 from stiefel_spca.plots.convergence import share_legend
-from stiefel_spca.tables import check_folder, staging
 
 # Each family's factory, and the (p, k, weight) of its settings from small to large.
 SUITE = {

@@ -29,10 +29,6 @@ class Block(ABC):
     def times(self, matrix: Array) -> Array:
         """X_b E for a real (width, m) matrix E."""
 
-    def times_sparse(self, matrix: Array, used: Array) -> Array:
-        """X_b E for an E that is zero outside a few `used` rows."""
-        return self.times(matrix)
-
     @abstractmethod
     def transposed_times(self, matrix: Array) -> Array:
         """X_bᵀ Y for a real (rows, m) matrix Y."""
@@ -114,9 +110,6 @@ class DenseBlock(Block):
         np.matmul(rows[:end].reshape(strips), matrix, out=product[:end].reshape(strips))
         np.matmul(rows[end:], matrix, out=product[end:])
         return product.astype(float, copy=False)
-
-    def times_sparse(self, matrix: Array, used: Array) -> Array:
-        return self.rows.take(used, axis=1) @ matrix[used]
 
     def transposed_times(self, matrix: Array) -> Array:
         # (YᵀX)ᵀ lets BLAS read the rows in the order they are stored: twice as fast as XᵀY.

@@ -7,7 +7,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.data.blocks import Block
-from stiefel_spca.data.samples import Samples, Terms, real_columns
+from stiefel_spca.data.table import Table, Terms, real_columns
 from stiefel_spca.numerics.quantiles import quantile
 
 # The median modulus of a circular normal number with unit variance, by its count of real parts.
@@ -26,7 +26,7 @@ class Columns(NamedTuple):
     tied: Array | bool = False  # whether half of a column's cells are known to be equal
 
 
-def moments(samples: Samples) -> Columns:
+def moments(table: Table) -> Columns:
     """The means and the standard deviations, in two passes."""
 
     def first(cells: Array, variables: Any) -> list[Array]:
@@ -35,7 +35,7 @@ def moments(samples: Samples) -> Columns:
         sizes = np.abs(cells).sum(axis=-1, keepdims=True)
         return [np.asarray(present), sizes > 0, sizes, cells]
 
-    present, nonzero, sizes, sums = _means(samples, first)
+    present, nonzero, sizes, sums = _means(table, first)
     shares = np.where(present > 0, present, 1.0)
     # In units of their own size, the squares of any column stay within range.
     means, units = sums / shares, np.where(sizes > 0, sizes / shares, 1.0)
@@ -45,31 +45,31 @@ def moments(samples: Samples) -> Columns:
         offsets = np.where(np.isnan(offsets).any(axis=-1, keepdims=True), 0.0, offsets)
         return [offsets, offsets**2]
 
-    drift, squares = (mean / shares for mean in _means(samples, second))
+    drift, squares = (mean / shares for mean in _means(table, second))
     spreads = np.sqrt(np.maximum(squares - drift**2, 0).sum(axis=1))
     scales = np.where(spreads > 1e-15, spreads * units[:, 0], 0.0)
     return Columns(means + drift * units, scales, present[:, 0], nonzero[:, 0])
 
 
-def medians(samples: Samples, known: Columns) -> Columns:
+def medians(table: Table, known: Columns) -> Columns:
     """The medians, and the median distances from them as deviations of a normal.
 
     Where half the cells are equal that distance is zero, and the standard deviation stays.
     """
-    beta, chosen = samples.field.beta, samples.evenly(_MOST_ROWS)
+    beta, chosen = table.field.beta, table.evenly(_MOST_ROWS)
     weights = (
         None
-        if samples.weights is None or len(chosen) < np.count_nonzero(samples.weights)
-        else samples.weights[chosen]
+        if table.weights is None or len(chosen) < np.count_nonzero(table.weights)
+        else table.weights[chosen]
     )
     centers, scales = np.zeros_like(known.centers), known.scales.copy()
-    tied = np.full(samples.p, True)
+    tied = np.full(table.p, True)
     # Columns that are mostly zero are settled already, so sparse data is never written out.
     filled = np.flatnonzero(2 * known.nonzero > known.present * (1 - 1e-9))
     step = max(_MOST_NUMBERS // (len(chosen) * beta), 1)
     for first in range(0, len(filled), step):
         variables = filled[first : first + step]
-        cells = _cells_at(samples, chosen, variables)
+        cells = _cells_at(table, chosen, variables)
         centers[variables], spreads = median_and_spread(cells, weights)
         scales[variables], tied[variables] = (
             np.where(spreads > 0, spreads, scales[variables]),
@@ -104,21 +104,21 @@ def median_of_present(values: Array, weights: Array | None = None) -> Array:
     return np.nan_to_num(middle)
 
 
-def _means(samples: Samples, function: Callable[[Array, Any], list[Array]]) -> list[Array]:
+def _means(table: Table, function: Callable[[Array, Any], list[Array]]) -> list[Array]:
     """The weighted mean over each column of every array that `function` makes of its cells."""
-    weigh, beta = samples.weigher(), samples.field.beta
+    weigh, beta = table.weigher(), table.field.beta
 
     def kernel(block: Block) -> Terms:
         return block.cell_sums(function, weigh(block, np.ones(block.height)), beta)
 
-    return [total / samples.n for total in samples.reduce(kernel)]
+    return [total / table.n for total in table.reduce(kernel)]
 
 
-def _cells_at(samples: Samples, chosen: Array, variables: Array) -> Array:
-    columns = real_columns(variables, samples.field.beta)
+def _cells_at(table: Table, chosen: Array, variables: Array) -> Array:
+    columns = real_columns(variables, table.field.beta)
 
     def kernel(block: Block) -> Terms:
         wanted = np.isin(np.arange(block.span.start, block.span.stop), chosen, kind="table")
         return ([rows[wanted[span]] for span, rows in block.strips(columns)],)
 
-    return np.concatenate(samples.reduce(kernel)[0]).reshape(len(chosen), len(variables), -1)
+    return np.concatenate(table.reduce(kernel)[0]).reshape(len(chosen), len(variables), -1)

@@ -8,8 +8,8 @@ from scipy.linalg import lapack
 from stiefel_spca.algebra import Array, Field, dagger, field_of, hermitian_part
 from stiefel_spca.checks import by_name, finite_array, numeric_array, row_labels, whole_number
 from stiefel_spca.data.excerpt import excerpt
-from stiefel_spca.data.samples import Samples
-from stiefel_spca.data.storage.dense import DenseSamples
+from stiefel_spca.data.storage.dense import DenseTable
+from stiefel_spca.data.table import Table
 
 _SLACK = 1e-6  # of the largest entry: allows for a matrix that was computed in single precision
 
@@ -74,7 +74,7 @@ class Covariance:
         return f"Covariance({self._field}, p={len(self.S)}, n_samples={self.n_samples})"
 
 
-def covariance_samples(covariance: Covariance) -> DenseSamples:
+def covariance_samples(covariance: Covariance) -> DenseTable:
     """A few made-up samples with exactly this covariance, so that the one pass serves for it."""
     field, factor = covariance._field, covariance._factor
     if field.multiplicity == 2:
@@ -84,22 +84,22 @@ def covariance_samples(covariance: Covariance) -> DenseSamples:
     return _with_scatter(field.to_parts(factor).swapaxes(0, 1), field)
 
 
-def condensed(samples: Samples) -> DenseSamples:
+def condensed(table: Table) -> DenseTable:
     """At most `width` made-up samples with the same covariance as these many."""
-    gram = samples.real_gram()
+    gram = table.real_gram()
     # Unit diagonal first: the rank decision must not drop a column for being in small units.
     scales = np.sqrt(np.diag(gram))
     divisors = np.where(scales > 0, scales, 1.0)
     upper, order, rank, _ = lapack.dpstrf(gram / np.outer(divisors, divisors))
     rows = np.triu(upper)[: max(rank, 1), np.argsort(order)] * scales
-    few = _with_scatter(rows.reshape(len(rows), samples.p, -1), samples.field)
-    few.given_precision, few.count = samples.given_precision, samples.count
-    few.excerpt = excerpt(samples)[1]
+    few = _with_scatter(rows.reshape(len(rows), table.p, -1), table.field)
+    few.given_precision, few.count = table.given_precision, table.count
+    few.excerpt = excerpt(table)[1]
     return few
 
 
-def _with_scatter(parts: Array, field: Field) -> DenseSamples:
+def _with_scatter(parts: Array, field: Field) -> DenseTable:
     """Samples whose mean of xxᴴ is the sum of xxᴴ over these (m, p, β) rows."""
-    samples = DenseSamples(field.parts_to_loadings(parts * len(parts) ** 0.5), field, keep=True)
-    samples.is_made_up = True
-    return samples
+    table = DenseTable(field.parts_to_loadings(parts * len(parts) ** 0.5), field, keep=True)
+    table.is_made_up = True
+    return table

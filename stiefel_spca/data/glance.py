@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.data.samples import Samples
+from stiefel_spca.data.table import Table
 
 _ROWS = 15
 _GRADED = 100  # the ratio of spreads whose square leaves single precision three digits
@@ -24,9 +24,9 @@ def is_graded(spreads: Array) -> bool:
     return spreads.size > 0 and bool(spreads.max() > _GRADED * spreads.min())
 
 
-def glance_at(samples: Samples) -> Glance:
+def glance_at(table: Table) -> Glance:
     """The median of each column, and half the distance between its quartiles or else its ends."""
-    ordered = np.sort(samples.rows_at(samples.evenly(_ROWS)).T)
+    ordered = np.sort(table.rows_at(table.evenly(_ROWS)).T)
     last = ordered.shape[1] - 1
     spreads = ordered[:, last - last // 4] - ordered[:, last // 4]
     spreads = np.where(spreads > 0, spreads, ordered[:, last] - ordered[:, 0]) / 2

@@ -12,13 +12,13 @@ from stiefel_spca.data.blocks import DenseBlock
 from stiefel_spca.data.covariance import condensed
 from stiefel_spca.data.layout import Layout
 from stiefel_spca.data.options import with_weights
-from stiefel_spca.data.samples import LocalSamples, Samples
 from stiefel_spca.data.spread import check_spread
+from stiefel_spca.data.table import LocalTable, Table
 
 _BLOCK_NUMBERS = 2**17
 
 
-class ImageSamples(LocalSamples):
+class ImageTable(LocalTable):
     """The h·n columns of (h, m, n, 3 or 4) images less a centre image, a few images at a time."""
 
     def __init__(self, images: Array, center: Array | None = None) -> None:
@@ -55,9 +55,9 @@ class ImageLayout(Layout):
 
     def transform(self, X: Any, loadings: Array) -> Array:
         """The features Vᴴ(X − centre), of shape (h, k, n, 4)."""
-        samples, basis = self._centred(X), self.field.embed(loadings)
-        features = np.empty((len(samples.images), basis.shape[1] // 4, self.center.shape[1], 4))
-        for span, columns in samples.by_image():
+        table, basis = self._centred(X), self.field.embed(loadings)
+        features = np.empty((len(table.images), basis.shape[1] // 4, self.center.shape[1], 4))
+        for span, columns in table.by_image():
             features[span] = _as_images(columns @ basis)
         return features
 
@@ -72,20 +72,20 @@ class ImageLayout(Layout):
             )
         _checked_mean(features, "scores")
         dual, images = self._dual(loadings), np.empty((len(features), *self.center.shape))
-        for span, columns in ImageSamples(features).by_image():
+        for span, columns in ImageTable(features).by_image():
             images[span] = self.center + _as_images(columns @ dual)[..., 4 - channels :]
         return images
 
     def distances(self, X: Any, loadings: Array) -> Array:
         """‖(I − V(VᴴV)⁺Vᴴ)(X − centre)‖ of each image, over all four parts."""
-        samples, basis, dual = self._centred(X), self.field.embed(loadings), self._dual(loadings)
-        residuals = (columns - columns @ basis @ dual for _, columns in samples.by_image())
+        table, basis, dual = self._centred(X), self.field.embed(loadings), self._dual(loadings)
+        residuals = (columns - columns @ basis @ dual for _, columns in table.by_image())
         return np.concatenate([np.linalg.norm(block, axis=(1, 2)) for block in residuals])
 
     def _dual(self, loadings: Array) -> Array:
         return self.field.embed(dagger(np.linalg.pinv(loadings, rtol=1e-10))).T
 
-    def _centred(self, X: Any) -> ImageSamples:
+    def _centred(self, X: Any) -> ImageTable:
         images = read_images(X, real_part=self.center.shape[2] == 4)
         if images.shape[1:] != self.center.shape:
             raise ValueError(
@@ -93,12 +93,12 @@ class ImageLayout(Layout):
                 f"{self.center.shape}; resize them to match"
             )
         _checked_mean(images, "X")
-        return ImageSamples(images, self.center)
+        return ImageTable(images, self.center)
 
 
 def prepare_images(
     X: Any, k: Any, center: Any, real_part: bool, sample_weight: Any = None
-) -> tuple[Samples, ImageLayout]:
+) -> tuple[Table, ImageLayout]:
     """Check and centre images, and condense their columns to a few with the same S."""
     k, images = whole_number(k, "k"), read_images(X, real_part)
     if k > images.shape[1]:
@@ -107,20 +107,20 @@ def prepare_images(
             "column of pixels, so lower k"
         )
     mean = _checked_mean(images, "X")
-    weighed = with_weights(ImageSamples(images[:, :, :1]), sample_weight, X)  # a row for each image
+    weighed = with_weights(ImageTable(images[:, :, :1]), sample_weight, X)  # a row for each image
     if weighed.weights is not None:
         mean = np.einsum("h,h...->...", weighed.weights / len(images), images)
     shift = _center_image(center, mean)
     if len(images) == 1 and np.array_equal(shift, mean) and mean.any():
         raise ValueError("X holds one image, which equals the mean image; pass center=False")
-    samples: Samples = ImageSamples(images, shift)
+    table: Table = ImageTable(images, shift)
     if weighed.weights is not None:
-        samples = samples.weighted(np.repeat(weighed.weights, images.shape[2]))
-    samples.count = weighed.count * images.shape[2]
-    check_spread(samples, float(np.linalg.norm(shift)) / images.shape[2] ** 0.5)
-    if samples.n > samples.width:
-        samples = condensed(samples)
-    return samples, ImageLayout(QUATERNION, shift)
+        table = table.weighted(np.repeat(weighed.weights, images.shape[2]))
+    table.count = weighed.count * images.shape[2]
+    check_spread(table, float(np.linalg.norm(shift)) / images.shape[2] ** 0.5)
+    if table.n > table.width:
+        table = condensed(table)
+    return table, ImageLayout(QUATERNION, shift)
 
 
 def read_images(X: Any, real_part: bool) -> Array:

@@ -10,9 +10,9 @@ from stiefel_spca.checks import Names, column_names, order_by_name, refuse_lazy_
 from stiefel_spca.data.blocks import Block
 from stiefel_spca.data.holes.blocks import HoledBlock, Regression, shares_of
 from stiefel_spca.data.holes.filler import CORRUPT, Filler, gaussian, judged
-from stiefel_spca.data.holes.samples import Incomplete, Step
-from stiefel_spca.data.samples import Samples
-from stiefel_spca.data.storage.reading import checking, is_finite, read_samples
+from stiefel_spca.data.holes.table import Incomplete, Step
+from stiefel_spca.data.storage.reading import checking, is_finite, read_rows
+from stiefel_spca.data.table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class Layout:
     def inverse_transform(self, scores: Any, loadings: Array) -> Any:
         """centre + scale · V(VᴴV)⁺s: the point of the subspace that has these scores."""
         try:
-            samples, names = read_samples(scores, self.field)
+            samples, names = read_rows(scores, self.field)
         except ValueError as error:
             raise ValueError(str(error).replace("X", "scores", 1)) from None
         k = loadings.shape[1] // self.field.multiplicity
@@ -157,12 +157,12 @@ class Layout:
         judge = self.detector.step(field.beta, every_row=every_row)
         return lambda strip: fill(judge(strip.over(scale)))
 
-    def _dtype(self, samples: Samples) -> Any:
+    def _dtype(self, samples: Table) -> Any:
         real = np.float32 if samples.given_precision > 1e-10 else np.float64
         return np.result_type(real, 1j) if self.field.beta == 2 else real
 
     def _times(
-        self, samples: Samples, matrix: Array, offset: Array | float, argument: str, names: Names
+        self, samples: Table, matrix: Array, offset: Array | float, argument: str, names: Names
     ) -> Any:
         field, matrix = self.field, np.ascontiguousarray(matrix)
         row = field.parts_to_loadings(np.zeros((1, matrix.shape[1] // field.beta, field.beta)))[0]
@@ -174,7 +174,7 @@ class Layout:
 
         return samples.map_rows(checking(kernel, argument, names, field.beta), row.shape, dtype)
 
-    def _seen(self, X: Any, loadings: Array) -> tuple[Samples, Names]:
+    def _seen(self, X: Any, loadings: Array) -> tuple[Table, Names]:
         """The rows as a fit sees them: centred, scaled, and filled where that was asked for."""
         samples, names = self._read(X, holes=self.fits_missing)
         if self.detector or (self.fits_missing and not (samples.is_local and is_finite(samples))):
@@ -185,13 +185,13 @@ class Layout:
             samples = samples.rescaled(self.real_scale)
         return samples.shifted(self.real_center if self.center.any() else None), names
 
-    def _read(self, X: Any, *, holes: bool) -> tuple[Samples, Names]:
+    def _read(self, X: Any, *, holes: bool) -> tuple[Table, Names]:
         if not self.center_is_known:
             warn(
                 "the fit was to a Covariance, which has no mean, so X is not centred; pass the "
                 "mean as center when building the problem, or center=False if X is centred already"
             )
-        samples, names = read_samples(self._in_fitted_order(X), self.field, holes=holes)
+        samples, names = read_rows(self._in_fitted_order(X), self.field, holes=holes)
         if samples.p != len(self.center):
             raise ValueError(
                 f"X has {samples.p} features, but the loadings have {len(self.center)}; "

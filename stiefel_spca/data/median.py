@@ -9,7 +9,7 @@ from stiefel_spca.algebra import Array, norm
 from stiefel_spca.checks import warn
 from stiefel_spca.data.blocks import Block
 from stiefel_spca.data.glance import Glance, is_graded
-from stiefel_spca.data.samples import Samples, Terms
+from stiefel_spca.data.table import Table, Terms
 from stiefel_spca.numerics.anderson import Mixer
 
 _MOST_STEPS = 200
@@ -40,21 +40,21 @@ class _Step:
     carriers: float  # how many rows the weighted mean of the step is worth
 
 
-def spatial_median(samples: Samples, mean: Array, glance: Glance) -> Array:
+def spatial_median(table: Table, mean: Array, glance: Glance) -> Array:
     """Weiszfeld's iteration as corrected by Vardi and Zhang (2000), with Anderson mixing.
 
     The correction keeps it defined when the centre falls on a sample. Each column must settle on
     its own scale, or a loud one would end the iteration for all.
     """
-    tolerance, spreads = max(1e-10, 10 * samples.precision), glance.spreads
+    tolerance, spreads = max(1e-10, 10 * table.precision), glance.spreads
     start = mean if norm(mean - glance.center) <= 10 * norm(spreads) else glance.center
     # Rows are measured from an origin near enough that their distances keep their digits.
     far = norm(start) > 3 * norm(spreads) or (np.abs(start) > 100 * spreads)[spreads > 0].any()
     origin = start if far else np.zeros_like(start)
     weiszfeld = partial(
-        _weiszfeld, samples.shifted(origin, keep=samples.is_local) if far else samples, origin
+        _weiszfeld, table.shifted(origin, keep=table.is_local) if far else table, origin
     )
-    reach = np.where(spreads > 0, 10 * samples.width**0.5 * spreads, np.inf)
+    reach = np.where(spreads > 0, 10 * table.width**0.5 * spreads, np.inf)
     step, mixer = weiszfeld(start), Mixer(_MEMORY, mean, growth=np.inf, longest_pause=0)
     size = 0.0
     for count in range(1, _MOST_STEPS):
@@ -65,14 +65,14 @@ def spatial_median(samples: Samples, mean: Array, glance: Glance) -> Array:
             break
         if count % _SAMPLE_TEST_EVERY == 0:
             # A median that is itself a sample is only ever approached, so it is tried outright.
-            sample = _stored_row(samples, step.nearest)
+            sample = _stored_row(table, step.nearest)
             if not (there := weiszfeld(sample)).move.any():
                 step = there
                 break
         cost = step.total_distance * (1 - tolerance) ** count  # a rise within rounding is none
         residual = step.move / np.minimum(reach, norm(spreads) or 1.0)
         step = weiszfeld(mixer.mix(step.center + step.move, residual, cost))
-    if step.carriers < min(_FEW_ROWS, _FEW_SHARE * samples.count) and is_graded(spreads):
+    if step.carriers < min(_FEW_ROWS, _FEW_SHARE * table.count) and is_graded(spreads):
         warn(
             "one direction of X is so much wider than the others that the spatial median rests on "
             "a few rows, and is a poor centre for the quiet columns; pass scale=True or a center, "
@@ -81,10 +81,10 @@ def spatial_median(samples: Samples, mean: Array, glance: Glance) -> Array:
     return step.center + step.move
 
 
-def _weiszfeld(samples: Samples, origin: Array, center: Array) -> _Step:
+def _weiszfeld(table: Table, origin: Array, center: Array) -> _Step:
     """One step, by two products with rows that have `origin` taken off."""
-    offset, precision, dtype = center - origin, samples.precision, samples.dtype
-    weigh = samples.weigher()
+    offset, precision, dtype = center - origin, table.precision, table.dtype
+    weigh = table.weigher()
 
     def kernel(block: Block) -> Terms:
         lengths = block.squared_norms + offset @ offset
@@ -105,18 +105,18 @@ def _weiszfeld(samples: Samples, origin: Array, center: Array) -> _Step:
             _Nearest(distances[row] if masses[row] else np.inf, block.span, row),
         )
 
-    drift, weight, coincident, total, squared_weight, nearest = samples.reduce(kernel)
+    drift, weight, coincident, total, squared_weight, nearest = table.reduce(kernel)
     drift = drift - weight * offset
-    copies = samples.count / samples.n  # of a row whose weight is 1
+    copies = table.count / table.n  # of a row whose weight is 1
     if norm(drift) <= coincident:
         return _Step(center, np.zeros_like(center), total, 0.0, nearest, coincident * copies)
     move = (1 - coincident / norm(drift)) * drift / weight
     carriers = copies * weight**2 / squared_weight
-    return _Step(center, move, total, (samples.n - coincident) / weight, nearest, carriers)
+    return _Step(center, move, total, (table.n - coincident) / weight, nearest, carriers)
 
 
-def _stored_row(samples: Samples, wanted: _Nearest) -> Array:
+def _stored_row(table: Table, wanted: _Nearest) -> Array:
     def kernel(block: Block) -> Terms:
         return ([block.dense(np.array([wanted.row]))[0]] if block.span == wanted.span else [],)
 
-    return np.array(samples.shifted(None).reduce(kernel)[0][0])
+    return np.array(table.shifted(None).reduce(kernel)[0][0])

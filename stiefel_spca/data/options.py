@@ -6,8 +6,8 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import Names, by_name, finite_array, named, row_labels, warn
-from stiefel_spca.data.holes.samples import Incomplete
-from stiefel_spca.data.samples import Samples, Terms
+from stiefel_spca.data.holes.table import Incomplete
+from stiefel_spca.data.table import Table, Terms
 
 
 def fits_missing(missing: Any) -> bool:
@@ -32,13 +32,13 @@ def given_scale(scale: Any, p: int, names: Names) -> Array | None:
     return scales
 
 
-def with_weights(samples: Samples, sample_weight: Any, X: Any) -> Samples:
+def with_weights(table: Table, sample_weight: Any, X: Any) -> Table:
     """Newly read samples under the user's weights, and with the count that those are worth."""
     if sample_weight is None:
-        return samples
+        return table
     weights = finite_array(sample_weight, "sample_weight")
-    cure = f"pass a number, zero or more, for each of the {samples.n} rows of X"
-    if weights.shape != (samples.n,) or weights.dtype.kind == "c":
+    cure = f"pass a number, zero or more, for each of the {table.n} rows of X"
+    if weights.shape != (table.n,) or weights.dtype.kind == "c":
         raise ValueError(f"sample_weight is {weights.dtype} of shape {weights.shape}; {cure}")
     if weights.min() < 0:
         raise ValueError(f"sample_weight is {weights.min():g} at row {weights.argmin()}; {cure}")
@@ -47,11 +47,11 @@ def with_weights(samples: Samples, sample_weight: Any, X: Any) -> Samples:
     weights = weights[_row_order(sample_weight, X)]
     shares = weights / weights.max()
     is_whole = np.array_equal(weights, weights.round())
-    samples.count = float(weights.sum() if is_whole else shares.sum() ** 2 / (shares @ shares))
-    return samples.weighted(shares)
+    table.count = float(weights.sum() if is_whole else shares.sum() ** 2 / (shares @ shares))
+    return table.weighted(shares)
 
 
-def without_empty_rows(source: Samples, k: int, names: Names) -> Samples:
+def without_empty_rows(source: Table, k: int, names: Names) -> Table:
     """Check that the rows and columns have enough cells. A row with none gets no weight."""
     weights = np.ones(source.n) if source.weights is None else source.weights
 

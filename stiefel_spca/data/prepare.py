@@ -12,13 +12,13 @@ from stiefel_spca.data.columns import divisors, medians, moments
 from stiefel_spca.data.covariance import Covariance, condensed, covariance_samples
 from stiefel_spca.data.glance import glance_at, is_graded
 from stiefel_spca.data.holes.calibration import Recipe, filled_table
-from stiefel_spca.data.holes.samples import Incomplete
+from stiefel_spca.data.holes.table import Incomplete
 from stiefel_spca.data.layout import Layout
 from stiefel_spca.data.median import spatial_median
 from stiefel_spca.data.options import fits_missing, given_scale, with_weights, without_empty_rows
-from stiefel_spca.data.samples import Samples
 from stiefel_spca.data.spread import check_spread
-from stiefel_spca.data.storage.reading import checked_mean, is_finite, read_samples
+from stiefel_spca.data.storage.reading import checked_mean, is_finite, read_rows
+from stiefel_spca.data.table import Table
 
 
 def prepare(
@@ -33,7 +33,7 @@ def prepare(
     sample_weight: Any = None,
     missing: Any = "refuse",
     cells: bool = False,
-) -> tuple[Samples, Layout]:
+) -> tuple[Table, Layout]:
     """Check and centre the data of a model with k components.
 
     `robust` makes the spatial median the default centre, and the median absolute deviation the
@@ -51,7 +51,7 @@ def prepare(
                 + ", or use geometric_pca" * (covariance_passes is None)
             )
         return _of_covariance(X, k, center, scale, holes)
-    raw, names = read_samples(X, holes=holes)
+    raw, names = read_rows(X, holes=holes)
     raw = with_weights(raw, sample_weight, X)
     shift, scales = _given_center(center, raw, names), given_scale(scale, raw.p, names)
     incomplete, standardise = holes and not is_finite(raw), scales is None and scale
@@ -103,7 +103,7 @@ def prepare(
     return samples, layout
 
 
-def recentred(samples: Samples, layout: Layout, delta: Array) -> tuple[Samples, Layout]:
+def recentred(samples: Table, layout: Layout, delta: Array) -> tuple[Table, Layout]:
     """Prepared samples and their layout, with the centre moved by a real row in scaled units."""
     center = layout.real_center + delta
     moved = samples.shifted(center, keep=True)
@@ -112,7 +112,7 @@ def recentred(samples: Samples, layout: Layout, delta: Array) -> tuple[Samples, 
     return moved, layout.with_center(center)
 
 
-def refilled(samples: Samples, layout: Layout) -> tuple[Samples, Layout]:
+def refilled(samples: Table, layout: Layout) -> tuple[Table, Layout]:
     """Prepared samples with their holes and corrupt cells judged anew, under their present weights.
 
     The centre stays. Samples without holes come back as they are.
@@ -125,15 +125,15 @@ def refilled(samples: Samples, layout: Layout) -> tuple[Samples, Layout]:
     return table.shifted(layout.real_center, keep=True), layout
 
 
-def _filled(recipe: Recipe, layout: Layout) -> tuple[Samples, Layout]:
+def _filled(recipe: Recipe, layout: Layout) -> tuple[Table, Layout]:
     table, filler, hidden = filled_table(recipe)
     return table, replace(layout, detector=filler if recipe.cells else None, hidden_variance=hidden)
 
 
 def _of_covariance(
     X: Covariance, k: int, center: Any, scale: Any, holes: bool
-) -> tuple[Samples, Layout]:
-    samples: Samples = covariance_samples(X)
+) -> tuple[Table, Layout]:
+    samples: Table = covariance_samples(X)
     samples.count, field, names = X.n_samples or np.inf, samples.field, X.feature_names
     _check_size(k, X.n_samples, samples.p, centred=False)
     shift, scales = _given_center(center, samples, names), given_scale(scale, samples.p, names)
@@ -159,7 +159,7 @@ def _check_size(k: int, n: int | None, p: int, *, centred: bool) -> None:
         warn(f"k={k} exceeds {limit}, so the last components are arbitrary; lower k")
 
 
-def _given_center(center: Any, samples: Samples, names: Names) -> Array | None:
+def _given_center(center: Any, samples: Table, names: Names) -> Array | None:
     """The real row of a centre given as a vector; None for True or False."""
     if isinstance(center, bool | np.bool_):
         return None
@@ -178,7 +178,7 @@ def _as_sample(row: Array | None, field: Field, p: int) -> Array:
     return field.parts_to_loadings(parts)[0]
 
 
-def _condensing_pays(samples: Samples, k: int, passes: int) -> bool:
+def _condensing_pays(samples: Table, k: int, passes: int) -> bool:
     """Forming S takes n·width² operations, and a pass 4n·width·kβ."""
     tall = samples.n >= 10 * samples.width
     return not samples.is_sparse and tall and samples.p <= 4 * k * passes

@@ -6,7 +6,7 @@ import numpy as np
 
 from stiefel_spca import tuning
 from stiefel_spca.algebra import Array
-from stiefel_spca.data.samples import Samples
+from stiefel_spca.data.table import Table
 
 
 class Scatter:
@@ -16,23 +16,23 @@ class Scatter:
     each product is a pass.
     """
 
-    def __init__(self, samples: Samples, variables: Array, *, rough: bool = False) -> None:
-        self.samples, self.field, self.variables = samples, samples.field, variables
-        self.rows = self.field.indices(variables, samples.p)  # of a matrix on all variables
+    def __init__(self, table: Table, variables: Array, *, rough: bool = False) -> None:
+        self.table, self.field, self.variables = table, table.field, variables
+        self.rows = self.field.indices(variables, table.p)  # of a matrix on all variables
         self.matrix: Array | None = None
         if len(variables) * self.field.beta <= tuning.LARGEST_FORMED:
-            chosen = None if len(variables) == samples.p else variables
-            self.matrix = self.field.fold(samples.real_gram(chosen, rough=rough))
+            chosen = None if len(variables) == table.p else variables
+            self.matrix = self.field.fold(table.real_gram(chosen, rough=rough))
 
     @cached_property
     def diagonal(self) -> Array:
         if self.matrix is None:
-            return self.samples.variances()[self.variables]
+            return self.table.variances()[self.variables]
         return self.matrix.diagonal().real[: len(self.variables)]
 
     def widened(self, block: Array) -> Array:
         """The matrix on all variables that is `block` on these, and zero on the others."""
-        matrix = np.zeros((self.samples.p * self.field.multiplicity, block.shape[1]), block.dtype)
+        matrix = np.zeros((self.table.p * self.field.multiplicity, block.shape[1]), block.dtype)
         matrix[self.rows] = block
         return matrix
 
@@ -40,7 +40,7 @@ class Scatter:
         """SV for any columns V of the matrix form."""
         if self.matrix is not None:
             return self.matrix @ block
-        product = self.samples.product(self.field.completed(self.widened(block)))
+        product = self.table.product(self.field.completed(self.widened(block)))
         return product[self.rows, : block.shape[1]]
 
     def columns(self, chosen: Array) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stiefel_spca.algebra import Array, dagger
-from stiefel_spca.data import Block, Layout, Samples
+from stiefel_spca.data import Block, Layout, Table
 from stiefel_spca.data.excerpt import draw, excerpt
 from stiefel_spca.data.layout import span_of
 from stiefel_spca.diagnostics.limits import OutlierLimits
@@ -18,7 +18,7 @@ _READMISSIONS = 2
 
 
 def limits_of(
-    samples: Samples,
+    samples: Table,
     layout: Layout,
     loadings: Array,
     covariance: Array,
@@ -62,7 +62,7 @@ def limits_of(
 
 
 def _coordinates(
-    samples: Samples, loadings: Array, known_scores: Array | None
+    samples: Table, loadings: Array, known_scores: Array | None
 ) -> tuple[Array, Array, Array, Array]:
     """The numbers, weights, real scores and d² of a bounded number of rows."""
     (chosen, weights), field = draw(samples), samples.field

@@ -5,7 +5,7 @@ from typing import Any
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import column_names, order_by_name
 from stiefel_spca.data import Block, Layout
-from stiefel_spca.data.storage.reading import read_samples
+from stiefel_spca.data.storage.reading import read_rows
 
 
 def residuals_of(X: Any, layout: Layout, loadings: Array) -> Any:
@@ -18,6 +18,6 @@ def residuals_of(X: Any, layout: Layout, loadings: Array) -> Any:
     def written_out(block: Block) -> Array:
         return field.parts_to_loadings(block.dense().reshape(block.height, -1, field.beta))
 
-    samples = read_samples(X, field, holes=layout.fits_missing)[0]
-    rows = samples.map_rows(written_out, layout.center.shape, layout.center.dtype)
+    table = read_rows(X, field, holes=layout.fits_missing)[0]
+    rows = table.map_rows(written_out, layout.center.shape, layout.center.dtype)
     return (rows - fitted[:, order]).astype(fitted.dtype, copy=False)

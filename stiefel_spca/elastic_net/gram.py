@@ -11,8 +11,8 @@ import numpy as np
 
 from stiefel_spca import tuning
 from stiefel_spca.algebra import Array
-from stiefel_spca.data import Block, Samples
-from stiefel_spca.data.samples import add_terms, real_columns
+from stiefel_spca.data import Block, Table
+from stiefel_spca.data.table import add_terms, real_columns
 from stiefel_spca.elastic_net.columns import (
     from_columns,
     solve_each,
@@ -37,14 +37,14 @@ class Gram(ABC):
     is_factorised = False  # whether a `smoother` is as cheap as a product
     precision: float  # of the products
 
-    def __init__(self, samples: Samples, k: int) -> None:
-        self.field, self.p = samples.field, samples.p
-        variances = samples.variances()
+    def __init__(self, table: Table, k: int) -> None:
+        self.field, self.p = table.field, table.p
+        variances = table.variances()
         ordered = np.sort(variances[variances > 0])
         self.varying, self.is_graded = len(ordered), bool(ordered[-1] > _GRADED * ordered[0])
         kth = ordered[-k:][0]
         if kth > _GRADED * ordered[0]:  # copies of one loud column must not pass for k loud ones
-            kth = min(kth, max(_LOUD * _eigenvalue(samples, k), ordered[0]))
+            kth = min(kth, max(_LOUD * _eigenvalue(table, k), ordered[0]))
         self.unit = float(np.minimum(ordered, _LOUD * kth).mean())
         self.variances = variances / self.unit
         self.scales = np.where((variances > 0) & self.is_graded, self.variances, 1.0)
@@ -75,17 +75,17 @@ class Factorised(Gram):
 
     precision, is_factorised = 2.0**-52, True
 
-    def __init__(self, samples: Samples, k: int) -> None:
-        super().__init__(samples, k)
+    def __init__(self, table: Table, k: int) -> None:
+        super().__init__(table, k)
         field = self.field
         self._scales = np.repeat(self.scales, field.beta)
         roots = np.sqrt(self._scales * self.unit)[:, None]
-        if samples.n >= samples.p:
-            matrix = field.embed(field.fold(samples.real_gram()))
+        if table.n >= table.p:
+            matrix = field.embed(field.fold(table.real_gram()))
             values, vectors = np.linalg.eigh(matrix / roots / roots.T)
             factor = (vectors * np.sqrt(np.abs(values))).T
         else:
-            data = field.embed(samples.factor()) / roots
+            data = field.embed(table.factor()) / roots
             values, vectors = np.linalg.eigh(data.T @ data)
             factor = vectors.T @ data.T
         factor *= np.repeat(np.sqrt(self.scales) * (self.variances > 0), field.beta)
@@ -123,8 +123,8 @@ class Factorised(Gram):
 class Formed(Factorised):
     """S written out as well, for data that is not wide: its submatrices are then looked up."""
 
-    def __init__(self, samples: Samples, k: int) -> None:
-        super().__init__(samples, k)
+    def __init__(self, table: Table, k: int) -> None:
+        super().__init__(table, k)
         self.matrix = self.factor.T @ self.factor
 
     def times(self, columns: Array) -> Array:
@@ -144,14 +144,14 @@ class Formed(Factorised):
 class Products(Gram):
     """S known only through passes over the data."""
 
-    def __init__(self, samples: Samples, k: int) -> None:
-        super().__init__(samples, k)
-        self.samples, self.precision = samples, samples.precision
-        rows = samples.n if samples.weights is None else np.count_nonzero(samples.weights)
+    def __init__(self, table: Table, k: int) -> None:
+        super().__init__(table, k)
+        self.table, self.precision = table, table.precision
+        rows = table.n if table.weights is None else np.count_nonzero(table.weights)
         self.rank = min(int(rows), self.varying)
 
     def times(self, columns: Array) -> Array:
-        product = self.samples.product(from_columns(self.field, columns))
+        product = self.table.product(from_columns(self.field, columns))
         return to_columns(self.field, product) / self.unit
 
     def smoother(self, shifts: Array | float) -> Operator:
@@ -169,7 +169,7 @@ class Products(Gram):
         )
 
     def blocks(self, variables: Array) -> Array:
-        field, weigh = self.field, self.samples.weigher()
+        field, weigh = self.field, self.table.weigher()
         wanted = real_columns(variables, field.beta)
 
         def kernel(block: Block) -> tuple[Array, ...]:
@@ -178,14 +178,14 @@ class Products(Gram):
             stacks = (rows.reshape(-1, *wanted.shape).swapaxes(0, 1) for rows in strips)
             return add_terms((stack.mT @ stack,) for stack in stacks)
 
-        grams = self.samples.reduce(kernel)[0] / (self.samples.n * self.unit)
+        grams = self.table.reduce(kernel)[0] / (self.table.n * self.unit)
         return np.array([field.embed(field.fold(gram)) for gram in grams])
 
 
-def _eigenvalue(samples: Samples, k: int) -> float:
+def _eigenvalue(table: Table, k: int) -> float:
     """The k-th largest of S."""
     found = leading_eigenpairs(
-        samples.field, samples.product, samples.p, k, tolerance=1e-4, most_products=20
+        table.field, table.product, table.p, k, tolerance=1e-4, most_products=20
     )
     return float(found.values[k - 1])
 
@@ -196,9 +196,9 @@ def _through(factor: Array, gains: Array | float, columns: Array) -> Array:
     return ((coordinates * gains) @ factor).reshape(columns.shape)
 
 
-def gram_of(samples: Samples, k: int) -> Gram:
+def gram_of(table: Table, k: int) -> Gram:
     """The factorised S where its size allows."""
-    order = min(samples.n, samples.p) * samples.field.beta
-    if order > tuning.LARGEST_DIAGONALISED or order * samples.width > tuning.LARGEST_FACTOR:
-        return Products(samples, k)
-    return Formed(samples, k) if samples.p <= 1.5 * samples.n else Factorised(samples, k)
+    order = min(table.n, table.p) * table.field.beta
+    if order > tuning.LARGEST_DIAGONALISED or order * table.width > tuning.LARGEST_FACTOR:
+        return Products(table, k)
+    return Formed(table, k) if table.p <= 1.5 * table.n else Factorised(table, k)

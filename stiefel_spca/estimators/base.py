@@ -14,12 +14,13 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import Seed, numeric_array, refuse_lazy_frame, warn
 from stiefel_spca.data import Covariance
-from stiefel_spca.diagnostics.check import OutlierCheck
 from stiefel_spca.models.problem import Problem
+from stiefel_spca.results.outliers import OutlierCheck
+from stiefel_spca.results.result import ConvergenceWarning, Result
 from stiefel_spca.selection.components import choose_components
 from stiefel_spca.selection.share import components_for_share
-from stiefel_spca.solvers.result import ConvergenceWarning, Result
 from stiefel_spca.solvers.solve import warned
+from stiefel_spca.stored import Stored
 
 _TRIAL_COMPONENTS = 3  # of the fit that weighs the rows, while their number is still open
 
@@ -28,18 +29,18 @@ class _ConvergenceWarning(ConvergenceWarning, exceptions.ConvergenceWarning):
     """A filter for scikit-learn's warning, or for ours, catches it."""
 
 
-class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+class Decomposition(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
     """A fitted subspace. A subclass says how to find it, in `_problem` and `_solve`."""
 
     n_components: Any
-    # These serve an estimator that lacks the argument, or was stored before it came.
+    # These serve an estimator that lacks the argument.
     center: Any = True
     scale: Any = False
     missing = "refuse"
     random_state: Any = None
 
     _warns_itself = False  # whether `_solve` already says why it has not converged
-    _count = np.inf  # how many samples the fitted rows are worth
+    _count: float  # how many samples the fitted rows are worth
 
     @abstractmethod
     def _problem(self, X: Any, k: int, sample_weight: Any) -> Problem:
@@ -66,7 +67,7 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         @cache
         def build(k: int) -> Problem:
             problem = self._problem(X, k, sample_weight)
-            self._count = getattr(problem._model.fit.samples, "count", np.inf)
+            self._count = getattr(problem._model.fit.table, "count", np.inf)
             return problem
 
         k = self._number_of_components(X, sample_weight, build)

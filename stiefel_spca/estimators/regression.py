@@ -13,8 +13,8 @@ from stiefel_spca.models.factories import elastic_net_pca, quaternion_pca_2d
 from stiefel_spca.models.factories.elastic_net import with_ridge
 from stiefel_spca.models.penalties import L1, Cardinality, Penalty
 from stiefel_spca.models.problem import Problem
+from stiefel_spca.results.result import Result, Status
 from stiefel_spca.selection.automatic import automatic_cardinality
-from stiefel_spca.solvers.result import Result, Status
 from stiefel_spca.solvers.solve import solve_quietly
 
 # Beyond this count, a fixed point that meets it to the last variable is not worth seeking.

@@ -13,9 +13,9 @@ from stiefel_spca.models.losses import LOSSES, Loss
 from stiefel_spca.models.penalties import L1, PENALTIES, Cardinality, GroupL1, Penalty
 from stiefel_spca.models.penalties.base import WeightedPenalty
 from stiefel_spca.models.problem import Problem
+from stiefel_spca.results.result import Result
 from stiefel_spca.selection.automatic import automatic_cardinality
 from stiefel_spca.selection.strength import MILD, lone_axes, relative_weight
-from stiefel_spca.solvers.result import Result
 from stiefel_spca.solvers.solve import solve_quietly
 
 _LOSSES: dict[str, Loss | None] = {"squared": None, **LOSSES}
@@ -106,10 +106,6 @@ class StiefelPCA(WeightedDecomposition):
     >>> model.transform(X).shape
     (300, 2)
     """
-
-    nonnegative = cells = False
-    groups: Any = None
-    inlier_fraction: float | None = 0.5
 
     def __init__(
         self,

@@ -8,8 +8,8 @@ import numpy as np
 from stiefel_spca.estimators.base import Decomposition
 from stiefel_spca.models.factories import geometric_pca
 from stiefel_spca.models.problem import Problem
+from stiefel_spca.results.result import Result
 from stiefel_spca.selection.trex import trex_pca
-from stiefel_spca.solvers.result import Result
 
 
 class TRexPCA(Decomposition):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stiefel_spca.algebra import Array, inner, norm
+from stiefel_spca.algebra import Array, inner
 from stiefel_spca.models.fits.base import FitValue
 from stiefel_spca.models.model import Evaluation, Model
 
@@ -22,7 +22,6 @@ class Evaluator:
     def __init__(self, model: Model, *, warm_starts: bool = True) -> None:
         self.model, self.field, self.warm_starts = model, model.field, warm_starts
         self.warm: Any = None  # the state from which the fit seeks its next
-        self.updates = False  # whether values may drift, which a solver may allow for speed
         self.borrowed = False  # whether the solver has used an evaluation made only to score it
         self._latest: Evaluation | None = None
         self._scored: Evaluation | None = None
@@ -30,8 +29,8 @@ class Evaluator:
     @property
     def passes(self) -> int:
         """The passes over the data that this thread has made."""
-        samples = self.model.fit.samples
-        return 0 if samples is None else samples.counter.own
+        table = self.model.fit.table
+        return 0 if table is None else table.counter.own
 
     def __call__(self, point: Array) -> Evaluation:
         """One pass at `point`, unless it is the point last evaluated. Not to be modified."""
@@ -41,8 +40,6 @@ class Evaluator:
         if scored is not None and _same(point, scored.point):
             self.borrowed, self._scored = True, None
             return self.recall(scored)
-        if self.updates and latest is not None and latest.fit.scores is not None:
-            return self.complete(self.model.fit.updated(latest.fit, point))
         return self.recall(self.model.evaluate(point, self.warm))
 
     def score(self, point: Array) -> Evaluation:
@@ -70,9 +67,7 @@ class Evaluator:
 
     def is_hidden(self, old: Evaluation, new: Evaluation) -> bool:
         """Whether two costs differ by no more than their rounding."""
-        drift = abs(new.fit.drift - old.fit.drift)
-        slack = drift and drift * norm(old.fit.majoriser)
-        return abs(new.cost - old.cost) <= self.model.rounding(old) + slack
+        return abs(new.cost - old.cost) <= self.model.rounding(old)
 
 
 def _same(a: Array, b: Array) -> bool:

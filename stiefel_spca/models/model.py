@@ -55,7 +55,7 @@ class Model:
         self.fit, self.layout, self.penalty = fit, layout, snapshot(penalty)
         self.field, self.p, self.k = fit.field, fit.p, fit.k
         # That of the data as it was given, even where the work is done in double precision.
-        self.precision = fit.precision if fit.samples is None else fit.samples.given_precision
+        self.precision = fit.precision if fit.table is None else fit.table.given_precision
         self.starts = {} if starts is None else starts
         self._sort(terms_of(self.penalty, fit, layout.feature_names) if fit.takes_penalties else [])
 
@@ -99,7 +99,7 @@ class Model:
     @property
     def maximises_adjusted_variance(self) -> bool:
         """Whether it has data and a count per component, under which summed variance misleads."""
-        return self.count is not None and self.count.per_component and self.fit.samples is not None
+        return self.count is not None and self.count.per_component and self.fit.table is not None
 
     @property
     def nonnegative(self) -> bool:
@@ -130,12 +130,7 @@ class Model:
     def turned(self, at: Evaluation, basis: Array) -> Evaluation:
         """Another basis of the same span, for a fit that cannot tell. It takes no pass."""
         old, turn = at.fit, dagger(at.point) @ basis
-        new = FitValue(
-            self.field.structured(basis), old.cost, old.majoriser @ turn, drift=old.drift
-        )
-        if old.scores is not None:
-            new = new._replace(state=old.state, scores=old.scores @ self.field.embed(turn))
-        return self.complete(new)
+        return self.complete(FitValue(self.field.structured(basis), old.cost, old.majoriser @ turn))
 
     def rounding(self, at: Evaluation) -> float:
         """The least change in the cost that rounding cannot explain."""

@@ -71,8 +71,8 @@ class Problem(pymanopt.Problem):
     @property
     def passes(self) -> int:
         """The passes over the data so far, by all runs on it."""
-        samples = self._model.fit.samples
-        return 0 if samples is None else samples.counter.total
+        table = self._model.fit.table
+        return 0 if table is None else table.counter.total
 
     @property
     def lipschitz(self) -> float:

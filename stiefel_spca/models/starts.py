@@ -6,7 +6,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, Field, dagger, inner
 from stiefel_spca.checks import Seed, as_matrix, by_name, generator
-from stiefel_spca.data import Samples
+from stiefel_spca.data import Table
 from stiefel_spca.data.copies import Lengths, lengths_of
 from stiefel_spca.models.fits.distance import GeometricFit
 from stiefel_spca.models.model import Model
@@ -38,27 +38,27 @@ def start_of(model: Model, start: Any = None, seed: Seed = None) -> Array:
             ),
         )
         return point if model.terms else fit.usable_start(point, given=True)
-    name, samples = start.lower(), fit.samples
+    name, table = start.lower(), fit.table
     if name == "subgradient":
-        drawn = fit.default_start if seed is None and samples is None else "random"
+        drawn = fit.default_start if seed is None and table is None else "random"
         return warm_start(model, start_of(model, drawn, 0 if seed is None else seed))
     if name == "random":
         noise = field.gaussian(generator(seed), model.p, model.k)
         return fit.usable_start(field.polar(noise), given=False)
-    if name not in ("pca", "spherical") or samples is None:
-        names = "'random'" if samples is None else "'pca', 'spherical', 'random'"
+    if name not in ("pca", "spherical") or table is None:
+        names = "'random'" if table is None else "'pca', 'spherical', 'random'"
         raise ValueError(
             f"start={start!r} is not available; pass {names}, 'subgradient' or an array"
         )
-    if name == "pca" and isinstance(fit, GeometricFit) and samples.axes is not None:
-        return samples.axes.copy()
+    if name == "pca" and isinstance(fit, GeometricFit) and table.axes is not None:
+        return table.axes.copy()
     if name == "pca" and isinstance(fit, GeometricFit) and model.symmetry == Symmetry.ROTATION:
         name = "exact pca"  # it is the answer, so it is worth finding to the end
     if name not in model.starts:
         model.starts[name] = (
-            spherical_start(samples, model.k)
+            spherical_start(table, model.k)
             if name == "spherical"
-            else principal_start(samples, model.k, exact=name == "exact pca")
+            else principal_start(table, model.k, exact=name == "exact pca")
         )
     return fit.usable_start(model.starts[name].copy(), given=False)
 
@@ -73,8 +73,8 @@ def lipschitz(model: Model) -> float:
 
 def _asymmetric(model: Model, point: Array) -> Array:
     """A point close by in which no two entries tie, as a symmetric one may be a maximum."""
-    field, samples, shares = model.field, model.fit.samples, np.ones(model.k)
-    if samples is not None and not samples.has_rough and model.k > 1:
+    field, table, shares = model.field, model.fit.table, np.ones(model.k)
+    if table is not None and not table.has_rough and model.k > 1:
         # What a loud component lets slip must not outweigh the penalty and the quiet components.
         at = model.evaluate(point)
         curvatures = model.fit.curvature(at.fit) + 1e-300
@@ -96,12 +96,12 @@ def _orthonormal(field: Field, matrix: Array) -> Array:
     return field.polar(matrix)
 
 
-def spherical_start(samples: Samples, k: int, lengths: Lengths | None = None) -> Array:
+def spherical_start(table: Table, k: int, lengths: Lengths | None = None) -> Array:
     """The principal axes of the samples scaled to unit length (Locantore et al., 1999)."""
-    squares, _, _, floor = lengths or lengths_of(samples)
+    squares, _, _, floor = lengths or lengths_of(table)
     # A row at the centre has no direction.
     weights = np.divide(1, squares, out=np.zeros_like(squares), where=squares > floor)
-    return principal_start(samples.weighted(weights), k, exact=False)
+    return principal_start(table.weighted(weights), k, exact=False)
 
 
 def varimax(field: Field, point: Array) -> Array:

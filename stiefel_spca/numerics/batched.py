@@ -52,8 +52,3 @@ def invert_each(matrices: Array) -> Array:
         swept[j] = swept[:, j] = row
         swept[j, j] = -reciprocal
     return np.negative(swept, out=swept)
-
-
-def log_determinants(matrices: Array) -> Array:
-    """log det of each, of shape (count,)."""
-    return np.linalg.slogdet(matrices.transpose(2, 0, 1)).logabsdet

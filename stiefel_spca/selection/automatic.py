@@ -80,16 +80,16 @@ class Criterion:
     """
 
     def __init__(self, model: Model, dense: Array, kind: Cardinality) -> None:
-        self.samples = model.fit.described(model.fit.evaluate(dense))
-        self.field, self.k, self.n, self.kind = model.field, model.k, self.samples.count, kind
-        variances, precision = self.samples.variances(), self.samples.precision
+        self.table = model.fit.described(model.fit.evaluate(dense))
+        self.field, self.k, self.n, self.kind = model.field, model.k, self.table.count, kind
+        variances, precision = self.table.variances(), self.table.precision
         # Constant columns count for nothing.
         self.total, self.p = variances.sum(), int(np.count_nonzero(variances))
         self._varying = self.field.indices(np.flatnonzero(variances), model.p)
         self.price = self.field.beta * np.log(self.n) + 2 * np.log(self.p)  # of one more entry
         quietest = variances[variances > 0].min()
         self.least_noise = max(precision**0.5 * quietest, 16 * precision * self.total / self.p)
-        self.model = Model(GeometricFit(self.samples, model.k), model.layout)
+        self.model = Model(GeometricFit(self.table, model.k), model.layout)
         self._scatter: Scatter | None = None
 
     def agree(self, a: Choice, b: Choice) -> bool:
@@ -125,7 +125,7 @@ class Criterion:
 
     def stepped(self, point: Array) -> Choice:
         """A power step, cut to the best count for each component while the others stay."""
-        field, images = self.field, self.samples.product(point)
+        field, images = self.field, self.table.product(point)
         values, turn = field.principal(dagger(point) @ images)
         roots = field.spread(np.sqrt(np.maximum(values, 1e-24 * self.total)))
         explained = images @ turn / roots  # a row's squared norm is the variance that U explains
@@ -182,7 +182,7 @@ class Criterion:
         """M among at least the variables whose row has a mark."""
         used = np.flatnonzero(marks.any(axis=1))
         if self._scatter is None or not np.isin(used, self._scatter.variables).all():
-            self._scatter = Scatter(self.samples, used)
+            self._scatter = Scatter(self.table, used)
         return self._scatter
 
     def _covariance(self, scatter: Scatter, block: Array) -> Array:

@@ -130,10 +130,10 @@ def choose_components(
     rng = generator(0 if seed is None else seed)
     if isinstance(X, Covariance):
         raise ValueError("X is a Covariance, but signs are flipped in the samples; pass those")
-    samples, _ = prepare(
+    table, _ = prepare(
         X, 1, center, robust=robust, scale=scale, sample_weight=sample_weight, missing=missing
     )
-    sample = bounded_sample(samples, max_rows, rng)
+    sample = bounded_sample(table, max_rows, rng)
     has_mean = isinstance(center, bool | np.bool_) and bool(center)
     if robust:
         sample = _without_outliers(sample, has_mean, rng)

@@ -15,8 +15,8 @@ from stiefel_spca.models.penalties.base import WeightedPenalty
 from stiefel_spca.models.penalties.bayesian import Prior
 from stiefel_spca.models.penalties.smooth import SmoothPenalty
 from stiefel_spca.models.problem import Problem, model_of
+from stiefel_spca.results.result import Result
 from stiefel_spca.selection.strength import sparsest_regression_weights, unit_term, weight_range
-from stiefel_spca.solvers.result import Result
 from stiefel_spca.solvers.solve import solve_quietly, warned
 
 Varied = WeightedPenalty | Cardinality
@@ -147,7 +147,7 @@ def penalty_path(
             start = results[place - 1]  # its supports are searched again
         elif place:
             # Principal axes are a poor start for the first penalty, as old supports are for new.
-            is_dense = not np.any(used[place - 1]) and model.fit.samples is not None
+            is_dense = not np.any(used[place - 1]) and model.fit.table is not None
             start = None if is_count or is_dense else results[place - 1].point
         parts = (*fixed, _at(varied, weight)) if np.any(weight) or model.nonnegative else fixed
         penalty = Sum(parts) if len(parts) > 1 else next(iter(parts), None)

@@ -13,12 +13,12 @@ from scipy.sparse import issparse
 from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.checks import Seed, flag, generator, number, warn, whole_number
 from stiefel_spca.data import Covariance
+from stiefel_spca.files import require
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.plots.stability import plot_frequencies
+from stiefel_spca.results.result import ConvergenceWarning, Result
 from stiefel_spca.solvers.driver.canonical import matching
-from stiefel_spca.solvers.result import ConvergenceWarning, Result
 from stiefel_spca.solvers.solve import solve_quietly, warned
-from stiefel_spca.tables import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

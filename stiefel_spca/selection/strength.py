@@ -72,7 +72,7 @@ def lone_axes(model: Model, dense: Array, alpha: float) -> int:
 
 
 def _principal_axes(model: Model, dense: Array) -> Array:
-    if model.fit.samples is None:
+    if model.fit.table is None:
         return dense
     return dense @ model.field.principal(model.fit.score_covariance(model.fit.evaluate(dense)))[1]
 
@@ -82,6 +82,6 @@ def sparsest_regression_weights(model: Model) -> Array:
 
     The coefficients b_j vanish from λ₁ⱼ = 2 max |S a_j| on.
     """
-    samples = model.fit.samples
-    assert samples is not None
-    return 0.9 * 2 * model.field.moduli(samples.product(start_of(model, "pca"))).max(axis=0)
+    table = model.fit.table
+    assert table is not None
+    return 0.9 * 2 * model.field.moduli(table.product(start_of(model, "pca"))).max(axis=0)

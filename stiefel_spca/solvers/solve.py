@@ -8,12 +8,12 @@ import numpy as np
 from stiefel_spca.checks import Seed, number, warn, whole_number
 from stiefel_spca.models.metric import default_tolerance
 from stiefel_spca.models.problem import Problem, model_of
+from stiefel_spca.results.result import ConvergenceWarning, Result, Status
 from stiefel_spca.solvers.driver.judge import Judge
 from stiefel_spca.solvers.driver.loop import Callback, Limits, Run, Stop
 from stiefel_spca.solvers.driver.start import starting_point
 from stiefel_spca.solvers.driver.summary import result_of
 from stiefel_spca.solvers.methods import plan
-from stiefel_spca.solvers.result import ConvergenceWarning, Result, Status
 
 
 def solve(
@@ -136,8 +136,8 @@ def solve_quietly(
     )
     chosen = plan(problem, method, options, seed)
     # A callback is the user's own work, and keeps the user's threads.
-    samples = model.fit.samples if chosen.is_thin and callback is None else None
-    threads = nullcontext() if samples is None else samples.many_passes()
+    table = model.fit.table if chosen.is_thin and callback is None else None
+    threads = nullcontext() if table is None else table.many_passes()
     with threads, _progress_bar(progress) as bar:
         begin = starting_point(model, start, seed, rough=chosen.measure is None)
         run = Run(model, Judge(model, chosen.measure, limits.tol), limits, callback, bar)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import stiefel_spca as spca
-from stiefel_spca.data.storage.reading import read_samples
+from stiefel_spca.data.storage.reading import read_rows
 from tests.data.storages import FITS, assert_same_fit, half_empty
 
 da = pytest.importorskip("dask.array")
@@ -62,7 +62,7 @@ def test_sparse_chunks():
 @given(st.lists(st.integers(0, 4), min_size=1, max_size=40).filter(any))
 def test_any_chunks_give_the_same_sums_and_row_numbers(heights):
     X = np.random.default_rng(0).normal(size=(sum(heights), 3))
-    samples = read_samples(da.from_array(X, (tuple(heights), -1)))[0].shifted(np.ones(3))
+    samples = read_rows(da.from_array(X, (tuple(heights), -1)))[0].shifted(np.ones(3))
     np.testing.assert_allclose(samples.real_gram(), (X - 1).T @ (X - 1) / len(X), atol=1e-13)
     numbers = samples.gather(lambda block: np.arange(len(X))[block.span])
     np.testing.assert_array_equal(numbers, np.arange(len(X)))
@@ -73,7 +73,7 @@ def test_terms_are_added_in_a_tree():
         def __add__(self, other):
             return Depth(int(max(self, other)) + 1)
 
-    samples = read_samples(da.ones((256, 2), chunks=(1, 2)))[0]
+    samples = read_rows(da.ones((256, 2), chunks=(1, 2)))[0]
     assert samples.reduce(lambda block: (Depth(0),)) == (30,)
 
 
@@ -98,7 +98,7 @@ def test_transform_reads_only_what_is_computed():
 def test_single_precision_stays_single():
     X = da.from_array(half_empty("complex").astype(np.complex64), (UNEVEN, -1))
     problem = spca.huber_pca(X, 2)
-    assert set(problem._model.fit.samples.reduce(lambda block: ([block.rows.dtype.name],))[0]) == {
+    assert set(problem._model.fit.table.reduce(lambda block: ([block.rows.dtype.name],))[0]) == {
         "float32"
     }
     assert spca.solve(problem).transform(X).compute().dtype == np.complex64

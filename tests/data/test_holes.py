@@ -55,7 +55,7 @@ def test_many_small_systems(m, count, seed):
 def test_the_cost_is_least_squares_over_the_cells_that_are_present(field):
     X, _, holes, _ = holed(field)
     problem = geometric_problem(X)
-    samples, U = problem._model.fit.samples, problem.start("random", 1)
+    samples, U = problem._model.fit.table, problem.start("random", 1)
     rows = samples.gather(lambda block: block.dense()).view(X.dtype)
     np.testing.assert_allclose((rows + problem._model.layout.center)[~holes], X[~holes])
     assert 0 < samples.epsilon < 0.1

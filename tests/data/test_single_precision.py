@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 import stiefel_spca as spca
-from stiefel_spca.data.storage.reading import read_samples
+from stiefel_spca.data.storage.reading import read_rows
 from tests.data.storages import FITS, half_empty
 
 
@@ -29,7 +29,7 @@ def test_storage_and_scores_stay_single_and_loadings_orthonormal(field):
     X = single(half_empty(field))
     problem = spca.huber_pca(X, 2)
     result = spca.solve(problem)
-    assert problem._model.fit.samples.block(0).rows.dtype == np.float32
+    assert problem._model.fit.table.block(0).rows.dtype == np.float32
     assert result.transform(X).dtype == X.dtype
     gram = result.point.conj().T @ result.point
     np.testing.assert_allclose(gram, np.eye(len(gram)), atol=1e-13)
@@ -64,5 +64,5 @@ def test_a_million_samples_with_a_large_mean_are_summed_accurately():
 def test_centred_rows_are_right_to_their_last_place_however_large_the_centre():
     X = single(np.random.default_rng(0).normal(size=(500, 8)) + 10.0 ** np.arange(8))
     center = double(X).mean(axis=0)
-    rows = read_samples(X)[0].shifted(center).block(0).dense()
+    rows = read_rows(X)[0].shifted(center).block(0).dense()
     np.testing.assert_allclose(rows, X - center, rtol=2.0**-22)

@@ -8,7 +8,7 @@ from scipy import sparse
 
 import stiefel_spca as spca
 from stiefel_spca import tuning
-from stiefel_spca.data.storage.reading import read_samples
+from stiefel_spca.data.storage.reading import read_rows
 from tests.data.storages import FITS, assert_same_fit, half_empty
 
 
@@ -21,7 +21,7 @@ def small_blocks(monkeypatch):
 def test_every_fit_matches_dense_input(fit, small_blocks):
     X = half_empty()
     X[100:115] = 0
-    assert read_samples(sparse.csr_array(X))[0].block_count > 3
+    assert read_rows(sparse.csr_array(X))[0].block_count > 3
     assert_same_fit(FITS[fit], sparse.csr_array(X), X)
 
 
@@ -57,7 +57,7 @@ def test_every_dtype(dtype):
     X = np.minimum(np.abs(10 * half_empty()), 120).astype(dtype)
     problem = spca.geometric_pca(sparse.csr_array(X), 2)
     single = dtype in ("f4", "c8")
-    assert problem._model.fit.samples.block(0).rows.dtype == (np.float32 if single else np.float64)
+    assert problem._model.fit.table.block(0).rows.dtype == (np.float32 if single else np.float64)
     centred = X.astype(complex) - X.astype(complex).mean(axis=0)
     expected = np.sum(np.linalg.svd(centred)[1][2:] ** 2) / len(X)
     assert spca.solve(problem).cost == pytest.approx(expected, rel=1e-5 if single else 1e-10)
@@ -96,7 +96,7 @@ def test_each_centred_row_is_accurate_relative_to_its_own_length(seed, density, 
     X = rng.normal(size=(40, 9)) * (rng.random((40, 9)) < density) * 10.0 ** rng.integers(-6, 6, 9)
     X[:copies] = X[0]
     center = X[0] + (power > -17) * 10.0**power * rng.normal(size=9)
-    block, rows = read_samples(sparse.csr_array(X))[0].shifted(center).block(0), X - center
+    block, rows = read_rows(sparse.csr_array(X))[0].shifted(center).block(0), X - center
     lengths, basis = np.linalg.norm(rows, axis=1), rng.normal(size=(9, 2))
     np.testing.assert_array_equal(block.dense(), rows)
     np.testing.assert_allclose(block.squared_norms, lengths**2, rtol=1e-13)

@@ -7,7 +7,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import stiefel_spca as spca
-from stiefel_spca.data.storage.reading import read_samples
+from stiefel_spca.data.storage.reading import read_rows
 
 
 def blas_threads():
@@ -28,7 +28,7 @@ def X():
 
 
 def threads_used(X):
-    (seen,) = read_samples(X)[0].reduce(lambda block: ([threading.get_ident()],))
+    (seen,) = read_rows(X)[0].reduce(lambda block: ([threading.get_ident()],))
     return len(set(seen))
 
 
@@ -40,7 +40,7 @@ def test_as_many_threads_as_blas_may_use_and_none_for_small_data(X, two_threads)
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 def test_rows_keep_their_order_and_sums_repeat_exactly(X, store, two_threads):
-    samples, basis = read_samples(store(X))[0], np.eye(200, 2)
+    samples, basis = read_rows(store(X))[0], np.eye(200, 2)
     np.testing.assert_allclose(samples.gather(lambda b: b.squared_norms), (X**2).sum(axis=1))
     np.testing.assert_allclose(samples.product(basis), X.T @ X[:, :2] / len(X), atol=1e-12)
     np.testing.assert_array_equal(samples.product(basis), samples.product(basis))
@@ -55,12 +55,12 @@ def test_an_error_in_any_thread_arrives_and_leaves_nothing_changed(X, row, two_t
 
     running = threading.active_count()
     with pytest.raises(ZeroDivisionError):
-        read_samples(X)[0].reduce(kernel)
+        read_rows(X)[0].reduce(kernel)
     assert (blas_threads(), threading.active_count(), threads_used(X)) == ({2}, running, 2)
 
 
 def test_threads_lent_for_many_passes_serve_each_and_are_given_back(X, two_threads):
-    with pytest.raises(ZeroDivisionError), read_samples(X)[0].many_passes():
+    with pytest.raises(ZeroDivisionError), read_rows(X)[0].many_passes():
         assert (blas_threads(), threads_used(X), threads_used(X)) == ({1}, 2, 2)
         raise ZeroDivisionError
     assert blas_threads() == {2}
@@ -76,7 +76,7 @@ def test_a_callback_runs_with_the_users_threads(X, two_threads):
 
 def test_numpy_error_settings_reach_every_thread(X, two_threads):
     with np.errstate(over="raise"):
-        (seen,) = read_samples(X)[0].reduce(lambda block: ([np.geterr()["over"]],))
+        (seen,) = read_rows(X)[0].reduce(lambda block: ([np.geterr()["over"]],))
     assert set(seen) == {"raise"}
 
 

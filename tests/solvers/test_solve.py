@@ -124,7 +124,7 @@ def test_a_run_repeats_and_leaves_no_trace_outside(problem, capsys):
 
 def test_a_result_pickles_small_and_frees_the_problem():
     problem = spca.geometric_pca(np.tile(X, (1, 20)), 3)
-    result, watched = spca.solve(problem), weakref.ref(problem._model.fit.samples)
+    result, watched = spca.solve(problem), weakref.ref(problem._model.fit.table)
     gc.disable()
     try:
         del problem

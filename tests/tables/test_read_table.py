@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stiefel_spca.tables import files, read_table
+from stiefel_spca.cli.tables import files, read_table
 
 pd = pytest.importorskip("pandas")
 openpyxl = pytest.importorskip("openpyxl")

@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from stiefel_spca.tables import check_folder, staging, write_csv
+from stiefel_spca.files import check_folder, staging, write_csv
 
 
 def test_text_that_a_spreadsheet_would_run_stays_text(tmp_path):

@@ -14,9 +14,9 @@ from stiefel_spca.checks import Names
 from stiefel_spca.data.columns import Columns, medians, moments
 from stiefel_spca.data.holes.blocks import HoledBlock, Regression, by_cell
 from stiefel_spca.data.holes.filler import SUSPECT, Filler, gaussian, moduli, trusted
-from stiefel_spca.data.holes.samples import Incomplete
-from stiefel_spca.data.samples import Samples, Terms
+from stiefel_spca.data.holes.table import Incomplete
 from stiefel_spca.data.spread import check_spread
+from stiefel_spca.data.table import Table, Terms
 from stiefel_spca.numerics.anderson import Mixer
 from stiefel_spca.numerics.batched import invert_each, solve_each, triangle
 from stiefel_spca.numerics.lanczos import leading_eigenpairs
@@ -37,7 +37,7 @@ _LEAST_SCALE = 0.3  # of the median column's, as one that the model fits exactly
 class Recipe(NamedTuple):
     """What the filling of a table depends on."""
 
-    source: Samples  # scaled, weighted, uncentred, and with NaN in it
+    source: Table  # scaled, weighted, uncentred, and with NaN in it
     names: Names
     k: int
     center: Array | None  # a real row, if it is not to be estimated
@@ -113,7 +113,7 @@ def _start(
     """
     field, center = table.field, columns.centers.ravel() if recipe.center is None else recipe.center
     limits = SUSPECT[field.beta] * columns.scales if recipe.cells else None
-    blank: Samples = table.then(partial(_blanked, center, limits)).held()
+    blank: Table = table.then(partial(_blanked, center, limits)).held()
     votes = table.weights
     with np.errstate(over="ignore"):
         if recipe.cells and not blank.total_variance():  # only extreme cells vary

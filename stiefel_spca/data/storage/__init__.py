@@ -1,1 +1,1 @@
-"""One kind of `Samples` for each place where data may live, and the choice among them."""
+"""One kind of `Table` for each place where data may live, and the choice among them."""

@@ -13,15 +13,15 @@ from dask.delayed import delayed
 
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.data.blocks import Block
-from stiefel_spca.data.samples import LocalSamples, PartWork, Samples, Terms, add_terms
+from stiefel_spca.data.table import LocalTable, PartWork, Table, Terms, add_terms
 
 _FAN_IN = 16  # terms that one task of the tree adds
 
 # Makes the samples of one chunk, from the chunk, its field, its first row and its height.
-Reader = Callable[[Any, Field, int, int], LocalSamples]
+Reader = Callable[[Any, Field, int, int], LocalTable]
 
 
-class ChunkedSamples(Samples):
+class ChunkedTable(Table):
     """A part for each chunk of rows, which is swept wherever Dask keeps or makes it.
 
     With a `dask.distributed` client, kept parts are persisted on the workers, and the scheduler
@@ -107,29 +107,29 @@ def _one_copy(value: Any) -> Any:
     return delayed(value, name=f"shared-{uuid4().hex}", traverse=False)
 
 
-def _shifted(part: LocalSamples, center: Array | None, persist: bool) -> LocalSamples:
+def _shifted(part: LocalTable, center: Array | None, persist: bool) -> LocalTable:
     return part.resident(center) if persist else part.shifted(center)
 
 
-def _rescaled(part: LocalSamples, scales: Array) -> LocalSamples:
+def _rescaled(part: LocalTable, scales: Array) -> LocalTable:
     return part.rescaled(scales)
 
 
-def _in_double(part: LocalSamples) -> LocalSamples:
+def _in_double(part: LocalTable) -> LocalTable:
     return part.in_double()
 
 
-def _sweep(part: LocalSamples, shared: tuple[Callable[[Block], Terms], Any]) -> Terms:
+def _sweep(part: LocalTable, shared: tuple[Callable[[Block], Terms], Any]) -> Terms:
     kernel, errors = shared
     with np.errstate(**errors):
         return part.sweep_blocks(kernel, range(part.block_count))
 
 
-def _gather(part: LocalSamples, kernel: Callable[[Block], Array]) -> Array:
+def _gather(part: LocalTable, kernel: Callable[[Block], Array]) -> Array:
     return np.concatenate([kernel(part.block(index)) for index in range(part.block_count)])
 
 
-def _apply(shared: tuple[PartWork, Array | None], part: LocalSamples, argument: Any) -> Any:
+def _apply(shared: tuple[PartWork, Array | None], part: LocalTable, argument: Any) -> Any:
     part = copy.copy(part)
     work, part.weights = shared
     return work(part, argument)

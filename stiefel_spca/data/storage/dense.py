@@ -8,10 +8,10 @@ import numpy as np
 from stiefel_spca import tuning
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.data.blocks import DenseBlock
-from stiefel_spca.data.samples import LocalSamples, real_columns
+from stiefel_spca.data.table import LocalTable, real_columns
 
 
-class DenseSamples(LocalSamples):
+class DenseTable(LocalTable):
     """The rows of an (n, p) or (n, p, 4) array of any dtype and strides, which is only read.
 
     Blocks are converted and centred as they are needed. With `keep`, and unless the array is

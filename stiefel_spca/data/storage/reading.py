@@ -10,14 +10,12 @@ from scipy.sparse import issparse
 from stiefel_spca.algebra import COMPLEX, REAL, Array, Field, field_of
 from stiefel_spca.checks import Names, column_names, not_finite, numeric_array, refuse_lazy_frame
 from stiefel_spca.data.blocks import Block
-from stiefel_spca.data.samples import LocalSamples, Samples
-from stiefel_spca.data.storage.dense import DenseSamples
-from stiefel_spca.data.storage.sparse import SparseSamples
+from stiefel_spca.data.storage.dense import DenseTable
+from stiefel_spca.data.storage.sparse import SparseTable
+from stiefel_spca.data.table import LocalTable, Table
 
 
-def read_samples(
-    X: Any, field: Field | None = None, *, holes: bool = False
-) -> tuple[Samples, Names]:
+def read_rows(X: Any, field: Field | None = None, *, holes: bool = False) -> tuple[Table, Names]:
     """The uncentred samples of X and its column names. `field` is the one that X must be in.
 
     With `holes`, masked and null cells are read as NaN.
@@ -26,14 +24,14 @@ def read_samples(
     if hasattr(X, "__dask_graph__"):
         return _read_dask(X, field), None
     if (matrix := _as_sparse(X)) is not None:
-        return SparseSamples(matrix, _field_for(matrix, field)), column_names(X)
+        return SparseTable(matrix, _field_for(matrix, field)), column_names(X)
     array, names = numeric_array(X.todense() if hasattr(X, "todense") else X, "X", holes=holes)
-    return DenseSamples(array, _field_for(array, field), streamed=_is_streamed(X)), names
+    return DenseTable(array, _field_for(array, field), streamed=_is_streamed(X)), names
 
 
-def checked_mean(samples: Samples, names: Names) -> Any:
+def checked_mean(table: Table, names: Names) -> Any:
     """The real (width,) mean, from a pass that also refuses NaN and inf by their position."""
-    weights, beta = samples.weights, samples.field.beta
+    weights, beta = table.weights, table.field.beta
 
     def kernel(block: Block) -> tuple[Array, ...]:
         if weights is None:
@@ -41,19 +39,19 @@ def checked_mean(samples: Samples, names: Names) -> Any:
         return block.cell_sums(lambda cells, _: [cells], weights[block.span], beta)
 
     with np.errstate(invalid="ignore", over="ignore"):
-        (sums,) = samples.reduce(kernel)
+        (sums,) = table.reduce(kernel)
         if np.isfinite(sums).all():
-            return sums.ravel() / samples.n
-        (findings,) = samples.reduce(lambda block: ([block.first_non_finite()],))
+            return sums.ravel() / table.n
+        (findings,) = table.reduce(lambda block: ([block.first_non_finite()],))
     for row, column, value in filter(None, findings):
         raise not_finite("X", value, (row, column // beta), names)
     raise ValueError("X holds numbers so large that their sums overflow; rescale it")
 
 
-def is_finite(samples: Samples) -> bool:
+def is_finite(table: Table) -> bool:
     """Whether uncentred samples are surely free of NaN and inf, by one pass."""
     with np.errstate(invalid="ignore", over="ignore"):
-        return bool(np.isfinite(samples.reduce(lambda block: (block.column_sums(),))[0]).all())
+        return bool(np.isfinite(table.reduce(lambda block: (block.column_sums(),))[0]).all())
 
 
 def checking(
@@ -92,8 +90,8 @@ def _is_streamed(X: Any) -> bool:
     return isinstance(owner, mmap.mmap) or (isinstance(X, np.ndarray) and not X.flags.writeable)
 
 
-def _read_dask(X: Any, field: Field | None) -> Samples:
-    from stiefel_spca.data.storage.dask import ChunkedSamples, with_known_shape
+def _read_dask(X: Any, field: Field | None) -> Table:
+    from stiefel_spca.data.storage.dask import ChunkedTable, with_known_shape
 
     if not hasattr(type(X), "compute_chunk_sizes"):
         raise ValueError(
@@ -102,21 +100,21 @@ def _read_dask(X: Any, field: Field | None) -> Samples:
     if X.dtype.kind not in "biufc":
         raise ValueError(f"X is a Dask array of dtype {X.dtype}; convert it with X.astype(float)")
     array = with_known_shape(X)
-    return ChunkedSamples(array, _field_for(array, field), _read_chunk)
+    return ChunkedTable(array, _field_for(array, field), _read_chunk)
 
 
-def _read_chunk(chunk: Any, field: Field, first_row: int, height: int) -> LocalSamples:
+def _read_chunk(chunk: Any, field: Field, first_row: int, height: int) -> LocalTable:
     if chunk.shape[0] != height:
         raise ValueError(
             f"a chunk of X has {chunk.shape[0]} rows where Dask declares {height}, as after a "
             "map_blocks that drops rows; pass X.compute_chunk_sizes()"
         )
     if (matrix := _as_sparse(chunk)) is not None:
-        return SparseSamples(matrix, field, first_row=first_row)
+        return SparseTable(matrix, field, first_row=first_row)
     chunk = chunk.todense() if hasattr(chunk, "todense") else chunk
     # A masked cell is a missing value, and is reported as one.
     array = np.ma.filled(chunk + 0.0, np.nan) if np.ma.is_masked(chunk) else np.asarray(chunk)
-    return DenseSamples(array, field, first_row=first_row)
+    return DenseTable(array, field, first_row=first_row)
 
 
 def _field_for(array: Any, wanted: Field | None) -> Field:

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array, kron
 from stiefel_spca import tuning
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.data.blocks import Block
-from stiefel_spca.data.samples import LocalSamples
+from stiefel_spca.data.table import LocalTable
 
 
 class SparseBlock(Block):
@@ -122,7 +122,7 @@ def _centred(stored: _Stored, center: Array | None) -> tuple[Any, Array, Array, 
         stored = _Stored(rows[members])
 
 
-class SparseSamples(LocalSamples):
+class SparseTable(LocalTable):
     """One copy of a sparse matrix of any format and dtype, as blocks of real CSR rows."""
 
     is_sparse = True

@@ -3,7 +3,7 @@
 from typing import Any
 
 from stiefel_spca.checks import number
-from stiefel_spca.data import Layout, Samples, prepare
+from stiefel_spca.data import Layout, Table, prepare
 from stiefel_spca.data.images import prepare_images
 from stiefel_spca.elastic_net.gram import gram_of
 from stiefel_spca.models.fits.regression import RegressionFit, sparsity_of
@@ -76,7 +76,7 @@ def elastic_net_pca(
             "missing='fit' does not suit the regression model, which needs the covariance of "
             "complete rows; use geometric_pca or probabilistic_pca, or the table from their impute"
         )
-    samples, layout = prepare(
+    table, layout = prepare(
         X,
         k,
         center,
@@ -85,7 +85,7 @@ def elastic_net_pca(
         sample_weight=sample_weight,
         missing=missing,
     )
-    return _regression_problem(samples, layout, int(k), penalty, ridge)
+    return _regression_problem(table, layout, int(k), penalty, ridge)
 
 
 def quaternion_pca_2d(
@@ -143,22 +143,22 @@ def quaternion_pca_2d(
     >>> result.transform(images).shape
     (10, 2, 6, 4)
     """
-    samples, layout = prepare_images(X, k, center, real_part, sample_weight=sample_weight)
-    return _regression_problem(samples, layout, int(k), penalty, ridge)
+    table, layout = prepare_images(X, k, center, real_part, sample_weight=sample_weight)
+    return _regression_problem(table, layout, int(k), penalty, ridge)
 
 
 def with_ridge(problem: Problem, ridge: float) -> Problem:
     """A regression problem under another λ₂, without factorising S again."""
     model, fit = problem._model, problem._model.fit
     assert isinstance(fit, RegressionFit)
-    other = RegressionFit(fit.samples, fit.k, fit.net.gram, model.penalty, ridge)
+    other = RegressionFit(fit.table, fit.k, fit.net.gram, model.penalty, ridge)
     return Problem(Model(other, model.layout, model.penalty, model.starts))
 
 
 def _regression_problem(
-    samples: Samples, layout: Layout, k: int, penalty: Summand | None, ridge: float | None
+    table: Table, layout: Layout, k: int, penalty: Summand | None, ridge: float | None
 ) -> Problem:
-    sparsity_of(penalty, samples, k)  # refuses a bad penalty before S is factorised
+    sparsity_of(penalty, table, k)  # refuses a bad penalty before S is factorised
     given = None if ridge is None else number(ridge, "ridge", zero=True)
-    fit = RegressionFit(samples, k, gram_of(samples, k), penalty, given)
+    fit = RegressionFit(table, k, gram_of(table, k), penalty, given)
     return Problem(Model(fit, layout, penalty))

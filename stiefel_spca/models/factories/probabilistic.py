@@ -3,7 +3,7 @@
 from typing import Any
 
 from stiefel_spca.checks import number
-from stiefel_spca.data import Samples, prepare
+from stiefel_spca.data import Table, prepare
 from stiefel_spca.data.copies import lengths_of
 from stiefel_spca.models.fits.heteroscedastic import (
     HeteroscedasticFit,
@@ -108,23 +108,23 @@ def probabilistic_pca(
     passes = (10 if penalty is None else 40) if name == "gaussian" else None
     robust = name == "student"
     options = {"scale": scale, "sample_weight": sample_weight, "missing": missing}
-    samples, layout = prepare(X, k, center, robust=robust, covariance_passes=passes, **options)
-    k, typical = int(k), lengths_of(samples).typical if robust else samples.total_variance()
-    spectrum = Spectrum.of(samples, k, typical, given)
-    likelihood = _likelihood(samples, spectrum, dof if robust else None)
+    table, layout = prepare(X, k, center, robust=robust, covariance_passes=passes, **options)
+    k, typical = int(k), lengths_of(table).typical if robust else table.total_variance()
+    spectrum = Spectrum.of(table, k, typical, given)
+    likelihood = _likelihood(table, spectrum, dof if robust else None)
     if name != "heteroscedastic":
         return Problem(Model(likelihood, layout, penalty))
     starts = {}
     if given is None:
-        starts["pca"] = principal_start(samples, k, exact=True)
+        starts["pca"] = principal_start(table, k, exact=True)
         variances = likelihood.estimate(starts["pca"]).variances
         spectrum.warn_if_floored(variances)
         given = float(variances[-1])
-    kind = IncompleteHeteroscedasticFit if samples.has_holes else HeteroscedasticFit
-    return Problem(Model(kind(samples, k, given), layout, penalty, starts))
+    kind = IncompleteHeteroscedasticFit if table.has_holes else HeteroscedasticFit
+    return Problem(Model(kind(table, k, given), layout, penalty, starts))
 
 
-def _likelihood(samples: Samples, spectrum: Spectrum, dof: float | None) -> LikelihoodFit:
-    if samples.has_holes:
-        return IncompleteFit(samples, spectrum, dof)
-    return GaussianFit(samples, spectrum) if dof is None else StudentFit(samples, spectrum, dof)
+def _likelihood(table: Table, spectrum: Spectrum, dof: float | None) -> LikelihoodFit:
+    if table.has_holes:
+        return IncompleteFit(table, spectrum, dof)
+    return GaussianFit(table, spectrum) if dof is None else StudentFit(table, spectrum, dof)

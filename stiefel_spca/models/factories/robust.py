@@ -7,7 +7,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import Seed, flag, generator
-from stiefel_spca.data import Layout, Samples, prepare
+from stiefel_spca.data import Layout, Table, prepare
 from stiefel_spca.data.copies import lengths_of
 from stiefel_spca.models.factories.threshold import calibrated_fit, guarded_fit, under_penalty
 from stiefel_spca.models.fits.calibrated import CalibratedFit
@@ -79,8 +79,8 @@ def huber_pca(
     True
     """
     options: dict[str, Any] = {"scale": scale, "sample_weight": sample_weight, "missing": missing}
-    samples, layout = prepare(X, k, center, robust=True, **options)
-    return _unscreened(samples, layout, int(k), Huber(squared_threshold), penalty)
+    table, layout = prepare(X, k, center, robust=True, **options)
+    return _unscreened(table, layout, int(k), Huber(squared_threshold), penalty)
 
 
 def robust_pca(
@@ -163,12 +163,12 @@ def robust_pca(
     fraction = _screened_fraction(inlier_fraction, loss)
     options: dict[str, Any] = {"scale": scale, "sample_weight": sample_weight, "missing": missing}
     options |= {"cells": flag(cells, "cells"), "rough_center": fraction is not None}
-    samples, layout = prepare(X, k, center, robust=True, **options)
+    table, layout = prepare(X, k, center, robust=True, **options)
     if fraction is None:
-        return _unscreened(samples, layout, int(k), loss, penalty)
+        return _unscreened(table, layout, int(k), loss, penalty)
     assert isinstance(loss, ThresholdLoss)
     centred = isinstance(center, bool | np.bool_) and bool(center)
-    found = screen(samples, layout, int(k), fraction, rng, centred=centred)
+    found = screen(table, layout, int(k), fraction, rng, centred=centred)
     inliers = found.inliers
     fit = calibrated_fit(inliers, lengths_of(inliers), int(k), loss, found.axes, found)
     return _penalised(fit, found.layout, penalty, {"pca": found.axes})
@@ -203,16 +203,16 @@ def _screened_fraction(inlier_fraction: Any, loss: Loss) -> float | None:
 
 
 def _unscreened(
-    samples: Samples, layout: Layout, k: int, loss: Loss, penalty: Summand | None
+    table: Table, layout: Layout, k: int, loss: Loss, penalty: Summand | None
 ) -> Problem:
     if isinstance(loss, ThresholdLoss) and loss.squared_threshold is not None:
-        return Problem(Model(RobustFit(samples, k, loss), layout, penalty))
-    lengths = lengths_of(samples)
-    start = spherical_start(samples, k, lengths)
+        return Problem(Model(RobustFit(table, k, loss), layout, penalty))
+    lengths = lengths_of(table)
+    start = spherical_start(table, k, lengths)
     if isinstance(loss, ThresholdLoss):
-        fit = calibrated_fit(samples, lengths, k, loss, start)
+        fit = calibrated_fit(table, lengths, k, loss, start)
         return _penalised(fit, layout, penalty, {"spherical": start})
-    guarded = guarded_fit(samples, lengths, k, loss, start)
+    guarded = guarded_fit(table, lengths, k, loss, start)
     return Problem(Model(guarded, layout, penalty, {"spherical": start}))
 
 

@@ -61,7 +61,7 @@ def geometric_pca(
     >>> result.loadings.shape
     (6, 2)
     """
-    samples, layout = prepare(
+    table, layout = prepare(
         X,
         k,
         center,
@@ -70,4 +70,4 @@ def geometric_pca(
         sample_weight=sample_weight,
         missing=missing,
     )
-    return Problem(Model(GeometricFit(samples, int(k)), layout, penalty))
+    return Problem(Model(GeometricFit(table, int(k)), layout, penalty))

@@ -6,7 +6,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import Names
-from stiefel_spca.data import Samples
+from stiefel_spca.data import Table
 from stiefel_spca.data.copies import Lengths
 from stiefel_spca.models.fits.calibrated import CalibratedFit, Calibration
 from stiefel_spca.models.fits.distance import RobustFit
@@ -26,17 +26,17 @@ _FEW_PER_COMPONENT = 8
 _GUARD = 1e-6  # of the median d²
 
 
-def guarded_fit(samples: Samples, lengths: Lengths, k: int, loss: Loss, start: Array) -> RobustFit:
+def guarded_fit(table: Table, lengths: Lengths, k: int, loss: Loss, start: Array) -> RobustFit:
     """The fit for a loss without a threshold, checked on the distances at `start`."""
-    distances, floor = samples.squared_distances(start), lengths.noise_floor
+    distances, floor = table.squared_distances(start), lengths.noise_floor
     typical = max(float(quantile(distances, 0.5, lengths.votes)), floor)
     check_loss(loss, np.append(distances, typical).clip(max(floor, 1e-12 * typical), None))
     guard = max(_GUARD * typical, floor)
-    return RobustFit(samples, k, loss, guard if is_steep_at_zero(loss) else 0.0)
+    return RobustFit(table, k, loss, guard if is_steep_at_zero(loss) else 0.0)
 
 
 def calibrated_fit(
-    samples: Samples,
+    table: Table,
     lengths: Lengths,
     k: int,
     loss: ThresholdLoss,
@@ -46,13 +46,13 @@ def calibrated_fit(
     """The fit whose threshold takes in the inliers at `start`, and all that a screen has kept."""
     votes = lengths.votes
     # With few samples per component, a loss that rewards nearness would lock onto k of them.
-    count = samples.count * (1 if votes is None else votes.mean())
+    count = table.count * (1 if votes is None else votes.mean())
     widening = max(_FEW_PER_COMPONENT * k / count, 1) if loss._rewards_nearness else 1
-    bound = screen.bound if screen else inlier_bound(samples.squared_distances(start), votes, k)
+    bound = screen.bound if screen else inlier_bound(table.squared_distances(start), votes, k)
     threshold = max(widening * bound, lengths.noise_floor)
-    everyone, kept = (screen.everyone, screen.kept) if screen else (samples, None)
+    everyone, kept = (screen.everyone, screen.kept) if screen else (table, None)
     found = Calibration(everyone, kept, votes, start, widening, threshold)
-    return CalibratedFit(samples, k, loss, threshold, found)
+    return CalibratedFit(table, k, loss, threshold, found)
 
 
 def under_penalty(fit: CalibratedFit, penalty: Summand | None, names: Names) -> CalibratedFit:
@@ -64,15 +64,15 @@ def under_penalty(fit: CalibratedFit, penalty: Summand | None, names: Names) -> 
     """
     _, kept, votes, start, widening, least = fit.calibration
     if penalty is not None and kept is not None and not fit.loss._rewards_nearness:
-        squares = fit.samples.gather(lambda block: block.squared_norms)
-        heard = kept if fit.samples.weights is None else fit.samples.weights > 0
+        squares = fit.table.gather(lambda block: block.squared_norms)
+        heard = kept if fit.table.weights is None else fit.table.weights > 0
         return fit.with_threshold(max(1.01 * float(squares[heard].max()), least))
     fit = fit.with_threshold(least)
     if penalty is not None and fit.loss._redescends:
         point, terms = varimax(fit.field, start), terms_of(penalty, fit, names)
         for _ in range(_PENALISED_STEPS):
             point = _penalised_step(fit, terms, point)
-            bound = inlier_bound(fit.samples.squared_distances(point), votes, fit.k)
+            bound = inlier_bound(fit.table.squared_distances(point), votes, fit.k)
             fit = fit.with_threshold(max(widening * bound, least))
     return fit
 

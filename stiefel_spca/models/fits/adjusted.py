@@ -47,7 +47,7 @@ class AdjustedVarianceFit(Fit):
     has_hessian = False
 
     def __init__(self, scatter: Scatter, k: int, price: float = 1.0) -> None:
-        super().__init__(scatter.field, scatter.samples.p, k, scatter.samples)
+        super().__init__(scatter.field, scatter.table.p, k, scatter.table)
         self.scatter, self.price = scatter, price
         if scatter.matrix is not None:
             self.precision = 2.0**-52

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stiefel_spca.algebra import Array, Field, dagger, norm
-from stiefel_spca.data import Samples
+from stiefel_spca.data import Table
 from stiefel_spca.models.symmetry import Symmetry
 
 _POWER_STEPS = 30
@@ -19,8 +19,6 @@ class FitValue(NamedTuple):
     cost: float
     majoriser: Array
     state: Any = None  # whatever else the fit found on the way, such as its best variances
-    scores: Array | None = None  # those of all samples, if `updated` can work from them
-    drift: float = 0.0  # the relative error that updates in single precision may have left
 
 
 class Fit(ABC):
@@ -39,17 +37,13 @@ class Fit(ABC):
     known_lipschitz: float | None = None  # given, or estimated once
     least_scale = 0.0  # stands in for ‖R‖ where the Euclidean gradient may vanish
 
-    def __init__(self, field: Field, p: int, k: int, samples: Samples | None = None) -> None:
-        self.field, self.p, self.k, self.samples = field, p, k, samples
-        self.precision = 2.0**-52 if samples is None else samples.precision
+    def __init__(self, field: Field, p: int, k: int, table: Table | None = None) -> None:
+        self.field, self.p, self.k, self.table = field, p, k, table
+        self.precision = 2.0**-52 if table is None else table.precision
 
     @abstractmethod
     def evaluate(self, point: Array, warm: Any = None) -> FitValue:
         """The value at a point. `warm` is the state at a point nearby, and may only save time."""
-
-    def updated(self, at: FitValue, point: Array) -> FitValue:
-        """The value at a point near `at`, as quickly as can be, at the price of some `drift`."""
-        return self.evaluate(point, at.state)
 
     def hessian(self, at: FitValue, vector: Array) -> Array:
         """The derivative of the Euclidean gradient along `vector`."""
@@ -105,10 +99,10 @@ class Fit(ABC):
         """The loadings that a point gives, in matrix form."""
         return at.point
 
-    def described(self, at: FitValue) -> Samples:
+    def described(self, at: FitValue) -> Table:
         """The samples as the fit sees them: rows that it discounts weigh that much less."""
-        assert self.samples is not None
-        return self.samples
+        assert self.table is not None
+        return self.table
 
     def score_covariance(self, at: FitValue) -> Array:
         """The (k, k) covariance of the scores of the `described` samples."""

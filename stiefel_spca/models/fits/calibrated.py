@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.data import Samples
+from stiefel_spca.data import Table
 from stiefel_spca.models.fits.base import FitValue
 from stiefel_spca.models.fits.distance import RobustFit
 from stiefel_spca.models.losses import ThresholdLoss
@@ -13,14 +13,14 @@ from stiefel_spca.models.losses import ThresholdLoss
 class Screened(Protocol):
     """A fit that may of its own accord give some rows no weight in its `samples`."""
 
-    def unscreened(self) -> Samples:
+    def unscreened(self) -> Table:
         """The samples under the user's weights alone."""
 
 
 class Calibration(NamedTuple):
     """All that the threshold under any penalty is found from."""
 
-    everyone: Samples
+    everyone: Table
     kept: Array | None  # (n,) bool, if the rows were screened
     votes: Array | None  # each row's weight in a robust scale
     start: Array
@@ -34,17 +34,17 @@ class CalibratedFit(RobustFit):
     loss: ThresholdLoss
 
     def __init__(
-        self, samples: Samples, k: int, loss: ThresholdLoss, threshold: float, found: Calibration
+        self, table: Table, k: int, loss: ThresholdLoss, threshold: float, found: Calibration
     ) -> None:
-        super().__init__(samples, k, replace(loss, squared_threshold=threshold))
+        super().__init__(table, k, replace(loss, squared_threshold=threshold))
         self.calibration = found
         if found.kept is not None:
             self.default_start = "pca"
 
     def with_threshold(self, threshold: float) -> "CalibratedFit":
-        return CalibratedFit(self.samples, self.k, self.loss, threshold, self.calibration)
+        return CalibratedFit(self.table, self.k, self.loss, threshold, self.calibration)
 
-    def unscreened(self) -> Samples:
+    def unscreened(self) -> Table:
         return self.calibration.everyone
 
     def parameters(self, at: FitValue) -> dict[str, Any]:

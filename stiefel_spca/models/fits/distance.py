@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from stiefel_spca.algebra import Array, dagger, hermitian_part, inner, norm
-from stiefel_spca.data import Block, Projection, Samples
+from stiefel_spca.algebra import Array, dagger, hermitian_part
+from stiefel_spca.data import Block, Projection, Table
 from stiefel_spca.data.copies import copy_labels
-from stiefel_spca.data.samples import Terms
+from stiefel_spca.data.table import Terms
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.fits.distance_hessian import change_with_holes, horizontal_hessian
 from stiefel_spca.models.losses import Loss, Squared, ThresholdLoss
@@ -64,86 +64,44 @@ class DistanceFit(Fit):
     filled at U.
     """
 
-    samples: Samples
+    table: Table
 
-    def __init__(self, samples: Samples, k: int, weighting: Weighting) -> None:
-        super().__init__(samples.field, samples.p, k, samples)
+    def __init__(self, table: Table, k: int, weighting: Weighting) -> None:
+        super().__init__(table.field, table.p, k, table)
         self.weighting = weighting
-        if samples.has_holes:  # the rows change with the point, and these take them to be fixed
+        if table.has_holes:  # the rows change with the point, and these take them to be fixed
             self.__dict__.update(weights_at=None, horizontal_hessian=None)
 
     def evaluate(self, point: Array, warm: Any = None) -> FitValue:
         return self.from_scores(point, None)
 
     def from_scores(self, point: Array, scores: Array | None) -> FitValue:
-        samples, weigh = self.samples, self.samples.weigher()
-        project = samples.refitter(point) if scores is None else samples.projector(point, scores)
-
-        def products(block: Block, weighting: Weighting) -> Terms:
-            projection = project(block)
-            costs, slopes = weighting.terms(projection)
-            weighted = weigh(block, slopes)[:, None] * projection.scores
-            product = projection.block.transposed_times(weighted)
-            return costs * projection.shares, slopes, projection.scores, product
-
-        return self._swept(point, products, keep=self.samples.is_local or scores is not None)
-
-    def updated(self, at: FitValue, point: Array, scores: Array | None = None) -> FitValue:
-        """Only the changes in the scores and in R are multiplied out, in single precision.
-
-        Their rounding shrinks with the step, so a descent stays smooth to the end. The new
-        `scores` may be known.
-        """
-        if (old_scores := at.scores) is None:
-            return self.from_scores(point, scores)
-        samples, field, old_slopes = self.samples, self.field, at.state.weights
-        turn = dagger(at.point) @ point
-        basis, real_turn, weigh = field.embed(point), field.embed(turn), samples.weigher()
-        move = field.embed(point - at.point @ turn)
-
-        def products(block: Block, weighting: Weighting) -> Terms:
-            before = old_scores[block.span] @ real_turn
-            now = before + block.rough.times(move) if scores is None else scores[block.span]
-            projection = Projection(block, basis, field.beta, samples.precision, now)
-            costs, slopes = weighting.terms(projection)
-            change = slopes[:, None] * now - old_slopes[block.span, None] * before
-            return costs, slopes, now, block.rough.transposed_times(weigh(block, change))
-
-        drift = at.drift + _SINGLE * (norm(move) / norm(basis) + _SINGLE)
-        return self._swept(point, products, True, at.majoriser @ turn)._replace(drift=drift)
-
-    def _swept(
-        self,
-        point: Array,
-        products: Callable[[Block, Weighting], Terms],
-        keep: bool,
-        known: Array | float = 0.0,
-    ) -> FitValue:
-        """One pass. `products` gives a block's costs, slopes, scores and share of R − `known`."""
-        samples, weighting = self.samples, self.weighting
-        weigh, rough = samples.weigher(), samples.has_rough
+        table, weigh, weighting = self.table, self.table.weigher(), self.weighting
+        project = table.refitter(point) if scores is None else table.projector(point, scores)
+        keep = table.is_local or scores is not None
 
         def kernel(block: Block) -> Terms:
-            costs, slopes, scores, product = products(block, weighting)
+            projection = project(block)
+            costs, slopes = weighting.terms(projection)
             weights = weigh(block, slopes)
-            sums = weigh(block, costs).sum(), weights.sum(), weights @ block.squared_norms
-            return np.array(sums), product, [slopes] * keep, [scores] * rough
+            product = projection.block.transposed_times(weights[:, None] * projection.scores)
+            sums = (
+                weigh(block, costs * projection.shares).sum(),
+                weights.sum(),
+                weights @ block.squared_norms,
+            )
+            return np.array(sums), product, [slopes] * keep
 
-        sums, product, slopes, scores = samples.reduce(kernel)
-        cost, mean, total = (sums / samples.n).tolist()
+        sums, product, slopes = table.reduce(kernel)
+        cost, mean, total = (sums / table.n).tolist()
         state = Weighed(mean, total, np.concatenate(slopes) if keep else None)
-        majoriser = known + self._mean_matrix(product)
-        # Single precision would lose distances that are a small part of the rows' lengths.
-        rough = rough and inner(point, majoriser) < (1 - _LEAST_RESIDUAL) * total
-        return FitValue(point, cost, majoriser, state, np.concatenate(scores) if rough else None)
+        return FitValue(point, cost, self._mean_matrix(product), state)
 
     def hessian(self, at: FitValue, vector: Array) -> Array:
-        if self.samples.has_holes:
-            return -2 * self._mean_matrix(
-                change_with_holes(self.samples, self.weighting, at, vector)
-            )
-        project, weighting = self.samples.projector(at.point), self.weighting
-        direction, weigh = self.field.embed(vector), self.samples.weigher()
+        if self.table.has_holes:
+            return -2 * self._mean_matrix(change_with_holes(self.table, self.weighting, at, vector))
+        project, weighting = self.table.projector(at.point), self.weighting
+        direction, weigh = self.field.embed(vector), self.table.weigher()
 
         def kernel(block: Block) -> Terms:
             projection, moves = project(block), block.times(direction)
@@ -153,10 +111,10 @@ class DistanceFit(Fit):
             change = weights[:, None] * moves + weight_moves[:, None] * projection.scores
             return (block.transposed_times(weigh(block, change)),)
 
-        return -2 * self._mean_matrix(self.samples.reduce(kernel)[0])
+        return -2 * self._mean_matrix(self.table.reduce(kernel)[0])
 
     def horizontal_hessian(self, at: FitValue, complement: Array) -> Array:
-        return horizontal_hessian(self.samples, self.weighting, at, complement)
+        return horizontal_hessian(self.table, self.weighting, at, complement)
 
     def sample_weights(self, at: FitValue) -> Array:
         if at.state is not None and at.state.weights is not None:
@@ -164,16 +122,16 @@ class DistanceFit(Fit):
         return type(self).weights_at(self, at.point)
 
     def weights_at(self, point: Array, scores: Array | None = None) -> Array:
-        samples, weighting = self.samples, self.weighting
-        project = samples.refitter(point) if scores is None else samples.projector(point, scores)
-        return samples.gather(lambda b: weighting.terms(project(b))[1], reads=scores is None)
+        table, weighting = self.table, self.weighting
+        project = table.refitter(point) if scores is None else table.projector(point, scores)
+        return table.gather(lambda b: weighting.terms(project(b))[1], reads=scores is None)
 
-    def on_parts(self) -> Callable[[Samples], Fit]:
+    def on_parts(self) -> Callable[[Table], Fit]:
         return partial(DistanceFit, k=self.k, weighting=self.weighting)
 
     def _mean_matrix(self, real_sum: Array) -> Array:
         """A real sum of x sᵀ over the samples, as a mean in matrix form and its metric."""
-        return self.samples.mean_of(real_sum / self.field.multiplicity)
+        return self.table.mean_of(real_sum / self.field.multiplicity)
 
 
 class LossFit(DistanceFit):
@@ -182,8 +140,8 @@ class LossFit(DistanceFit):
     def residual(self, at: FitValue) -> float:
         return abs(at.cost)
 
-    def described(self, at: FitValue) -> Samples:
-        return self.samples.weighted(self.sample_weights(at))
+    def described(self, at: FitValue) -> Table:
+        return self.table.weighted(self.sample_weights(at))
 
     def score_covariance(self, at: FitValue) -> Array:
         if not self._knows_variances(at):
@@ -198,22 +156,22 @@ class LossFit(DistanceFit):
 
     def _knows_variances(self, at: FitValue) -> bool:
         """With holes they are those of the first estimates, which are the same at every point."""
-        return at.state is not None and bool(at.state.mean) and not self.samples.has_holes
+        return at.state is not None and bool(at.state.mean) and not self.table.has_holes
 
 
 class GeometricFit(LossFit):
     """f(U) = mean d_i²."""
 
-    def __init__(self, samples: Samples, k: int) -> None:
-        super().__init__(samples, k, LossWeighting(Squared()))
+    def __init__(self, table: Table, k: int) -> None:
+        super().__init__(table, k, LossWeighting(Squared()))
 
     def hessian(self, at: FitValue, vector: Array) -> Array:
-        if self.samples.has_holes:
+        if self.table.has_holes:
             return super().hessian(at, vector)
-        return -2 / self.field.multiplicity * self.samples.product(vector)
+        return -2 / self.field.multiplicity * self.table.product(vector)
 
-    def described(self, at: FitValue) -> Samples:
-        return self.samples
+    def described(self, at: FitValue) -> Table:
+        return self.table
 
 
 class RobustFit(LossFit):
@@ -221,8 +179,8 @@ class RobustFit(LossFit):
 
     default_start = "spherical"
 
-    def __init__(self, samples: Samples, k: int, loss: Loss, floor: float = 0.0) -> None:
-        super().__init__(samples, k, LossWeighting(loss, floor))
+    def __init__(self, table: Table, k: int, loss: Loss, floor: float = 0.0) -> None:
+        super().__init__(table, k, LossWeighting(loss, floor))
         self.loss = loss
         self.needs_good_start = getattr(loss, "_redescends", True)
         self.has_hessian = type(loss).curvature is not Loss.curvature
@@ -237,16 +195,14 @@ class RobustFit(LossFit):
         if not self.needs_good_start:
             return None
         present = (
-            np.full(self.samples.n, True)
-            if self.samples.weights is None
-            else self.samples.weights > 0
+            np.full(self.table.n, True) if self.table.weights is None else self.table.weights > 0
         )
-        squares = self.samples.gather(lambda block: block.squared_norms)
+        squares = self.table.gather(lambda block: block.squared_norms)
         present, within = present & (squares > 0), self.sample_weights(at) > 0
         # Rows of different lengths are distinct, which nearly always settles it without a product.
         if len(np.unique(np.log(squares[present & within]).round(6))) > 2 * self.k:
             return None
-        labels = copy_labels(self.samples)
+        labels = copy_labels(self.table)
         weighted, distinct = (len(np.unique(labels[rows])) for rows in (present & within, present))
         if weighted >= min(self.k, distinct):
             return None

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 from stiefel_spca.algebra import Array, dagger
-from stiefel_spca.data import Block, Samples
-from stiefel_spca.data.samples import Terms
+from stiefel_spca.data import Block, Table
+from stiefel_spca.data.table import Terms
 from stiefel_spca.models.fits.base import FitValue
 
 
-def horizontal_hessian(samples: Samples, weighting: Any, at: FitValue, outside: Array) -> Array:
+def horizontal_hessian(table: Table, weighting: Any, at: FitValue, outside: Array) -> Array:
     """Z ↦ 2(ZΛ − M⊥Z) + 4 mean φ″ ⟨y sᴴ, Z⟩ y sᴴ, with y = U⊥ᴴx, s = Uᴴx and Λ = UᴴMU."""
-    field, weigh = samples.field, samples.weigher()
-    project, complement = samples.projector(at.point), field.embed(outside)
+    field, weigh = table.field, table.weigher()
+    project, complement = table.projector(at.point), field.embed(outside)
     beta, k = field.beta, at.point.shape[1] // field.multiplicity
-    rest = samples.p - k
+    rest = table.p - k
 
     def kernel(block: Block) -> Terms:
         projection, outside = project(block), block.times(complement)
@@ -27,7 +27,7 @@ def horizontal_hessian(samples: Samples, weighting: Any, at: FitValue, outside: 
             [(outside[bent], projection.scores[bent], curvatures[bent])],
         )
 
-    scatter, bent_samples = samples.reduce(kernel)
+    scatter, bent_samples = table.reduce(kernel)
     outside, scores, curvatures = map(np.concatenate, zip(*bent_samples, strict=True))
     size = rest * k * beta
     system = np.zeros((size, size))
@@ -35,13 +35,13 @@ def horizontal_hessian(samples: Samples, weighting: Any, at: FitValue, outside: 
         rows = slice(first, first + 256)
         outer = (outside[rows, :, None] * scores[rows, None, :]).reshape(-1, k * beta)
         slopes = field.to_parts(field.fold(outer)).reshape(-1, size)
-        system += slopes.T @ (4 / samples.n * curvatures[rows, None] * slopes)
+        system += slopes.T @ (4 / table.n * curvatures[rows, None] * slopes)
     system /= field.multiplicity
 
     # Λ acts on the right of Z's rows, which is on the left of their conjugates.
     signs = np.tile([1, -1, -1, -1][:beta], k)
     right = signs[:, None] * field.embed(dagger(at.point) @ at.majoriser) * signs
-    left = field.embed(samples.mean_of(scatter / field.multiplicity))
+    left = field.embed(table.mean_of(scatter / field.multiplicity))
     blocks = system.reshape(rest, k, beta, rest, k, beta)
     for row in range(rest):
         blocks[row, :, :, row] += 2 * right.reshape(k, beta, k, beta)
@@ -50,12 +50,12 @@ def horizontal_hessian(samples: Samples, weighting: Any, at: FitValue, outside: 
     return system
 
 
-def change_with_holes(samples: Samples, weighting: Any, at: FitValue, vector: Array) -> Array:
+def change_with_holes(table: Table, weighting: Any, at: FitValue, vector: Array) -> Array:
     """The derivative along `vector` of the real sum Σ φ′ x̃ sᵀ, in which all three factors move."""
     refit, weigh, direction = (
-        samples.refitter(at.point),
-        samples.weigher(),
-        samples.field.embed(vector),
+        table.refitter(at.point),
+        table.weigher(),
+        table.field.embed(vector),
     )
 
     def kernel(block: Block) -> Terms:
@@ -66,4 +66,4 @@ def change_with_holes(samples: Samples, weighting: Any, at: FitValue, vector: Ar
         product = projection.block.transposed_times(weights * scores + moves * projection.scores)
         return (product + rows.T @ (weights * projection.scores),)
 
-    return samples.reduce(kernel)[0]
+    return table.reduce(kernel)[0]

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.data import Projection, Samples
+from stiefel_spca.data import Projection, Table
 from stiefel_spca.data.holes.blocks import Regression
-from stiefel_spca.data.samples import Terms
+from stiefel_spca.data.table import Terms
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.fits.distance import DistanceFit
 from stiefel_spca.models.fits.likelihood.conditional import Conditional, Observed
@@ -48,33 +48,33 @@ class HeteroscedasticFit(DistanceFit):
 
     weighting: TextureWeighting
 
-    def __init__(self, samples: Samples, k: int, noise_variance: float) -> None:
-        super().__init__(samples, k, TextureWeighting(samples.p, k, noise_variance))
+    def __init__(self, table: Table, k: int, noise_variance: float) -> None:
+        super().__init__(table, k, TextureWeighting(table.p, k, noise_variance))
 
     def residual(self, at: FitValue) -> float:
         return self.p
 
     def parameters(self, at: FitValue) -> dict[str, Any]:
-        project, weighting = self.samples.projector(at.point), self.weighting
-        textures = self.samples.gather(lambda block: weighting.textures(project(block)))
+        project, weighting = self.table.projector(at.point), self.weighting
+        textures = self.table.gather(lambda block: weighting.textures(project(block)))
         return _parameters(textures, weighting.noise_variance)
 
     def degeneracy(self, at: FitValue, *, penalised: bool) -> str | None:
-        return _flatness(self.sample_weights(at), self.samples)
+        return _flatness(self.sample_weights(at), self.table)
 
 
 class IncompleteHeteroscedasticFit(Fit):
     """The same over the cells that each row has. Its state is the textures."""
 
     has_hessian = False
-    samples: Samples
+    table: Table
 
-    def __init__(self, samples: Samples, k: int, noise_variance: float) -> None:
-        super().__init__(samples.field, samples.p, k, samples)
+    def __init__(self, table: Table, k: int, noise_variance: float) -> None:
+        super().__init__(table.field, table.p, k, table)
         self.noise_variance = noise_variance
 
     def evaluate(self, point: Array, warm: Any = None) -> FitValue:
-        field, k, noise, weigh = self.field, self.k, self.noise_variance, self.samples.weigher()
+        field, k, noise, weigh = self.field, self.k, self.noise_variance, self.table.weigher()
         regression = Regression(field.embed(point), field.beta, np.inf)
 
         def kernel(block: Any) -> Terms:
@@ -87,9 +87,9 @@ class IncompleteHeteroscedasticFit(Fit):
             product = given.product(block, regression.basis, weights, np.ones(block.height))
             return weigh(block, costs).sum(), product, [textures]
 
-        cost, product, textures = self.samples.reduce(kernel)
-        majoriser = self.samples.mean_of(product / field.multiplicity)
-        return FitValue(point, float(cost) / self.samples.n, majoriser, np.concatenate(textures))
+        cost, product, textures = self.table.reduce(kernel)
+        majoriser = self.table.mean_of(product / field.multiplicity)
+        return FitValue(point, float(cost) / self.table.n, majoriser, np.concatenate(textures))
 
     def residual(self, at: FitValue) -> float:
         return self.p
@@ -98,7 +98,7 @@ class IncompleteHeteroscedasticFit(Fit):
         return _parameters(self._textures(at), self.noise_variance)
 
     def degeneracy(self, at: FitValue, *, penalised: bool) -> str | None:
-        return _flatness(self._textures(at), self.samples)
+        return _flatness(self._textures(at), self.table)
 
     def _textures(self, at: FitValue) -> Array:
         return (self.evaluate(at.point) if at.state is None else at).state
@@ -131,8 +131,8 @@ def _parameters(textures: Array, noise_variance: float) -> dict[str, Any]:
     return {"noise_variance": noise_variance, "textures": textures, "sample_weights": weights}
 
 
-def _flatness(signals: Array, samples: Samples) -> str | None:
-    if (signals if samples.weights is None else signals * samples.weights).any():
+def _flatness(signals: Array, table: Table) -> str | None:
+    if (signals if table.weights is None else signals * table.weights).any():
         return None
     return (
         "no sample holds more energy in this subspace than noise would, so the cost is flat "

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeVar, cast
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.data import Samples
+from stiefel_spca.data import Table
 from stiefel_spca.models.fits.base import Fit, FitValue
 
 P = TypeVar("P")
@@ -26,16 +26,16 @@ def required(fit: Fit, protocol: Callable[[], P]) -> P:
 class Reweighted(Protocol):
     """R = MU for M = mean w_i x_i x_iᴴ, and the fit lies below a constant less tr(VᴴMV)."""
 
-    samples: Samples
+    table: Table
+
+    def from_scores(self, point: Array, scores: Array) -> FitValue:
+        """The value at a point whose scores are known, for one product less."""
 
     def weights_at(self, point: Array, scores: Array | None = None) -> Array:
         """The w_i, of shape (n,), for one product with the data unless the scores are known."""
 
     def sample_weights(self, at: FitValue) -> Array:
         """The same, where the value is known."""
-
-    def updated(self, at: FitValue, point: Array, scores: Array) -> FitValue:
-        """The value at a point near `at` whose scores are known, for one product less."""
 
 
 class DenseHessian(Protocol):
@@ -48,9 +48,9 @@ class DenseHessian(Protocol):
 class BlockSeparable(Protocol):
     """A mean over the samples, so that each block of them has a fit of its own."""
 
-    samples: Samples
+    table: Table
 
-    def on_parts(self) -> Callable[[Samples], Fit]:
+    def on_parts(self) -> Callable[[Table], Fit]:
         """What makes that fit from a block. It holds no data, so it can travel."""
 
 
@@ -72,15 +72,6 @@ class InnerSplit(Protocol):
 
     def inner_steps(self, point: Array, state: Any) -> tuple[Array, Any]:
         """R and the state after a few more steps. That state can serve as a warm start."""
-
-
-class SampleSpace(Protocol):
-    """A fit whose point lies in the span of the samples, which may be far fewer than p."""
-
-    def in_sample_space(
-        self, at: FitValue, check_time: Callable[[], None]
-    ) -> tuple[Array, Any] | None:
-        """A point near a solution and a warm start for it; None if such steps would not pay."""
 
 
 class Quadratic(Protocol):

@@ -1,14 +1,12 @@
 """The regression model as a fit of A alone."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stiefel_spca import tuning
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import warn
-from stiefel_spca.data import Samples
+from stiefel_spca.data import Table
 from stiefel_spca.elastic_net.columns import (
     TINY,
     dots,
@@ -18,9 +16,8 @@ from stiefel_spca.elastic_net.columns import (
     to_columns,
     truncated,
 )
-from stiefel_spca.elastic_net.gram import Factorised, Gram
+from stiefel_spca.elastic_net.gram import Gram
 from stiefel_spca.elastic_net.solver import ElasticNet, Solution, Splitting
-from stiefel_spca.elastic_net.wide import trust_region_steps
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.penalties import L1, Cardinality, Summand
 from stiefel_spca.models.symmetry import Symmetry
@@ -54,14 +51,14 @@ class RegressionFit(Fit):
     """
 
     has_hessian = takes_penalties = False
-    samples: Samples
+    table: Table
 
     def __init__(
-        self, samples: Samples, k: int, gram: Gram, penalty: Summand | None, ridge: float | None
+        self, table: Table, k: int, gram: Gram, penalty: Summand | None, ridge: float | None
     ) -> None:
-        super().__init__(samples.field, samples.p, k, samples)
+        super().__init__(table.field, table.p, k, table)
         self.given_ridge, self.unit = ridge, gram.unit
-        weights, counts = sparsity_of(penalty, samples, k)
+        weights, counts = sparsity_of(penalty, table, k)
         self.levels, self.counts = weights / (2 * self.unit), counts
         self.differentiable = bool((counts == self.p).all())
         self.net = ElasticNet(gram, _relative_ridge(ridge, gram, not self.differentiable))
@@ -72,7 +69,7 @@ class RegressionFit(Fit):
             self.symmetry = Symmetry.PERMUTATION if alike else Symmetry.PHASE
 
     def with_penalty(self, penalty: Any) -> Fit:
-        return RegressionFit(self.samples, self.k, self.net.gram, penalty, self.given_ridge)
+        return RegressionFit(self.table, self.k, self.net.gram, penalty, self.given_ridge)
 
     def evaluate(self, point: Array, warm: Any = None) -> FitValue:
         a, gram = to_columns(self.field, point), self.net.gram
@@ -82,8 +79,8 @@ class RegressionFit(Fit):
         penalty = self.net.ridge * dots(b, b).sum() + 2 * self.levels @ moduli(b).sum(axis=1)
         squares = gram.trace + dots(b - 2 * a, product).sum()
         if squares < _CANCELLED * gram.trace:
-            distances = self.samples.squared_distances(point)
-            outside = np.average(distances, weights=self.samples.weights) / self.unit
+            distances = self.table.squared_distances(point)
+            outside = np.average(distances, weights=self.table.weights) / self.unit
             squares = outside + dots(a - b, gram.times(a - b)).sum()
         majoriser = from_columns(self.field, product) * (self.unit / self.field.multiplicity)
         return FitValue(point, float(squares + penalty) * self.unit, majoriser, State(*solution, b))
@@ -106,26 +103,6 @@ class RegressionFit(Fit):
         product = self.net.gram.times(truncated(t, self.counts))
         return from_columns(self.field, product), Inner(t, w, split)
 
-    def in_sample_space(
-        self, at: FitValue, check_time: Callable[[], None]
-    ) -> tuple[Array, Solution] | None:
-        gram, sizes = self.net.gram, np.count_nonzero(moduli(at.state.b), axis=1)
-        if not (
-            isinstance(gram, Factorised)
-            and self.field.beta == 1
-            and self.net.newton.contracts
-            and not gram.is_graded
-            and self.sparse.size == self.k < gram.rank == len(gram.values)
-            and tuning.VARIABLES_PER_RANK * gram.rank <= self.p
-            and sizes.min() > 0
-            and sizes.max() > 2 * gram.rank
-        ):
-            return None
-        counts = None if self.differentiable else self.counts
-        start = self.field.polar(at.majoriser).T
-        a, b = trust_region_steps(gram, self.net.ridge, start, self.levels, counts, check_time)
-        return self.field.polar(a.T), Solution(b[..., None], self.levels, at.state.solved)
-
     def loadings(self, at: FitValue) -> Array:
         b = at.state.coefficients
         return from_columns(self.field, b / each(np.maximum(np.sqrt(dots(b, b)), TINY)))
@@ -145,7 +122,7 @@ class RegressionFit(Fit):
         }
 
     def degeneracy(self, at: FitValue, *, penalised: bool) -> str | None:
-        variances = self.field.dots(at.point, self.samples.product(at.point))
+        variances = self.field.dots(at.point, self.table.product(at.point))
         if (
             self.sparse.size
             and self.net.gram.trace * self.unit > _WIDEST * variances.min() > 0
@@ -173,19 +150,19 @@ class RegressionFit(Fit):
         return Solution(b, levels, solved)
 
 
-def sparsity_of(penalty: Any, samples: Samples, k: int) -> tuple[Array, Array]:
+def sparsity_of(penalty: Any, table: Table, k: int) -> tuple[Array, Array]:
     """The weight λ₁ⱼ and the most non-zeros of each component."""
     if getattr(penalty, "nonnegative", False):
         raise ValueError(
             f"penalty={penalty!r} does not suit the regression model, whose coefficients take "
             "either sign; drop nonnegative, or use geometric_pca"
         )
-    weights, counts = np.zeros(k), np.full(k, samples.p)
+    weights, counts = np.zeros(k), np.full(k, table.p)
     if isinstance(penalty, L1) and not penalty.rows:
-        penalty._term(samples.field, samples.p, k)
+        penalty._term(table.field, table.p, k)
         weights[:] = penalty.weight
     elif isinstance(penalty, Cardinality) and not penalty.rows:
-        penalty._term(samples.field, samples.p, k)
+        penalty._term(table.field, table.p, k)
         counts[:] = penalty.nonzeros
     elif penalty is not None:
         raise ValueError(

@@ -11,10 +11,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.data import Block, Samples
+from stiefel_spca.data import Block, Table
 from stiefel_spca.data.copies import copy_labels
 from stiefel_spca.data.holes.blocks import shares_of
-from stiefel_spca.data.samples import real_columns
+from stiefel_spca.data.table import real_columns
 
 _FEWEST, _PER_COMPONENT = 500, 20
 _WIDEST = 4096  # real numbers in a row; wider rows are hashed into that many
@@ -32,13 +32,13 @@ class Jury(NamedTuple):
     majority: int | None  # a row whose copies outweigh all the others, and so is not among them
 
 
-def jury_of(samples: Samples, k: int) -> Jury:
+def jury_of(table: Table, k: int) -> Jury:
     """Rows spread evenly over the total weight, in an order that their values give them."""
-    labels = copy_labels(samples)
-    totals = np.bincount(labels, samples.weights) * (samples.count / samples.n)
+    labels = copy_labels(table)
+    totals = np.bincount(labels, table.weights) * (table.count / table.n)
     # Any k + 1 rows are fitted exactly, so their copies must not come near to a majority.
     majority = None
-    if 0.5 + 1e-9 < totals.max() / samples.count < 1 - 1e-9:
+    if 0.5 + 1e-9 < totals.max() / table.count < 1 - 1e-9:
         majority = int(np.argmax(labels == totals.argmax()))
         totals[labels[majority]] = 0
     totals = np.minimum(totals, np.ceil(totals.sum() / (4 * (k + 1)) * (1 - 1e-9)))
@@ -49,27 +49,27 @@ def jury_of(samples: Samples, k: int) -> Jury:
     marks = (np.arange(size) + 0.5 - 1e-4) * total / size  # off the edges of whole weights
     drawn, votes = np.unique(np.searchsorted(np.cumsum(totals), marks), return_counts=True)
     rows_of, seats = np.empty(len(totals), int), np.full(len(totals), -1)
-    rows_of[labels], seats[drawn] = np.arange(samples.n), np.arange(len(drawn))
-    numbers, is_hashed = rows_of[drawn], samples.width > max(_WIDEST, 64 * k)
+    rows_of[labels], seats[drawn] = np.arange(table.n), np.arange(len(drawn))
+    numbers, is_hashed = rows_of[drawn], table.width > max(_WIDEST, 64 * k)
     order = np.argsort(numbers)
-    rows = _hashed(samples, numbers[order], k) if is_hashed else samples.rows_at(numbers[order])
+    rows = _hashed(table, numbers[order], k) if is_hashed else table.rows_at(numbers[order])
     presence = np.ones(len(numbers))
-    if samples.has_holes:
-        presence = samples.gather(partial(shares_of, k=k))[numbers]
+    if table.has_holes:
+        presence = table.gather(partial(shares_of, k=k))[numbers]
     return Jury(
         rows[np.argsort(order)], votes, presence, numbers, seats[labels], is_hashed, majority
     )
 
 
-def _hashed(samples: Samples, chosen: Array, k: int) -> Array:
+def _hashed(table: Table, chosen: Array, k: int) -> Array:
     """Some rows, with their variables added up in buckets under random signs.
 
     That keeps lengths and angles nearly as they are (Clarkson and Woodruff, 2013).
     """
-    rng, beta, width = np.random.default_rng(0), samples.field.beta, samples.width
+    rng, beta, width = np.random.default_rng(0), table.field.beta, table.width
     count = max(_WIDEST, 64 * k) // beta
-    buckets = real_columns(rng.permutation(samples.p) % count, beta)
-    signs = np.repeat(rng.choice([-1.0, 1.0], samples.p), beta)
+    buckets = real_columns(rng.permutation(table.p) % count, beta)
+    signs = np.repeat(rng.choice([-1.0, 1.0], table.p), beta)
     sketch, step = csr_array((signs, (buckets, np.arange(width)))), 1 + 2**18 // width
 
     def kernel(block: Block) -> Array:
@@ -78,4 +78,4 @@ def _hashed(samples: Samples, chosen: Array, k: int) -> Array:
         few = (own[top : top + step] for top in range(0, len(own) or 1, step))
         return np.concatenate([(sketch @ block.dense(rows).T).T for rows in few])
 
-    return samples.gather(kernel)
+    return table.gather(kernel)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.data import Block, Layout, Samples
+from stiefel_spca.data import Block, Layout, Table
 from stiefel_spca.data.prepare import recentred, refilled
-from stiefel_spca.data.samples import Terms
+from stiefel_spca.data.table import Terms
 from stiefel_spca.models.screening.concentration import Subset, Verdict, concentrate, subset_of
 from stiefel_spca.models.screening.jury import Jury, jury_of
 from stiefel_spca.models.screening.outlyingness import outlyingness
@@ -19,14 +19,14 @@ _CORE = 0.75
 class Screen(NamedTuple):
     """What the screening has settled."""
 
-    everyone: Samples  # about the centre of the kept rows
+    everyone: Table  # about the centre of the kept rows
     layout: Layout
     kept: Array  # (n,) bool
     axes: Array  # roughly the principal axes of those kept
     bound: float  # the d² up to which a row was kept
 
     @property
-    def inliers(self) -> Samples:
+    def inliers(self) -> Table:
         """The samples with no weight for the other rows, and worth that many fewer."""
         fewer = self.everyone.weighted(self.kept.astype(float))
         if fewer is not self.everyone:
@@ -35,7 +35,7 @@ class Screen(NamedTuple):
 
 
 def screen(
-    samples: Samples,
+    samples: Table,
     layout: Layout,
     k: int,
     inlier_fraction: float,
@@ -88,7 +88,7 @@ def screen(
     return Screen(samples, layout, kept, axes, verdict.orthogonal_bound)
 
 
-def _sums(samples: Samples, factors: Array) -> Array:
+def _sums(samples: Table, factors: Array) -> Array:
     """Σ x_i f_iᵀ over the real rows, for factors of shape (n, m)."""
 
     def kernel(block: Block) -> Terms:
@@ -97,7 +97,7 @@ def _sums(samples: Samples, factors: Array) -> Array:
     return samples.reduce(kernel)[0]
 
 
-def _unhashed(samples: Samples, jury: Jury, subset: Subset, centred: bool) -> tuple[Array, Array]:
+def _unhashed(samples: Table, jury: Jury, subset: Subset, centred: bool) -> tuple[Array, Array]:
     """The centre of the kept rows at their full width, and the axes that give their scores."""
     field, shares = samples.field, jury.votes * subset.kept / (jury.votes @ subset.kept)
     factors = np.zeros((samples.n, 1 + len(subset.variances)))
@@ -109,9 +109,7 @@ def _unhashed(samples: Samples, jury: Jury, subset: Subset, centred: bool) -> tu
     return sums[:, 0], field.polar(field.fold(sums[:, 1:]))
 
 
-def _within(
-    samples: Samples, layout: Layout, center: Array, axes: Array, verdict: Verdict
-) -> Array:
+def _within(samples: Table, layout: Layout, center: Array, axes: Array, verdict: Verdict) -> Array:
     """Which rows lie within both bounds."""
     moved = samples.shifted(layout.real_center + center) if center.any() else samples
     project, inverse = moved.refitter(axes), 1 / verdict.subset.variances

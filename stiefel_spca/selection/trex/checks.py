@@ -6,7 +6,7 @@ import numpy as np
 
 from stiefel_spca.algebra import REAL, Array
 from stiefel_spca.checks import Names, finite_array
-from stiefel_spca.data.storage.reading import checked_mean, read_samples
+from stiefel_spca.data.storage.reading import checked_mean, read_rows
 from stiefel_spca.selection.trex.experiments import MOST_BLOCKS
 
 MOST_ENTRIES = 30_000_000
@@ -14,11 +14,11 @@ MOST_ENTRIES = 30_000_000
 
 def real_matrix(X: Any) -> tuple[Array, Names]:
     """X as a dense (n, p) array, in its own precision, and its column names."""
-    samples, names = read_samples(X)
-    n, p = samples.n, samples.p
-    if samples.field is not REAL:
+    table, names = read_rows(X)
+    n, p = table.n, table.p
+    if table.field is not REAL:
         raise ValueError(
-            f"X is {samples.field}, but T-Rex is defined for real data only; "
+            f"X is {table.field}, but T-Rex is defined for real data only; "
             "use geometric_pca with a penalty"
         )
     if n < 3:
@@ -28,8 +28,8 @@ def real_matrix(X: Any) -> tuple[Array, Names]:
             f"X is {n}×{p}, and the dummies of one experiment could take "
             f"{8e-9 * MOST_BLOCKS * n * p:.1f} GB; pass at most {MOST_ENTRIES:,} entries"
         )
-    checked_mean(samples, names)
-    matrix = samples.gather(lambda block: block.dense())
+    checked_mean(table, names)
+    matrix = table.gather(lambda block: block.dense())
     if not varies(matrix).any():
         raise ValueError("every column of X is constant; pass samples that differ")
     return matrix, names

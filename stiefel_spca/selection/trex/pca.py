@@ -12,12 +12,12 @@ from stiefel_spca.data import prepare
 from stiefel_spca.data.options import fits_missing
 from stiefel_spca.diagnostics import limits_of
 from stiefel_spca.models.fits.adjusted import innovations
+from stiefel_spca.results.result import Result, Status, Trace
 from stiefel_spca.selection.sample import bounded_sample
 from stiefel_spca.selection.sign_flips import stand_out
 from stiefel_spca.selection.trex.checks import real_matrix
 from stiefel_spca.selection.trex.selector import Selection, Selector
 from stiefel_spca.solvers.driver.canonical import peak_phases
-from stiefel_spca.solvers.result import Result, Status, Trace
 
 _GUARD_ROWS = 1000
 
@@ -112,13 +112,13 @@ def trex_pca(
     if n < k <= p:
         raise ValueError(f"k={k} exceeds the {n} samples of X; lower k")
     scale = by_name(scale, names, "scale")
-    samples, layout = prepare(matrix.astype(float, copy=False), k, True, scale=scale)
+    table, layout = prepare(matrix.astype(float, copy=False), k, True, scale=scale)
     selector = Selector(matrix, names, ridge, group_dummies=True)
 
-    centred = samples.rows_at(np.arange(n)) * selector.varying
+    centred = table.rows_at(np.arange(n)) * selector.varying
     scores = np.linalg.svd(centred, full_matrices=False)[0]
     signs = np.random.default_rng(0)  # so that the verdict depends on the data alone
-    strong = stand_out(bounded_sample(samples, _GUARD_ROWS, signs), True, k, signs).k
+    strong = stand_out(bounded_sample(table, _GUARD_ROWS, signs), True, k, signs).k
     selections = [selector.select(z, fdr, rng) for z in scores.T[:strong]]
     _warn_of_empty(selections, k, fdr)
     selections += [selector.nothing() for _ in range(strong, k)]
@@ -128,15 +128,15 @@ def trex_pca(
         if selection.selected:
             loading[selection.indices] = _regress(z, centred[:, selection.indices])
     loadings = loadings @ peak_phases(REAL, loadings)
-    covariance, total = samples.score_covariance(loadings), samples.total_variance()
+    covariance, total = table.score_covariance(loadings), table.total_variance()
     left, values, right = np.linalg.svd(loadings, full_matrices=False)
     point = (left * (values > 1e-7)) @ right
-    cost = float(samples.squared_distances(point).mean())
+    cost = float(table.squared_distances(point).mean())
     trace = (
         cost,
         time.process_time() - began[0],
         time.perf_counter() - began[1],
-        samples.counter.total,
+        table.counter.total,
     )
     sizes = " + ".join(str(len(selection.selected)) for selection in selections)
     return TRexResult(
@@ -154,7 +154,7 @@ def trex_pca(
         _status=Status.DEGENERATE,
         _score_covariance=covariance,
         _total_variance=total,
-        _limits=limits_of(samples, layout, loadings, covariance),
+        _limits=limits_of(table, layout, loadings, covariance),
     )
 
 

@@ -24,15 +24,13 @@ from stiefel_spca.numerics.rounding import (
     scattered,
     supports_on,
 )
-from stiefel_spca.numerics.thresholding import largest, top
+from stiefel_spca.numerics.thresholding import largest
 
 _SEEDS, _DIRECTIONS = 16, 4  # starts of each kind for one component
 _RANKED = 96  # columns of M_j that are ranked as seeds
 _SURVIVORS = (8, 4, 3, *[2] * 3, *[1] * 30)  # how many candidates may take each further step
 _DROPPED, _ADDED, _MOST_SWAPS = 3, 5, 30
 _LONG, _FEW_TRIALS = 32, 2  # from this count on, one entry matters so little that estimates do
-_MANY, _CLEAR = 8, 2  # from this count on, no swap is tried across a gap of this ratio
-_BLOCK_STEPS, _DISTINCT = 4, 0.9
 _MOST_SWEEPS = 5
 _LEAST_GAIN = 1e-9
 _TRACE = 1e-13  # the squared modulus of an entry that its own component does not feel
@@ -99,41 +97,6 @@ class Greedy:
             return best.batch[0]
 
         return in_turn(field, guide, column)
-
-    def clear_cut(self, counts: Array, directions: Array) -> Array | None:
-        """The point that power steps from all `directions` at once reach, if it leaves no doubt.
-
-        Its supports must be apart and stand out, its scores be nearly uncorrelated, and the best
-        further component be weaker than any of them. Choosing in turn would then find the same.
-        """
-        field, k = self.field, len(counts)
-        if self.smoothing is not None or counts.min() < _MANY or counts.sum() >= self.p:
-            return None
-        images = field.completed(self.scatter.times(directions[:, :k]))
-        images = field.columns(images, largest(field.dots(directions, images), k))
-        for _ in range(_BLOCK_STEPS):
-            kept = top(field.squared_moduli(images), counts)
-            point = images * field.spread(kept)
-            point = point / field.spread(field.lengths(point) + 1e-300)
-            images = field.completed(self.scatter.times(point[:, :k]))
-        variances = field.dots(point, images)
-        added, combinations = innovations(field, dagger(point) @ images)
-        if kept.sum(axis=1).max() > 1 or not (added > _DISTINCT * variances).all():
-            return None
-        margins = variances - self.scatter.diagonal[:, None]
-        losses = np.where(kept, field.squared_moduli(point) * margins, np.inf).min(axis=0)
-        promises = (_promise(margins, field.squared_moduli(images)) * ~kept).max(axis=0)
-        order = largest(variances, k)
-        if (losses <= _CLEAR * promises).any() or (counts[order] != counts).any():
-            return None
-        self._deflate([images @ combinations / field.spread(np.sqrt(added))])
-        nowhere = np.zeros(self.p, bool)
-        seeds = self._seeds(counts.max(), nowhere, nowhere)[0]
-        rival = self._climbed(
-            0, seeds, counts.max(), point[:, :0], np.tile(nowhere, (len(seeds), 1))
-        )
-        self.reach = None
-        return None if rival and rival.gains[0] > added.min() else field.columns(point, order)
 
     def revisited(self, counts: Array, point: Array) -> Array:
         """The point after each column in turn has moved while the others stay, until none gains."""
@@ -271,7 +234,7 @@ class Greedy:
             dropped, tried = (_FEW_TRIALS,) * 2 if count >= _LONG else (_DROPPED, _ADDED)
             added = largest(promise, min(tried, self.p - count))
             added, dropped = added[promise[added] >= 0], min(dropped, count)
-            if not added.size or self._is_settled(best, rows, promise[added[0]], earlier):
+            if not added.size:
                 break
             trials = np.tile(rows, (dropped * len(added), 1))
             lines = np.arange(len(trials))
@@ -292,16 +255,6 @@ class Greedy:
         supports = supports_on(self.field, rows[None], np.ones((1, len(rows)), bool), earlier)
         found = self._candidates(j, supports, best.batch)
         return best if _gains(best.gains[0], found.gains[0]) else found
-
-    def _is_settled(self, best: Candidates, rows: Array, promise: float, earlier: Array) -> bool:
-        """Whether every entry adds far more than any other variable promises.
-
-        Among a few variables, or beside others' supports, a swap changes too much to tell so.
-        """
-        if len(rows) < _MANY or earlier[rows].any():
-            return False
-        losses = heights(self.field, best.batch)[0, rows] * (best.gains[0] - self.left[rows])
-        return bool(losses.min() > _CLEAR * promise)
 
     def _is_exact(self, count: int) -> bool:
         """Whether each support gets its leading eigenvector, and not just one power step."""

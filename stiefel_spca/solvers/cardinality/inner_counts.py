@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.data import Samples
+from stiefel_spca.data import Table
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.protocols import offered
 from stiefel_spca.solvers.cardinality.search import greedy_point
@@ -18,7 +18,7 @@ _MOST_SEARCHED = 128
 class InnerCounts(Protocol):
     """A fit whose loadings have limited counts, although its point is dense."""
 
-    samples: Samples
+    table: Table
 
     def inner_counts(self) -> Array | None:
         """The most non-zeros of each component, if there is a limit."""
@@ -34,4 +34,4 @@ def first_point(evaluate: Evaluator, start: Start) -> Array:
     if fit is None or counts is None or counts.sum() * field.beta > _MOST_SEARCHED:
         return start.point
     sparse = field.axes(evaluate.model.p, np.arange(len(counts)))  # room for orthogonal columns
-    return greedy_point(evaluate, fit.samples, counts, start._replace(point=sparse))
+    return greedy_point(evaluate, fit.table, counts, start._replace(point=sparse))

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from stiefel_spca.algebra import Array, dagger
-from stiefel_spca.data import Samples
+from stiefel_spca.data import Table
 from stiefel_spca.data.scatter import Scatter
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.adjusted import AdjustedVarianceFit, innovations
@@ -44,7 +44,7 @@ def support_search(evaluate: Evaluator, start: Start) -> Iterator[Claim]:
     assert count is not None
     guide, start = start.guide, start._replace(point=model.feasible(start.point))
     fixed = start.given and count.admits(guide) and not count.spare(guide).any()
-    if start.name == "default" and (model.fit.samples is None or model.smooth):
+    if start.name == "default" and (model.fit.table is None or model.smooth):
         guide = _relaxed(evaluate, guide)
     if model.maximises_adjusted_variance:
         return _by_adjusted_variance(evaluate, start._replace(guide=guide), fixed)
@@ -56,33 +56,31 @@ def _by_adjusted_variance(evaluate: Evaluator, start: Start, fixed: bool) -> Ite
     model, point = evaluate.model, start.guide
     assert model.count is not None
     at = evaluate(point)
-    samples = model.fit.described(at.fit)
+    table = model.fit.described(at.fit)
     # Supports are chosen again while the samples weigh much differently at the sparse point.
     for _ in range(0 if fixed else _REWEIGHTINGS):
         if model.nonnegative:
-            point = _disjoint_point(evaluate, samples, start, at)
+            point = _disjoint_point(evaluate, table, start, at)
         else:
             smoothing = partial(_smoothing, model, price(model, at)) if model.smooth else None
-            point = greedy_point(evaluate, samples, model.count.counts, start, smoothing)
+            point = greedy_point(evaluate, table, model.count.counts, start, smoothing)
         yield Claim(point, np.inf)
-        at, previous = evaluate(point), samples
-        samples = _reweighted(model.fit.described(at.fit), previous)
-        if _change(previous, samples) < _SETTLED_WEIGHTS:
+        at, previous = evaluate(point), table
+        table = _reweighted(model.fit.described(at.fit), previous)
+        if _change(previous, table) < _SETTLED_WEIGHTS:
             break
     used = np.flatnonzero(model.count.movable(point).any(axis=1))
-    scatter, tol, rounds = Scatter(samples, used), 1e-4, 0
+    scatter, tol, rounds = Scatter(table, used), 1e-4, 0
     while True:
         inner = _within(evaluate, adjusted_model(model, at, scatter))
         reached, measure = polished(inner, point, tol, _STEPS_PER_ROUND)
         stalled, point, rounds = reached.point is point and measure > tol, reached.point, rounds + 1
-        at, previous = evaluate(point), samples
+        at, previous = evaluate(point), table
         # The weights follow the point, unless they never settle.
-        samples = (
-            _reweighted(model.fit.described(at.fit), previous) if rounds < _ROUNDS else samples
-        )
+        table = _reweighted(model.fit.described(at.fit), previous) if rounds < _ROUNDS else table
         used = np.union1d(used, np.flatnonzero(model.count.movable(point).any(axis=1)))
-        if _change(previous, samples) or len(used) > len(scatter.variables):
-            scatter = Scatter(samples, used)
+        if _change(previous, table) or len(used) > len(scatter.variables):
+            scatter = Scatter(table, used)
             adjusted = adjusted_model(model, at, scatter)
             measure = cost_stationarity(adjusted, adjusted.evaluate(point))
         yield Claim(point, measure)
@@ -98,9 +96,9 @@ def _within(evaluate: Evaluator, model: Model) -> Evaluator:
     return inner
 
 
-def _disjoint_point(evaluate: Evaluator, samples: Samples, start: Start, at: Evaluation) -> Array:
+def _disjoint_point(evaluate: Evaluator, table: Table, start: Start, at: Evaluation) -> Array:
     """Non-negative components of much adjusted variance, under the samples as seen `at` a point."""
-    model, scatter = evaluate.model, Scatter(samples, np.arange(samples.p))
+    model, scatter = evaluate.model, Scatter(table, np.arange(table.p))
     inner = _within(evaluate, adjusted_model(model, at, scatter))
     *_, best = disjoint_search(inner, disjoint_guides(evaluate, start, scatter, at))
     if start.earlier is None or model.symmetry < Symmetry.PERMUTATION:
@@ -110,7 +108,7 @@ def _disjoint_point(evaluate: Evaluator, samples: Samples, start: Start, at: Eva
 
 def greedy_point(
     evaluate: Evaluator,
-    samples: Samples,
+    table: Table,
     counts: Array,
     start: Start,
     smoothing: "partial[tuple[Array, Array]] | None" = None,
@@ -119,14 +117,14 @@ def greedy_point(
     field, guide, k = evaluate.field, start.guide, len(counts)
 
     def greedy_among(variables: Array) -> Greedy:
-        scatter = Scatter(samples, variables)
+        scatter = Scatter(table, variables)
         return Greedy(scatter, smoothing and partial(smoothing, scatter), evaluate.check_time)
 
-    whole = greedy_among(np.arange(samples.p)) if lists_all(samples.p, counts) else None
+    whole = greedy_among(np.arange(table.p)) if lists_all(table.p, counts) else None
 
     def times(matrix: Array) -> Array:
         if whole is None:
-            return samples.product(matrix, rough=True)
+            return table.product(matrix, rough=True)
         return field.completed(whole.scatter.times(matrix[:, :k]))
 
     if start.earlier is not None:  # it suggests supports, but a new factor may have come since
@@ -135,15 +133,10 @@ def greedy_point(
     turn = field.principal(dagger(guide) @ images)[1]
     turns = field.join([turn, dagger(guide) @ varimax(field, guide @ turn)])
     used = np.flatnonzero(field.moduli(start.point).any(axis=1))
-    greedy = whole or greedy_among(np.union1d(shortlist(samples, images @ turns, counts), used))
+    greedy = whole or greedy_among(np.union1d(shortlist(table, images @ turns, counts), used))
     rows = greedy.scatter.rows
     directions = (guide @ turns)[rows]
-    is_free = not start.given and start.earlier is None
-    sparsest = field.columns(directions, np.arange(k, 2 * k))
-    clear = greedy.clear_cut(counts, sparsest) if is_free else None
-    if clear is not None:
-        block = clear
-    elif start.given:
+    if start.given:
         block = greedy.choose(counts, start.guide[rows], None)
     elif start.earlier is not None:
         block = greedy.choose(counts, start.guide[rows], directions)
@@ -153,10 +146,10 @@ def greedy_point(
         block = _beside_axes(evaluate, greedy, counts, block, directions)
     point = greedy.scatter.widened(block)
     if whole is None:
-        wanted = contenders(samples, point, counts, widely=clear is None)
+        wanted = contenders(table, point, counts)
         if not np.isin(wanted, greedy.scatter.variables).all():
-            greedy, clear = greedy_among(wanted), None
-    if clear is not None or (whole and k == 1):
+            greedy = greedy_among(wanted)
+    if whole and k == 1:
         return point
     return greedy.scatter.widened(greedy.revisited(counts, point[greedy.scatter.rows]))
 
@@ -229,13 +222,13 @@ def _smoothing(
     return price * values, price * shifts
 
 
-def _reweighted(new: Samples, old: Samples) -> Samples:
+def _reweighted(new: Table, old: Table) -> Table:
     """Very sparse loadings can make outliers of most samples, and the few left are no guide."""
     before, after = (1 if s.weights is None else np.mean(s.weights > 0) for s in (old, new))
     return new if 2 * after >= before else old
 
 
-def _change(old: Samples, new: Samples) -> float:
+def _change(old: Table, new: Table) -> float:
     before, after = (1.0 if s.weights is None else s.weights for s in (old, new))
     return float(np.mean(np.abs(after - before)))
 
@@ -260,7 +253,7 @@ def _candidates(evaluate: Evaluator, start: Start) -> Iterator[Evaluation]:
     assert model.count is not None
     if model.nonnegative:
         at, scatter = evaluate(start.guide), None
-        if model.fit.samples is not None and not start.given:
+        if model.fit.table is not None and not start.given:
             scatter = Scatter(model.fit.described(at.fit), np.arange(model.p))
         yield from disjoint_search(evaluate, disjoint_guides(evaluate, start, scatter, at))
         return
@@ -275,15 +268,15 @@ def _guides(evaluate: Evaluator, start: Start) -> Iterator[Array]:
     yield start.guide
     if start.given:
         return
-    if model.fit.samples is None:
+    if model.fit.table is None:
         yield varimax(field, start.guide)
         return
-    samples, rows = model.fit.described(evaluate(start.guide).fit), model.count.counts[0]
-    yield field.axes(model.p, largest(samples.variances(), k))
+    table, rows = model.fit.described(evaluate(start.guide).fit), model.count.counts[0]
+    yield field.axes(model.p, largest(table.variances(), k))
     # The rows shared out among the components, evenly and with all that can be spared to the first.
     even, lopsided = (rows + np.arange(k)[::-1]) // k, np.r_[rows - k + 1, np.ones(k - 1, int)]
     for counts in np.unique([even, lopsided], axis=0):
-        yield greedy_point(evaluate, samples, counts, start._replace(earlier=None))
+        yield greedy_point(evaluate, table, counts, start._replace(earlier=None))
 
 
 def _relaxed(evaluate: Evaluator, point: Array) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stiefel_spca.algebra import Array, dagger
-from stiefel_spca.data import Samples
+from stiefel_spca.data import Table
 from stiefel_spca.models.fits.adjusted import innovations
 from stiefel_spca.numerics.thresholding import largest, top
 
@@ -18,18 +18,18 @@ def lists_all(p: int, counts: Array) -> bool:
     return bool(p <= 1.5 * (_LOUDEST + _GROUPED + counts.sum()))
 
 
-def shortlist(samples: Samples, directions: Array, counts: Array) -> Array:
+def shortlist(table: Table, directions: Array, counts: Array) -> Array:
     """Variables that load on some `directions`, vary much, or lie in a tight group."""
-    field, p = samples.field, samples.p
+    field, p = table.field, table.p
     reach = min(counts.max() * 5 // 4 + 1, p)
     leading = top(field.squared_moduli(directions), reach).sum(axis=1) > 0
-    variances = samples.variances()
+    variances = table.variances()
     leading[largest(variances, max(_LOUDEST, counts.max()))] = True
     if counts.max() > 1:
         paired = largest(variances, min(_PAIRED, p))
-        gains = variances[paired] * (1 + (counts.max() - 1) * _closeness(samples, paired))
+        gains = variances[paired] * (1 + (counts.max() - 1) * _closeness(table, paired))
         seeds = paired[largest(gains, _GROUPED)]
-        squares = field.squared_moduli(samples.product(field.axes(p, seeds), rough=True))
+        squares = field.squared_moduli(table.product(field.axes(p, seeds), rough=True))
         groups = largest(squares.T, counts.max())
         merits = np.take_along_axis(squares.T, groups, 1).sum(axis=1) / (variances[seeds] + 1e-300)
         grouped, room = np.zeros(p, bool), 2 * counts.sum()
@@ -41,19 +41,19 @@ def shortlist(samples: Samples, directions: Array, counts: Array) -> Array:
     return np.flatnonzero(leading)
 
 
-def contenders(samples: Samples, point: Array, counts: Array, *, widely: bool) -> Array:
+def contenders(table: Table, point: Array, counts: Array) -> Array:
     """The variables of `point`, and those on which a power step from a component is largest."""
-    field, images = samples.field, samples.product(point, rough=True)
+    field, images = table.field, table.product(point, rough=True)
     steps = field.squared_moduli(images @ innovations(field, dagger(point) @ images)[1])
-    reach = np.minimum(3 * counts // 2 + 8, samples.p) if widely else counts
+    reach = np.minimum(3 * counts // 2 + 8, table.p)
     listed = top(steps, reach) | (field.moduli(point) > 0)
     return np.flatnonzero(listed.any(axis=1))
 
 
-def _closeness(samples: Samples, variables: Array) -> Array:
+def _closeness(table: Table, variables: Array) -> Array:
     """Each variable's largest squared correlation with another, roughly, from a few rows."""
-    field = samples.field
-    rows = samples.rows_at(samples.evenly(_PAIRING_ROWS), variables)
+    field = table.field
+    rows = table.rows_at(table.evenly(_PAIRING_ROWS), variables)
     parts = rows.reshape(len(rows), len(variables), field.beta).swapaxes(0, 1)
     parts = parts / (np.linalg.norm(parts, axis=(1, 2), keepdims=True) + 1e-300)
     # Real products give one part of a correlation each, so the conjugates come in all phases.

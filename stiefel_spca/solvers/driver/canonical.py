@@ -16,11 +16,11 @@ def canonical(model: Model, at: Evaluation, earlier: Array | None, *, ordered: b
     """
     field, fit, symmetry = model.field, model.fit, model.symmetry
     point, loadings, order = at.point, fit.loadings(at.fit), np.arange(model.k)
-    if fit.samples is not None and symmetry == Symmetry.ROTATION:
+    if fit.table is not None and symmetry == Symmetry.ROTATION:
         own = loadings is point  # else they are a shrunken copy of it, with the same axes
-        covariance = fit.score_covariance(at.fit) if own else fit.samples.score_covariance(point)
+        covariance = fit.score_covariance(at.fit) if own else fit.table.score_covariance(point)
         point = loadings = point @ field.principal(covariance)[1]
-    elif fit.samples is not None and symmetry == Symmetry.PERMUTATION and not ordered:
+    elif fit.table is not None and symmetry == Symmetry.PERMUTATION and not ordered:
         order = largest(np.abs(fit.score_covariance(at.fit).diagonal()[: model.k]), model.k)
     if earlier is not None and symmetry >= Symmetry.PERMUTATION and not ordered:
         order = matching(field, loadings, earlier)

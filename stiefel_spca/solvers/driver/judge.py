@@ -38,7 +38,7 @@ class Judge:
         if self.model.fit.majorises and not self.model.terms:
             # A lower bound on the measure, which spares most of the measurements.
             scale = 20 * self.model.k**0.5 * norm(at.majoriser)
-            return self.doubts(norm(at.riemannian_gradient) / (scale or 1.0), at.fit.drift)
+            return norm(at.riemannian_gradient) <= self.enough * scale
         if self.model.exact is None:
             return True
         scale = norm(at.gradient) + self.model.fit.least_scale + abs(at.cost - at.fit.cost)
@@ -68,10 +68,6 @@ class Judge:
                 evaluate.warm_starts = False
                 return self._measure(self.model, fresh), evaluate.recall(fresh)
         return measure, at
-
-    def doubts(self, measure: float, drift: float) -> bool:
-        """Whether a measure with this relative error must be taken again in double precision."""
-        return measure <= (self.enough if self.enough > 3 * drift else 100 * drift)
 
     def degeneracy(self, at: Evaluation) -> str | None:
         """Why a stationary point is no solution, if it is none."""

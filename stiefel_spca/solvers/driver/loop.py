@@ -11,8 +11,8 @@ from stiefel_spca.algebra import Array, norm
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.models.stationarity import adjusted_variance
+from stiefel_spca.results.result import Status, Trace
 from stiefel_spca.solvers.driver.judge import Judge
-from stiefel_spca.solvers.result import Status, Trace
 
 Callback = Callable[[int, Array, float], Any]
 
@@ -58,7 +58,6 @@ class Run:
         self.status, self.message = Status.STALLED, ""
         self.stationarity: float | None = None  # of the last iterate, once it is measured
         self._rows: list[list[float]] = []
-        self._drifting = 0  # how many of the latest rows have costs from single precision
         self._spent = np.zeros(3)  # CPU seconds, wall seconds, passes
         self._lent, self._resumed = np.zeros(3), self._now()
 
@@ -97,7 +96,6 @@ class Run:
         due = not self._rows or self.judge.is_due(self.last, at, self.iterations)
         self._rows.append([])
         self._accept(at)
-        self._drifting = self._drifting + 1 if at.fit.drift else 0
         if isinstance(iterate, Claim):
             self.stationarity = iterate.stationarity
         elif due:
@@ -115,8 +113,6 @@ class Run:
     def retreat(self, status: Status, message: str) -> None:
         """End the run at its best iterate."""
         assert self.best is not None
-        if self.best.fit.drift:
-            self.best = self.model.evaluate(self.best.point)
         self.last, self.status = self.best, status
         self.message = f"{message}; this is the best point so far"
         self.stationarity = self.judge.measure(self.best, self.evaluate, final=False)[0]
@@ -143,23 +139,7 @@ class Run:
         if self.best is None or at.cost <= self.best.cost or self.judge.by_claims:
             self.best = at
 
-    def _renew(self) -> None:
-        """Evaluate in double precision what was updated in single, at the solver's expense."""
-        rough, began = self.last, self._now()
-        exact = self.evaluate.recall(self.model.evaluate(rough.point))
-        self._spent += self._now() - began
-        # The differences between those costs were right, and now their level is known too.
-        for row in self._rows[len(self._rows) - self._drifting :]:
-            row[0] += exact.cost - rough.cost
-        self._drifting, self.best = 0, exact if self.best is rough else self.best
-        self._accept(exact)
-
     def _measure(self, *, final: bool = False) -> None:
-        if drift := self.last.fit.drift:
-            self.stationarity = self.judge.measure(self.last, self.evaluate, final=False)[0]
-            arrived = final or self.last.cost <= self.limits.target
-            if arrived or self.judge.doubts(self.stationarity, drift):
-                self._renew()
         if self.stationarity is None or (final and self.model.exact):
             measure, at = self.judge.measure(self.last, self.evaluate, final=final)
             if at is not self.last:
@@ -173,8 +153,7 @@ class Run:
                 self._bar.set_postfix(cost=f"{at.cost:.8g}", refresh=False)
                 self._bar.update()
             if self._callback is not None:
-                cost = self.model.evaluate(at.point).cost if at.fit.drift else at.cost
-                halted = self._callback(self.iterations, at.point.copy(), cost)
+                halted = self._callback(self.iterations, at.point.copy(), at.cost)
         self._stop_if_converged()
         if halted:
             self.stop(Status.CALLBACK, "the callback stopped the run")

@@ -11,8 +11,8 @@ from pymanopt.optimizers.optimizer import Optimizer
 from stiefel_spca.algebra import Array, norm
 from stiefel_spca.models.metric import column_curvatures
 from stiefel_spca.models.problem import Problem
+from stiefel_spca.results.result import Status
 from stiefel_spca.solvers.driver.loop import Run
-from stiefel_spca.solvers.result import Status
 
 # Rejected steps never reach the gradient hook, and below the cost's rounding noise trust regions
 # reject for ever. This many trials shrink any step to nothing.

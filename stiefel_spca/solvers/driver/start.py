@@ -11,8 +11,8 @@ from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.model import Model, point_of
 from stiefel_spca.models.starts import start_of
 from stiefel_spca.models.symmetry import Symmetry
+from stiefel_spca.results.result import Result
 from stiefel_spca.solvers.mm import mm
-from stiefel_spca.solvers.result import Result
 
 _WIDEST = 0.3  # only entries near 1 stand out from this ε
 _RATIO, _MOST_STAGES, _STEPS_PER_STAGE = 3, 12, 5

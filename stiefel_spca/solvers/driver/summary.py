@@ -9,9 +9,9 @@ from stiefel_spca.models.fits.adjusted import innovations
 from stiefel_spca.models.fits.calibrated import Screened
 from stiefel_spca.models.fits.protocols import offered
 from stiefel_spca.models.symmetry import Symmetry
+from stiefel_spca.results.result import Result, Status
 from stiefel_spca.solvers.driver.canonical import canonical
 from stiefel_spca.solvers.driver.loop import Run
-from stiefel_spca.solvers.result import Result, Status
 
 
 def result_of(run: Run, method: str, earlier: Array | None) -> Result:
@@ -19,19 +19,16 @@ def result_of(run: Run, method: str, earlier: Array | None) -> Result:
     model, fit, field = run.model, run.model.fit, run.model.field
     ordered = run.judge.by_claims and model.maximises_adjusted_variance
     point = canonical(model, run.last, earlier, ordered=ordered)
-    # Where the scores are at hand, a fit of the span needs no pass for another basis.
-    known = run.last.fit.scores is not None and not run.last.fit.drift
-    spanwise = known and fit.symmetry == Symmetry.ROTATION
-    at = model.turned(run.last, point) if spanwise else model.evaluate(point)
+    at = model.evaluate(point)
     loadings, parameters = fit.loadings(at.fit), fit.parameters(at.fit)
     explained, covariance, total, limits = np.full(model.k, np.nan), None, np.nan, None
-    if fit.samples is not None:
+    if fit.table is not None:
         covariance, total = fit.score_covariance(at.fit), fit.total_variance(at.fit)
         explained = innovations(field, covariance)[0] / (total or np.inf)
         if np.isfinite(covariance).all():
             weights, screened = parameters.get("sample_weights"), offered(fit, Screened)
-            rows = screened.unscreened() if screened else fit.samples
-            limits = limits_of(rows, model.layout, loadings, covariance, weights, at.fit.scores)
+            rows = screened.unscreened() if screened else fit.table
+            limits = limits_of(rows, model.layout, loadings, covariance, weights)
         # Data of rank below k leaves the last axes open. The factory has warned of too few rows.
         lost = np.flatnonzero(explained <= (30 * fit.precision) ** 2)
         if (
@@ -39,7 +36,7 @@ def result_of(run: Run, method: str, earlier: Array | None) -> Result:
             and model.symmetry == Symmetry.ROTATION
             and not model.terms
             and explained.any()
-            and model.k < fit.samples.count
+            and model.k < fit.table.count
         ):
             warn(
                 f"the data has no variance, within its precision, for component {lost[0] + 1} or "

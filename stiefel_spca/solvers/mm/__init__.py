@@ -9,10 +9,8 @@ from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.protocols import Reweighted, required
 from stiefel_spca.models.model import Evaluation, Model, point_of
 from stiefel_spca.solvers.mm.alternation import alternation
-from stiefel_spca.solvers.mm.few_samples import few_samples
 from stiefel_spca.solvers.mm.quasi_newton import quasi_newton
 from stiefel_spca.solvers.mm.rayleigh_ritz import rayleigh_ritz
-from stiefel_spca.solvers.mm.wide_newton import wide_newton
 from stiefel_spca.solvers.needs import WEIGHTS
 from stiefel_spca.solvers.steps.spans import best_basis, over_spans
 
@@ -32,13 +30,9 @@ def approach_of(model: Model) -> Approach:
         return Approach("spans", lambda evaluate, point: over_spans(quasi_newton, evaluate, point))
     if WEIGHTS.is_met(model):
         # Steps on the tighter, quadratic majoriser, where they cost little more than a pass.
-        samples, k = required(model.fit, Reweighted).samples, model.k
-        n, p, (least, most) = samples.n, samples.p, tuning.RAYLEIGH_RITZ_NUMBERS
-        few = min(tuning.FEW_SAMPLES_PER_COMPONENT * k, p // 2, tuning.FEW_SAMPLES)
-        # They write the samples out, which would undo a large sparse matrix.
-        if k <= n <= few and not (samples.is_sparse and n * samples.width > least):
-            return Approach("few-samples", few_samples)
-        if min(n, p) >= 20 * k and least <= n * samples.width <= most:
+        table, k = required(model.fit, Reweighted).table, model.k
+        n, p, (least, most) = table.n, table.p, tuning.RAYLEIGH_RITZ_NUMBERS
+        if min(n, p) >= 20 * k and least <= n * table.width <= most:
             return Approach("rayleigh-ritz", rayleigh_ritz)
     return Approach("l-bfgs", quasi_newton)
 
@@ -46,19 +40,11 @@ def approach_of(model: Model) -> Approach:
 def mm(evaluate: Evaluator, point: Array) -> Generator[Array | Evaluation, None, str | None]:
     """The steps of `approach_of`, then ones that can finish any run."""
     name, steps = approach_of(evaluate.model)
-    for leap in wide_newton(evaluate, point):
-        yield (point := leap)
     if name == "alternation":  # it may say why it stalled
         return (yield from alternation(evaluate, point))
-    evaluate.updates = True
-    try:
-        for reached in steps(evaluate, point):
-            point = point_of(reached)
-            yield reached
-    finally:
-        evaluate.updates = False
-    if drifted := evaluate(point).fit.drift > 0:
-        evaluate.recall(evaluate.model.evaluate(point))
-    if drifted or name in ("few-samples", "rayleigh-ritz"):
+    for reached in steps(evaluate, point):
+        point = point_of(reached)
+        yield reached
+    if name == "rayleigh-ritz":
         yield from quasi_newton(evaluate, point)
     return None

@@ -17,15 +17,13 @@ from stiefel_spca.solvers.steps.reweighting import (
 def quadratic_mm(evaluate: Evaluator, point: Array) -> Iterator[Array]:
     """The top k singular vectors of the data scaled by √w (Lerman and Maunu, 2018)."""
     fit, k = required(evaluate.model.fit, Reweighted), evaluate.model.k
-    wide = k <= fit.samples.n <= min(fit.samples.p, tuning.LARGEST_DENSE)
-    decompose = (by_sample_gram if wide else by_lanczos)(fit.samples, k)
+    wide = k <= fit.table.n <= min(fit.table.p, tuning.LARGEST_DENSE)
+    decompose = (by_sample_gram if wide else by_lanczos)(fit.table, k)
     return (point for point, _ in reweighted_steps(fit, point, decompose))
 
 
 def fixed_point(evaluate: Evaluator, point: Array) -> Iterator[Array]:
     """The top k eigenvectors of M(U) (Maronna, 2005)."""
     fit, k = required(evaluate.model.fit, Reweighted), evaluate.model.k
-    decompose = (by_scatter if fit.samples.p <= tuning.LARGEST_DENSE else by_lanczos)(
-        fit.samples, k
-    )
+    decompose = (by_scatter if fit.table.p <= tuning.LARGEST_DENSE else by_lanczos)(fit.table, k)
     return (point for point, _ in reweighted_steps(fit, point, decompose))

@@ -1,6 +1,7 @@
 """The published methods by name, with what each needs."""
 
 from stiefel_spca.solvers.needs import (
+    EXACT,
     GRADIENT,
     HESSIAN,
     MAJORISER,
@@ -20,7 +21,6 @@ from stiefel_spca.solvers.published.slpg import slpg
 from stiefel_spca.solvers.published.soc import soc
 from stiefel_spca.solvers.published.subgradient import subgradient
 
-EXACT = Need("an exact penalty such as L1 on the loadings", lambda m: m.exact is not None)
 NOTHING_SMOOTH = Need("a penalty with no smooth part", lambda m: not m.smooth)
 
 PUBLISHED = {

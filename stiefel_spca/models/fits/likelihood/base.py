@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stiefel_spca.algebra import Array, dagger, norm
-from stiefel_spca.data import Samples
+from stiefel_spca.data import Table
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.fits.likelihood.variances import Spectrum, gains
 from stiefel_spca.models.symmetry import Symmetry
@@ -35,10 +35,10 @@ class LikelihoodFit(Fit):
 
     symmetry = Symmetry.PERMUTATION
     least_scale = 1e-2  # R has no units, and is mere rounding for isotropic data
-    samples: Samples
+    table: Table
 
-    def __init__(self, samples: Samples, spectrum: Spectrum) -> None:
-        super().__init__(samples.field, samples.p, spectrum.k, samples)
+    def __init__(self, table: Table, spectrum: Spectrum) -> None:
+        super().__init__(table.field, table.p, spectrum.k, table)
         self.spectrum = spectrum
 
     @abstractmethod
@@ -98,7 +98,7 @@ class SpanFit(Fit):
     has_hessian = False
 
     def __init__(self, fit: LikelihoodFit) -> None:
-        super().__init__(fit.field, fit.p, fit.k, fit.samples)
+        super().__init__(fit.field, fit.p, fit.k, fit.table)
         self.fit, self.least_scale = fit, fit.least_scale
 
     def evaluate(self, point: Array, warm: Any = None) -> FitValue:

@@ -4,7 +4,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.data import Block
-from stiefel_spca.data.samples import Terms
+from stiefel_spca.data.table import Terms
 from stiefel_spca.models.fits.base import FitValue
 from stiefel_spca.models.fits.likelihood.base import Estimate, LikelihoodFit
 from stiefel_spca.models.fits.likelihood.variances import gain_changes, gains
@@ -14,7 +14,7 @@ class GaussianFit(LikelihoodFit):
     """f(U) = log det C + tr(C⁻¹S)."""
 
     def estimate(self, point: Array, *, turning: bool = False) -> Estimate:
-        field, project, weigh = self.field, self.samples.projector(point), self.samples.weigher()
+        field, project, weigh = self.field, self.table.projector(point), self.table.weigher()
 
         def kernel(block: Block) -> Terms:
             projection = project(block)
@@ -22,7 +22,7 @@ class GaussianFit(LikelihoodFit):
             covariance = scores.T @ projection.scores
             return block.transposed_times(scores), covariance, weigh(block, distances).sum()
 
-        product, covariance, residual = (s / self.samples.n for s in self.samples.reduce(kernel))
+        product, covariance, residual = (s / self.table.n for s in self.table.reduce(kernel))
         product, covariance = field.fold(product), field.fold(covariance)
         along = covariance.diagonal().real[: self.k]
         if turning:
@@ -39,6 +39,6 @@ class GaussianFit(LikelihoodFit):
         # Each free group's variance is its mean energy, so their logarithms move together.
         groups = self.spectrum.freedoms(best.variances)
         log_changes = groups @ (np.append(moves, -moves.sum()) @ groups / (best.energies @ groups))
-        change = self.samples.product(vector) * field.spread(gains(best.variances))
+        change = self.table.product(vector) * field.spread(gains(best.variances))
         change += best.product * field.spread(gain_changes(best.variances, log_changes))
         return -2 / field.multiplicity * change

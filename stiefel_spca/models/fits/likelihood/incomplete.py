@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from stiefel_spca.algebra import Array, dagger, norm
-from stiefel_spca.data import Samples
+from stiefel_spca.data import Table
 from stiefel_spca.data.holes.blocks import Regression
-from stiefel_spca.data.samples import Terms
+from stiefel_spca.data.table import Terms
 from stiefel_spca.models.fits.base import FitValue
 from stiefel_spca.models.fits.likelihood.base import Estimate, LikelihoodFit
 from stiefel_spca.models.fits.likelihood.conditional import Conditional, Observed
@@ -29,16 +29,16 @@ class IncompleteFit(LikelihoodFit):
 
     has_hessian = False
 
-    def __init__(self, samples: Samples, spectrum: Spectrum, dof: float | None = None) -> None:
-        super().__init__(samples, spectrum)
-        self.mu = None if dof is None else dof / samples.field.beta
+    def __init__(self, table: Table, spectrum: Spectrum, dof: float | None = None) -> None:
+        super().__init__(table, spectrum)
+        self.mu = None if dof is None else dof / table.field.beta
         self.default_start = "pca" if dof is None else "spherical"
 
     def estimate(self, point: Array, *, turning: bool = False) -> Estimate:
-        field, n, mu, weigh = self.field, self.samples.n, self.mu, self.samples.weigher()
+        field, n, mu, weigh = self.field, self.table.n, self.mu, self.table.weigher()
         regression = Regression(field.embed(point), field.beta, np.inf)
         observe: Any = partial(Observed.of, regression=regression)
-        (parts,) = self.samples.reduce(lambda block: ([observe(block)],))
+        (parts,) = self.table.reduce(lambda block: ([observe(block)],))
         rows = Observed(*map(np.concatenate, zip(*parts, strict=True)))
         turn, variances, energies, cost = self._best_covariance(rows, turning)
         point = field.structured(point @ turn) if turning else point
@@ -50,7 +50,7 @@ class IncompleteFit(LikelihoodFit):
             weights, slopes = weigh(block, np.ones(block.height)), _terms(given, mu)[1]
             return given.product(block, regression.basis, weights, slopes), [slopes]
 
-        product, slopes = self.samples.reduce(kernel)
+        product, slopes = self.table.reduce(kernel)
         product = field.fold(product / n)
         return Estimate(point, cost, variances, energies, product, np.concatenate(slopes))
 
@@ -58,16 +58,16 @@ class IncompleteFit(LikelihoodFit):
         weights = {} if self.mu is None else {"sample_weights": at.state.sample_weights}
         return super().parameters(at) | weights
 
-    def described(self, at: FitValue) -> Samples:
-        return self.samples.weighted(at.state.sample_weights)
+    def described(self, at: FitValue) -> Table:
+        return self.table.weighted(at.state.sample_weights)
 
     def _best_covariance(self, rows: Observed, turning: bool) -> tuple[Array, Array, Array, float]:
         """The rotation to the best basis (if `turning`), the variances, the energies and the cost.
 
         The steps of EM are mixed in log(UᴴCU/σ²) and log σ², where every mixture is a covariance.
         """
-        field, n, spectrum = self.field, self.samples.n, self.spectrum
-        weights = np.ones(n) / n if self.samples.weights is None else self.samples.weights / n
+        field, n, spectrum = self.field, self.table.n, self.spectrum
+        weights = np.ones(n) / n if self.table.weights is None else self.table.weights / n
 
         def axes(matrix: Array, decompose: Any) -> tuple[Array, Array]:
             if turning:

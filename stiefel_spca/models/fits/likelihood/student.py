@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.data import Block, Projection, Samples
-from stiefel_spca.data.samples import Terms
+from stiefel_spca.data import Block, Projection, Table
+from stiefel_spca.data.table import Terms
 from stiefel_spca.models.fits.base import FitValue
 from stiefel_spca.models.fits.likelihood.base import Estimate, LikelihoodFit
 from stiefel_spca.models.fits.likelihood.variances import Spectrum, gain_changes, gains
@@ -47,22 +47,22 @@ class StudentFit(LikelihoodFit):
 
     default_start = "spherical"
 
-    def __init__(self, samples: Samples, spectrum: Spectrum, dof: float) -> None:
-        super().__init__(samples, spectrum)
-        self.tails = Tails(samples.p, dof / samples.field.beta)
-        self.weights = np.ones(samples.n) if samples.weights is None else samples.weights
+    def __init__(self, table: Table, spectrum: Spectrum, dof: float) -> None:
+        super().__init__(table, spectrum)
+        self.tails = Tails(table.p, dof / table.field.beta)
+        self.weights = np.ones(table.n) if table.weights is None else table.weights
 
     def estimate(self, point: Array, *, turning: bool = False) -> Estimate:
-        project = self.samples.projector(point)
+        project = self.table.projector(point)
 
         def gathered(block: Block) -> Array:
             projection = project(block)
             return np.column_stack([projection.scores, projection.squared_distances])
 
-        table = self.samples.gather(gathered)
-        turn, energies, variances = self._best_covariance(table[:, :-1], table[:, -1], turning)
+        rows = self.table.gather(gathered)
+        turn, energies, variances = self._best_covariance(rows[:, :-1], rows[:, -1], turning)
         point = point if turn is None else self.field.structured(point @ turn)
-        project, tails, weigh = self.samples.projector(point), self.tails, self.samples.weigher()
+        project, tails, weigh = self.table.projector(point), self.tails, self.table.weigher()
 
         def kernel(block: Block) -> Terms:
             projection = project(block)
@@ -70,14 +70,14 @@ class StudentFit(LikelihoodFit):
             weights = weigh(block, tails.slope(rows @ (1 / variances)))
             return block.transposed_times(weights[:, None] * projection.scores), weights @ rows
 
-        product, means = (total / self.samples.n for total in self.samples.reduce(kernel))
+        product, means = (total / self.table.n for total in self.table.reduce(kernel))
         cost = self._cost(energies, variances)
         return Estimate(point, cost, variances, means, self.field.fold(product))
 
     def hessian(self, at: FitValue, vector: Array) -> Array:
         variances, tails, beta = at.state.variances, self.tails, self.field.beta
-        project, direction = self.samples.projector(at.point), self.field.embed(vector)
-        weigh = self.samples.weigher()
+        project, direction = self.table.projector(at.point), self.field.embed(vector)
+        weigh = self.table.weigher()
 
         def moved(block: Block) -> tuple[Array, Array, Array, Array]:
             """The scores and the terms of q, each with its derivative at fixed variances."""
@@ -94,7 +94,7 @@ class StudentFit(LikelihoodFit):
             return tails.log_hessian(shares, weigh(block, np.ones(len(q)))), force
 
         # The variances stay optimal as U moves, which fixes their derivative.
-        log_changes = self._solve_free(variances, *self.samples.reduce(coupling))
+        log_changes = self._solve_free(variances, *self.table.reduce(coupling))
         factors = np.repeat(gains(variances), beta)
         factor_moves = np.repeat(gain_changes(variances, log_changes), beta)
 
@@ -105,18 +105,18 @@ class StudentFit(LikelihoodFit):
             change += (tails.curvature(q) * q_moves)[:, None] * scores * factors
             return (block.transposed_times(weigh(block, change)),)
 
-        change = self.field.fold(self.samples.reduce(kernel)[0])
-        return -2 / (self.samples.n * self.field.multiplicity) * change
+        change = self.field.fold(self.table.reduce(kernel)[0])
+        return -2 / (self.table.n * self.field.multiplicity) * change
 
     def parameters(self, at: FitValue) -> dict[str, Any]:
         return super().parameters(at) | {"sample_weights": self._sample_weights(at)}
 
-    def described(self, at: FitValue) -> Samples:
-        return self.samples.weighted(self._sample_weights(at))
+    def described(self, at: FitValue) -> Table:
+        return self.table.weighted(self._sample_weights(at))
 
     def _sample_weights(self, at: FitValue) -> Array:
-        project, tails, variances = self.samples.projector(at.point), self.tails, at.state.variances
-        q = self.samples.gather(lambda block: _energies(project(block)) @ (1 / variances))
+        project, tails, variances = self.table.projector(at.point), self.tails, at.state.variances
+        q = self.table.gather(lambda block: _energies(project(block)) @ (1 / variances))
         return tails.slope(q)
 
     def _best_covariance(
@@ -167,11 +167,11 @@ class StudentFit(LikelihoodFit):
     def _solve_free(self, variances: Array, hessian: Array, force: Array) -> Array:
         """The change in the log-variances that answers `force`, within the active constraints."""
         groups = self.spectrum.freedoms(variances)
-        ridge = 1e-14 * self.samples.n * np.eye(groups.shape[1])
+        ridge = 1e-14 * self.table.n * np.eye(groups.shape[1])
         return groups @ np.linalg.solve(groups.T @ hessian @ groups + ridge, force @ groups)
 
     def _cost(self, energies: Array, variances: Array) -> float:
-        tail = self.weights @ self.tails.value(energies @ (1 / variances)) / self.samples.n
+        tail = self.weights @ self.tails.value(energies @ (1 / variances)) / self.table.n
         return float(self.spectrum.counts @ np.log(variances) + tail)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import warn
-from stiefel_spca.data import Samples
+from stiefel_spca.data import Table
 
 _FLOOR = 1e-10  # of the variance of a typical feature, or of the quietest if that is less
 
@@ -28,11 +28,11 @@ class Spectrum:
     given: float | None = None
 
     @classmethod
-    def of(cls, samples: Samples, k: int, typical: float, given: float | None) -> "Spectrum":
+    def of(cls, table: Table, k: int, typical: float, given: float | None) -> "Spectrum":
         """With a floor that no real column lies under, as far as rounding allows."""
-        variances, rounding = samples.variances(), (1e3 * samples.precision) ** 2 * typical
-        quietest = variances[variances > 0].min(initial=typical / samples.p)
-        return cls(samples.p, k, typical, max(_FLOOR * quietest, rounding / samples.p), given)
+        variances, rounding = table.variances(), (1e3 * table.precision) ** 2 * typical
+        quietest = variances[variances > 0].min(initial=typical / table.p)
+        return cls(table.p, k, typical, max(_FLOOR * quietest, rounding / table.p), given)
 
     @property
     def counts(self) -> Array:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.data import Samples
+from stiefel_spca.data import Table
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.fits.protocols import BlockSeparable, offered
@@ -28,18 +28,18 @@ class ConsensusSplit(Split):
             )
         super().__init__(evaluate)
         self.fit, self.local_steps = fit, local_steps
-        self.shares = np.array(self.fit.samples.part_sizes) / self.fit.samples.n
+        self.shares = np.array(self.fit.table.part_sizes) / self.fit.table.n
 
     def u_step(self, point: Array, anchors: Array, gamma: Array) -> tuple[Evaluation, Array]:
         work = partial(_local_steps, self.fit.on_parts(), point, self.local_steps)
-        outcomes = self.fit.samples.each_part(work, list(self._couplings(point, anchors, gamma)))
+        outcomes = self.fit.table.each_part(work, list(self._couplings(point, anchors, gamma)))
         costs, majorisers, points = map(np.array, zip(*outcomes, strict=True))
         cost, majoriser = float(self.shares @ costs), np.tensordot(self.shares, majorisers, 1)
         return self.evaluate.complete(FitValue(point, cost, majoriser)), points
 
 
 def _local_steps(
-    fit_of: Callable[[Samples], Fit], point: Array, count: int, part: Samples, coupling: Array
+    fit_of: Callable[[Table], Fit], point: Array, count: int, part: Table, coupling: Array
 ) -> tuple[float, Array, Array]:
     """A block's cost and R at `point`, and the end of `count` steps U ← polar(2R + coupling)."""
     fit = fit_of(part)

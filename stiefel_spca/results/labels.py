@@ -7,7 +7,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, field_of
 from stiefel_spca.checks import Names, column_names
-from stiefel_spca.tables import require
+from stiefel_spca.files import require
 
 
 def real_columns(array: Array) -> tuple[list[str], Array]:

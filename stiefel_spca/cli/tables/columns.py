@@ -13,9 +13,9 @@ import pyarrow as pa
 from pyarrow import compute
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.tables.grid import Grid
-from stiefel_spca.tables.numbers import Numbers
-from stiefel_spca.tables.table import Aside, Table, in_words
+from stiefel_spca.cli.tables.grid import Grid
+from stiefel_spca.cli.tables.numbers import Numbers
+from stiefel_spca.cli.tables.sheet import Aside, Sheet, in_words
 
 _IDENTIFIER = re.compile(
     r"(?i:(.*[ _.-])?id|id[ _.-].*|index|no\.?|nr\.?|#|row|sample|subject|patient|case|obs|zip"
@@ -42,7 +42,7 @@ def table_of(
     variables: Sequence[str] | None,
     asked: Mapping[str, str],
     constants: bool,
-) -> Table:
+) -> Sheet:
     """Part a grid's variables from its other columns, of which some are `asked` to stand aside."""
     given = grid.names or [""] * len(grid.columns)
     names = [name or f"column {j + 1}" for j, name in enumerate(given)]
@@ -90,7 +90,7 @@ def table_of(
     }
     notes += _notes_on_codes(values, kept)
     values = np.ascontiguousarray(values if used.all() else values[used])
-    return Table(values, None if grid.names is None else kept, grid.lines[used], aside, notes)
+    return Sheet(values, None if grid.names is None else kept, grid.lines[used], aside, notes)
 
 
 def _places_of(wanted: Iterable[str], names: Sequence[str]) -> list[int]:

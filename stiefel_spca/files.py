@@ -3,9 +3,11 @@
 import csv
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -50,3 +52,13 @@ def staging(folder: Path) -> Iterator[Path]:
                 raise ValueError(f"{folder / draft.name} is a folder; move it, or write elsewhere")
         for draft in drafts:
             draft.replace(folder / draft.name)
+
+
+def require(module: str) -> Any:
+    """A module of the `tables` extra, or an error that says how to get it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f'this needs {module}, which is missing; in the clone, run pip install ".[tables]"'
+        ) from error

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import stiefel_spca as spca
-from stiefel_spca.stored import load
+from stiefel_spca.results.loading import load
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("sklearn")

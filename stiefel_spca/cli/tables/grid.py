@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.tables.files import HEAD, Row, refuse_past
-from stiefel_spca.tables.numbers import numbers_in
-from stiefel_spca.tables.table import in_words
+from stiefel_spca.cli.tables.files import HEAD, Row, refuse_past
+from stiefel_spca.cli.tables.numbers import numbers_in
+from stiefel_spca.cli.tables.sheet import in_words
 
 _BATCH = 256  # rows held as Python strings at a time
 

@@ -9,10 +9,11 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import column_names, row_labels
 from stiefel_spca.data import Layout
-from stiefel_spca.diagnostics.check import OutlierCheck, check_rows
 from stiefel_spca.diagnostics.limits import OutlierLimits
 from stiefel_spca.diagnostics.residuals import residuals_of
-from stiefel_spca.report.reading import Reading
+from stiefel_spca.results.outliers import OutlierCheck, check_rows
+from stiefel_spca.results.reading import Reading
+from stiefel_spca.stored import Stored
 
 
 class ConvergenceWarning(UserWarning):
@@ -95,7 +96,7 @@ class Trace:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Reading):
+class Result(Stored, Reading):
     """Loadings, and how they were reached. It holds neither problem nor data, and pickles.
 
     Wherever the cost allows it, components are principal axes, ordered by variance, and each has

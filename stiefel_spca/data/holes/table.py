@@ -11,7 +11,7 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.checks import Names, not_finite
 from stiefel_spca.data.blocks import Block
 from stiefel_spca.data.holes.blocks import HoledBlock, Refitted, Regression, by_cell
-from stiefel_spca.data.samples import LocalSamples, PartWork, Samples, Terms, add_terms
+from stiefel_spca.data.table import LocalTable, PartWork, Table, Terms, add_terms
 
 Step = Callable[[HoledBlock], HoledBlock]
 Reader = Callable[[Block], Iterator[HoledBlock]]
@@ -20,7 +20,7 @@ Reader = Callable[[Block], Iterator[HoledBlock]]
 _STRIP_NUMBERS, _FEWEST_ROWS = 2**18, 64
 
 
-class Incomplete(Samples):
+class Incomplete(Table):
     """Uncentred samples with NaN in them, read as dense strips with a mask, then put through steps.
 
     Only a table in memory has its strips held. Any other is read and filled anew in every pass.
@@ -30,7 +30,7 @@ class Incomplete(Samples):
     epsilon = 0.0  # the weight that the cost gives to what is in a hole
     recipe: Any = None  # how the holes were filled, so that it can be done again
 
-    def __init__(self, source: Samples, k: int, names: Names, *, refuse_nan: bool = False) -> None:
+    def __init__(self, source: Table, k: int, names: Names, *, refuse_nan: bool = False) -> None:
         super().__init__(source.n, source.p, source.field, float)
         self.weights, self.count, self.counter = source.weights, source.count, source.counter
         self.given_precision, self.is_local = source.given_precision, source.is_local
@@ -94,10 +94,10 @@ class Incomplete(Samples):
         return partial(_through, self._read, self._steps + self._centring)
 
 
-class _Held(LocalSamples):
+class _Held(LocalTable):
     """Strips that are ready."""
 
-    def __init__(self, like: Samples, strips: list[HoledBlock]) -> None:
+    def __init__(self, like: Table, strips: list[HoledBlock]) -> None:
         super().__init__(like.n, like.p, like.field, float)
         self._strips, self.block_count, self.counter = strips, len(strips), like.counter
         self.stored_numbers = self.n * self.width
@@ -139,7 +139,7 @@ def _through(read: Reader, steps: Sequence[Step], block: Block) -> Iterator[Hole
         yield strip
 
 
-def _on_part(bare: Incomplete, work: PartWork, part: Samples, argument: Any) -> Any:
-    samples = copy.copy(bare)
-    samples._source, samples.n, samples.counter, samples.is_local = part, part.n, part.counter, True
-    return work(samples, argument)
+def _on_part(bare: Incomplete, work: PartWork, part: Table, argument: Any) -> Any:
+    table = copy.copy(bare)
+    table._source, table.n, table.counter, table.is_local = part, part.n, part.counter, True
+    return work(table, argument)

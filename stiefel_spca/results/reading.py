@@ -15,9 +15,9 @@ from stiefel_spca.data import Layout
 from stiefel_spca.plots.loadings import plot_loadings
 from stiefel_spca.plots.scores import plot_scores
 from stiefel_spca.plots.variance import plot_variance
-from stiefel_spca.report.archive import write_archive
-from stiefel_spca.report.labels import frame_of, plain_values, split_color
-from stiefel_spca.report.summary import Summary, largest_loadings, span_shares
+from stiefel_spca.results.archive import write_archive
+from stiefel_spca.results.labels import frame_of, plain_values, split_color
+from stiefel_spca.results.summary import Summary, largest_loadings, span_shares
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +11,8 @@ import numpy as np
 from tqdm import tqdm
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.tables import files
+from stiefel_spca.cli.tables import files
+from stiefel_spca.files import require
 
 _WORKBOOKS, _PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".npz", ".gz", ".zip", ".json", ".mat", ".pkl")
@@ -27,7 +27,7 @@ class Aside(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Sheet:
     """The variables of a file, and what else it held."""
 
     values: Array  # (n, p), with NaN for missing cells; a .npy file's array as it is
@@ -64,16 +64,6 @@ def in_words(noun: str, items: Sequence[object], most: int = 5) -> str:
     return f"{noun}{'s' * (len(items) > 1)} {listed}" if noun else listed
 
 
-def require(module: str) -> Any:
-    """A module of the `tables` extra, or an error that says how to get it."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f'this needs {module}, which is missing; in the clone, run pip install ".[tables]"'
-        ) from error
-
-
 def read_table(
     path: str | PathLike[str],
     *,
@@ -87,7 +77,7 @@ def read_table(
     encoding: str | None = None,
     progress: bool = False,
     mapped: bool = False,
-) -> Table:
+) -> Sheet:
     """Read CSV, TSV, Excel, Parquet or .npy, with samples in rows.
 
     The variables are the columns of numbers that are not identifiers, dates, class labels,
@@ -116,12 +106,12 @@ def read_table(
         if suffix == ".npy":
             array = files.mapped_array(path)
             files.refuse_past(0 if mapped else array.size)
-            return Table(array, None, np.arange(1, len(array) + 1))
+            return Sheet(array, None, np.arange(1, len(array) + 1))
 
         require("pyarrow")
-        from stiefel_spca.tables.columns import table_of
-        from stiefel_spca.tables.grid import Grid, grid_of
-        from stiefel_spca.tables.numbers import numbers_in
+        from stiefel_spca.cli.tables.columns import table_of
+        from stiefel_spca.cli.tables.grid import Grid, grid_of
+        from stiefel_spca.cli.tables.numbers import numbers_in
 
         separator = at_once = None
         asked = dict.fromkeys(ignore, "asked") | ({label: "the label"} if label else {})

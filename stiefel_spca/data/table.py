@@ -9,14 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from stiefel_spca import tuning
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.data.blocks import Block, Projection
 from stiefel_spca.data.threads import in_threads, lent
 
 Terms = tuple[Any, ...]
 Weigh = Callable[[Block, Array], Array]
-PartWork = Callable[["Samples", Any], Any]
+PartWork = Callable[["Table", Any], Any]
 
 _MOST_PARTS = 8  # fixed, so that results do not depend on the machine
 
@@ -49,11 +48,11 @@ class PassCounter:
         return sum(list(self._by_thread.values()))
 
 
-class Samples(ABC):
+class Table(ABC):
     """n samples of p numbers in some field, wherever they are stored.
 
     A kind of storage implements `_sweep`, `shifted` and `each_part`. Kernels may be sent to other
-    processes, so they must not refer to the `Samples` itself.
+    processes, so they must not refer to the `Table` itself.
 
     Every mean here is under `weights`, and a kernel that sums over rows applies `weigher()`.
     """
@@ -64,7 +63,7 @@ class Samples(ABC):
     has_holes = False  # if so the blocks hold first estimates, which a cost must not take as data
     axes: Array | None = None  # the principal axes, if filling the holes has found them
     is_made_up = False  # whether the rows only stand for a covariance
-    excerpt: "Samples | None" = None  # some of the true rows, where these are made up
+    excerpt: "Table | None" = None  # some of the true rows, where these are made up
     weights: Array | None = None  # one for each row, with a mean of 1; None if they are equal
 
     def __init__(self, n: int, p: int, field: Field, dtype: Any) -> None:
@@ -149,15 +148,10 @@ class Samples(ABC):
         """The function that projects a block on `point`; `scores` are all samples', if known."""
         basis = np.ascontiguousarray(self.field.embed(point))
         beta, precision = self.field.beta, self.precision
-        used = None
-        if scores is None and tuning.COLUMN_PICKING * np.count_nonzero(basis[:, 0]) < len(basis):
-            used = np.flatnonzero(np.abs(basis) @ np.ones(basis.shape[1]))
 
         def scores_of(block: Block) -> Array:
             if scores is not None:
                 return scores[block.span]
-            if used is not None and tuning.COLUMN_PICKING * len(used) < len(basis):
-                return block.times_sparse(basis, used)
             return block.times(basis)
 
         return lambda block: Projection(block, basis, beta, precision, scores_of(block))
@@ -258,7 +252,7 @@ def real_columns(variables: Array, beta: int) -> Array:
     return (variables[..., None] * beta + np.arange(beta)).reshape(*variables.shape[:-1], -1)
 
 
-class LocalSamples(Samples):
+class LocalTable(Table):
     """Samples that this process reads itself, as numbered blocks."""
 
     is_local = True
@@ -306,10 +300,10 @@ class LocalSamples(Samples):
         return [_Part(self, run.tolist()) for run in runs]
 
 
-class _Part(LocalSamples):
+class _Part(LocalTable):
     """Some consecutive blocks of other samples."""
 
-    def __init__(self, whole: LocalSamples, indices: list[int]) -> None:
+    def __init__(self, whole: LocalTable, indices: list[int]) -> None:
         n = whole.block(indices[-1]).span.stop - whole.block(indices[0]).span.start
         super().__init__(n, whole.p, whole.field, whole.dtype)
         self._whole, self._indices, self.block_count = whole, indices, len(indices)

@@ -16,7 +16,7 @@ from zipfile import ZipFile
 import numpy as np
 
 from stiefel_spca.algebra import Array, Field, field_named
-from stiefel_spca.tables import staging
+from stiefel_spca.files import staging
 
 FORMAT, VERSION = "stiefel-spca result", 1
 
