@@ -21,6 +21,13 @@ MOVED = {
 
 # For a class and its subclasses, the value of each field that an earlier release did not store.
 ADDED: dict[str, dict[str, Any]] = {
+    "Comparison": {
+        "failures": {},
+        "start": "unknown",
+        "ranked_by": "cost",
+        "_target": None,
+        "_counted": False,
+    },
     "Decomposition": {"_count": float("inf")},
     "StiefelPCA": {"nonnegative": False, "cells": False, "groups": None, "inlier_fraction": 0.5},
 }

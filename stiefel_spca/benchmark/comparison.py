@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +15,7 @@ from stiefel_spca.benchmark.typeset import aligned
 from stiefel_spca.files import write_csv
 from stiefel_spca.plots.convergence import plot_convergence
 from stiefel_spca.results.result import Result
+from stiefel_spca.stored import Stored
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _TABLE_GAPS = (1e-4, 1e-8)
 
 
-class Comparison:
+class Comparison(Stored):
     """Timed runs of several methods from one start, as returned by `compare`.
 
     Progress is measured by the gap (f − f*)/(f₀ − f*), where f₀ is the cost at the start and f* is
@@ -49,12 +49,6 @@ class Comparison:
     >>> comparison.start, comparison.ranked_by, comparison.results["mm"].converged
     ('random', 'cost', True)
     """
-
-    failures: Mapping[str, str] = MappingProxyType({})
-    start = "unknown"
-    ranked_by = "cost"
-    _target: float | None = None
-    _counted = False
 
     def __init__(
         self,
