@@ -14,6 +14,7 @@ from typing import Any
 MOVED = {
     "diagnostics.check": "results.outliers",
     "models.exact_penalties": "models.penalties",
+    "models.penalties.base": "models.penalties",
     "models.priors": "models.penalties",
     "report.summary": "results.summary",
     "solvers.result": "results.result",
@@ -21,6 +22,7 @@ MOVED = {
 
 # For a class and its subclasses, the value of each field that an earlier release did not store.
 ADDED: dict[str, dict[str, Any]] = {
+    "Cardinality": {"nonnegative": False},
     "Comparison": {
         "failures": {},
         "start": "unknown",
@@ -29,6 +31,8 @@ ADDED: dict[str, dict[str, Any]] = {
         "_counted": False,
     },
     "Decomposition": {"_count": float("inf")},
+    "L1": {"nonnegative": False},
+    "Prior": {"_labels": None},
     "StiefelPCA": {"nonnegative": False, "cells": False, "groups": None, "inlier_fraction": 0.5},
 }
 

@@ -11,7 +11,7 @@ from stiefel_spca.data.images import read_images
 from stiefel_spca.estimators.base import Decomposition, WeightedDecomposition, counts_are_auto
 from stiefel_spca.models.factories import elastic_net_pca, quaternion_pca_2d
 from stiefel_spca.models.factories.elastic_net import with_ridge
-from stiefel_spca.models.penalties import L1, Cardinality, Penalty
+from stiefel_spca.models.penalties import L1, Cardinality, Summand
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.results.result import Result, Status
 from stiefel_spca.selection.automatic import automatic_cardinality
@@ -26,7 +26,7 @@ class _Regression(Decomposition):
     n_nonzero: Any
     tol: float | None
     max_iter: int
-    penalty_: Penalty | None
+    penalty_: Summand | None
 
     def _solve(self, X: Any, k: int, build: Callable[[int], Problem]) -> Result:
         alpha, automatic = number(self.alpha, "alpha", zero=True), counts_are_auto(self.n_nonzero)
@@ -34,7 +34,7 @@ class _Regression(Decomposition):
         dense = build(k)
 
         def solved(
-            problem: Problem, penalty: Penalty | None, start: Any = None, tol: Any = self.tol
+            problem: Problem, penalty: Summand | None, start: Any = None, tol: Any = self.tol
         ) -> Result:
             self.penalty_ = penalty
             problem = problem.with_penalty(penalty)

@@ -10,8 +10,8 @@ from stiefel_spca.estimators.base import WeightedDecomposition, counts_are_auto
 from stiefel_spca.models.factories import geometric_pca, robust_pca
 from stiefel_spca.models.factories.robust import recalibrated
 from stiefel_spca.models.losses import LOSSES, Loss
-from stiefel_spca.models.penalties import L1, PENALTIES, Cardinality, GroupL1, Penalty
-from stiefel_spca.models.penalties.base import WeightedPenalty
+from stiefel_spca.models.penalties import L1, PENALTIES, Cardinality, GroupL1, Summand
+from stiefel_spca.models.penalties.terms import WeightedPenalty
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.results.result import Result
 from stiefel_spca.selection.automatic import automatic_cardinality
@@ -80,7 +80,7 @@ class StiefelPCA(WeightedDecomposition):
     explained_variance_, explained_variance_ratio_ : arrays of shape (k,)
         The variance of each score that earlier scores do not explain, and its share of the total.
     n_nonzero_ : array of shape (k,)
-    penalty_ : Penalty or None
+    penalty_ : penalty or None
         With its weight in the units of the fit, or its counts.
     result_ : Result
         With the trace, the reports and, for a robust loss, the sample weights.
@@ -156,7 +156,7 @@ class StiefelPCA(WeightedDecomposition):
         max_iterations = whole_number(self.max_iter, "max_iter")
         rows, nonnegative = unit is not None and unit.rows, self.nonnegative
 
-        def solved(penalty: Penalty | None, start: Any = None) -> Result:
+        def solved(penalty: Summand | None, start: Any = None) -> Result:
             problem = recalibrated(build(k), penalty)  # a robust threshold has to suit the sparsity
             self.penalty_ = problem.penalty
             return solve_quietly(problem, start=start, tol=self.tol, max_iterations=max_iterations)

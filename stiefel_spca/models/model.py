@@ -13,7 +13,7 @@ from stiefel_spca.checks import Names
 from stiefel_spca.data import Layout
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.penalties import Summand, summands
-from stiefel_spca.models.penalties.limits import Count
+from stiefel_spca.models.penalties.count import Cardinality
 from stiefel_spca.models.penalties.terms import ProxTerm, SmoothTerm, Term
 from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.numerics.support import orthonormal_on_support
@@ -78,13 +78,13 @@ class Model:
     def _sort(self, terms: Sequence[Term]) -> None:
         self.terms = tuple(terms)
         self.smooth = [term for term in terms if isinstance(term, SmoothTerm)]
-        nonsmooth = [term for term in terms if term not in self.smooth]
+        nonsmooth = [term for term in terms if not isinstance(term, SmoothTerm)]
         if len(nonsmooth) > 1:
             raise ValueError(
                 f"penalty={self.penalty!r} has two exact parts; keep one, or make one smooth"
             )
         self.exact = next((term for term in nonsmooth if isinstance(term, ProxTerm)), None)
-        self.count = next((term for term in nonsmooth if isinstance(term, Count)), None)
+        self.count = next((term for term in nonsmooth if isinstance(term, Cardinality)), None)
         # The term that a splitting method takes by its proximal map.
         self.split = self.exact or next((t for t in terms if isinstance(t, ProxTerm)), None)
         self.symmetry = min([self.fit.symmetry, *(term.symmetry for term in terms)])

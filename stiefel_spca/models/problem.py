@@ -23,7 +23,8 @@ class Problem(pymanopt.Problem):
     adjoints for quaternions. Several calls at one point take one pass over the data.
 
     A problem does not change once it is built, so threads may share it. It pickles if its data and
-    its cost do.
+    its cost do. That serves to send it to a worker, and is no stored format: under another release,
+    build it again.
 
     Attributes
     ----------
@@ -63,10 +64,6 @@ class Problem(pymanopt.Problem):
     def penalty(self) -> Any:
         """A copy of the penalty as it was when the problem was built."""
         return snapshot(self._model.penalty)
-
-    @penalty.setter
-    def penalty(self, _: Any) -> None:
-        raise AttributeError("a problem does not change; use problem.with_penalty(penalty)")
 
     @property
     def passes(self) -> int:

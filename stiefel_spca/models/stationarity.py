@@ -18,7 +18,7 @@ from stiefel_spca.models.metric import (
     resolvable,
 )
 from stiefel_spca.models.model import Evaluation, Model
-from stiefel_spca.models.penalties.nonnegative import Disjoint
+from stiefel_spca.models.penalties.count import Disjoint
 from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.numerics.support import Support, lagrangian_gradient
 from stiefel_spca.numerics.tangent_prox import proximal_step

@@ -11,9 +11,9 @@ from stiefel_spca.checks import numeric_array
 from stiefel_spca.models.factories.robust import recalibrated
 from stiefel_spca.models.model import Model, terms_of
 from stiefel_spca.models.penalties import L1, Cardinality, Sum, Summand, summands
-from stiefel_spca.models.penalties.base import WeightedPenalty
 from stiefel_spca.models.penalties.bayesian import Prior
 from stiefel_spca.models.penalties.smooth import SmoothPenalty
+from stiefel_spca.models.penalties.terms import WeightedPenalty
 from stiefel_spca.models.problem import Problem, model_of
 from stiefel_spca.results.result import Result
 from stiefel_spca.selection.strength import sparsest_regression_weights, unit_term, weight_range

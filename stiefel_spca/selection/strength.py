@@ -5,8 +5,7 @@ import numpy as np
 from stiefel_spca.algebra import Array, dagger, norm
 from stiefel_spca.models.model import Model
 from stiefel_spca.models.penalties import L1
-from stiefel_spca.models.penalties.base import WeightedPenalty
-from stiefel_spca.models.penalties.terms import ProxTerm
+from stiefel_spca.models.penalties.terms import ProxTerm, WeightedPenalty
 from stiefel_spca.models.starts import start_of, varimax
 
 MILD = 0.2  # up to this relative weight, the weakest component sets the unit

@@ -32,7 +32,7 @@ from stiefel_spca.solvers.needs import (
     Need,
 )
 from stiefel_spca.solvers.nonsmooth.admm import admm
-from stiefel_spca.solvers.nonsmooth.choice import observant
+from stiefel_spca.solvers.nonsmooth.choice import adaptive
 from stiefel_spca.solvers.nonsmooth.lagrangian import augmented_lagrangian
 from stiefel_spca.solvers.nonsmooth.proximal import proximal
 from stiefel_spca.solvers.published.table import PUBLISHED
@@ -104,7 +104,7 @@ def plan(problem: Problem, method: Any, options: dict[str, Any], seed: Seed) -> 
         return _of_optimizer(name, problem, unlimited(entry.solver, **options), seed)
     _check_options(name, options, _keywords(entry.solver, 2))
     if is_auto and model.exact:
-        return _observant()
+        return _adaptive()
 
     def drive(run: Run, start: Start) -> None:
         first = start if entry.searches else first_point(run.evaluate, start)
@@ -115,9 +115,9 @@ def plan(problem: Problem, method: Any, options: dict[str, Any], seed: Seed) -> 
     return Plan(label, drive, None if entry.searches else cost_stationarity, is_thin)
 
 
-def _observant() -> Plan:
+def _adaptive() -> Plan:
     def drive(run: Run, start: Start) -> None:
-        run.follow(observant(run.evaluate, start.point, partial(setattr, chosen, "name")))
+        run.follow(adaptive(run.evaluate, start.point, partial(setattr, chosen, "name")))
 
     chosen = Plan("proximal", drive)
     return chosen

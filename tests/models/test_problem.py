@@ -50,33 +50,25 @@ def test_several_calls_at_one_point_take_one_pass():
     assert problem.cost(point) == spca.huber_pca(X, 3).cost(point)
 
 
-def test_a_later_change_to_the_penalty_warns_and_does_not_reach_the_problem():
-    penalty = spca.L1([1.0, 1.0, 1.0])
+def test_a_penalty_is_frozen_and_no_later_change_reaches_the_problem():
+    weights = np.ones(3)
+    penalty = spca.L1(weights)
     problem = spca.geometric_pca(X, 3, penalty=penalty)
-    penalty.weight[0] = problem.penalty.weight[1] = 9
-    with pytest.warns(UserWarning, match="with_penalty"):
-        penalty.weight = 5
+    weights[2] = penalty.weight[0] = problem.penalty.weight[1] = 9
     with pytest.raises(AttributeError, match="with_penalty"):
+        penalty.weight = 5
+    with pytest.raises(AttributeError):
         problem.penalty = penalty
     point = np.eye(15, 3)
-    plain = spca.geometric_pca(X, 3).cost(point)
-    assert problem.cost(point) == pytest.approx(plain + 3)
-    assert problem.with_penalty(penalty).cost(point) == pytest.approx(plain + 15)
+    assert problem.cost(point) == pytest.approx(spca.geometric_pca(X, 3).cost(point) + 3)
 
 
-def test_our_penalties_are_equal_by_value_and_a_users_subclass_is_a_plain_class(recwarn):
+def test_our_penalties_are_equal_by_value_and_cannot_be_subclassed():
     assert spca.L1(1) == spca.L1(1.0) != spca.L1(2) != spca.L21(2)
+    assert spca.L1(1) != spca.L1(1, nonnegative=True)
     assert len({spca.Cardinality([2, 3]), spca.Cardinality([2, 3])}) == 1
-
-    class Doubled(spca.L1):
-        def value(self, moduli):
-            return 2 * super().value(moduli)
-
-    mine = Doubled(1)
-    mine.weight = 3
-    assert not recwarn and mine != Doubled(3)
-    problems = (spca.geometric_pca(X, 3, penalty=q) for q in (mine, spca.L1(6)))
-    assert np.ptp([problem.cost(np.eye(15, 3)) for problem in problems]) < 1e-12
+    with pytest.raises(TypeError, match="subclass Penalty or PointPenalty"):
+        type("Doubled", (spca.L1,), {"__module__": __name__})
 
 
 @pytest.mark.filterwarnings("ignore::stiefel_spca.ConvergenceWarning")

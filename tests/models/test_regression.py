@@ -211,7 +211,8 @@ class TestAgainstThePaper:
 
     def test_the_threshold_of_lemma_1_needs_a_half_on_the_quadratic(self):
         sizes, modulus, threshold = np.linspace(0, 2, 2001), 1.5, 0.4
-        ours = spca.L1(threshold).shrink(np.array([[modulus]]), 1.0).item()
+        lasso = spca.quadratic_problem([[0.0]], 1, penalty=spca.L1(threshold))
+        ours = lasso.prox([[modulus]], 1.0).item()
         with_half, printed = (
             sizes[np.argmin(factor * (sizes - modulus) ** 2 + threshold * sizes)]
             for factor in (0.5, 1)

@@ -14,7 +14,7 @@ from stiefel_spca.models.losses import Loss, ThresholdLoss
 from stiefel_spca.models.losses.checks import check_loss, is_steep_at_zero
 from stiefel_spca.models.model import terms_of
 from stiefel_spca.models.penalties import Summand
-from stiefel_spca.models.penalties.limits import Count
+from stiefel_spca.models.penalties.count import Cardinality
 from stiefel_spca.models.penalties.terms import ProxTerm, SmoothTerm, Term
 from stiefel_spca.models.screening import Screen
 from stiefel_spca.models.starts import varimax
@@ -100,7 +100,7 @@ def _penalised_step(fit: RobustFit, terms: list[Term], point: Array) -> Array:
     curvatures = np.maximum(curvatures, 1e-8 * curvatures.max())
     point = shrunk = field.polar(majoriser)
     for term in terms:
-        if isinstance(term, Count):
+        if isinstance(term, Cardinality):
             shrunk = term.thinned(shrunk, 1 / curvatures)
         elif isinstance(term, ProxTerm):
             steps = 1 / (curvatures.mean() if term.couples_columns else curvatures)

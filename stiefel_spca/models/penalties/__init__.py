@@ -1,17 +1,11 @@
-"""Penalties as users name them, and the terms that they become on points of one shape."""
+"""Penalties: frozen values that users name, and that solvers call once they know the shape."""
 
-from stiefel_spca.models.penalties.base import (
-    Penalty,
-    PointPenalty,
-    Sum,
-    Summand,
-    WeightedPenalty,
-    summands,
-)
+from stiefel_spca.models.penalties.adapter import Penalty, PointPenalty
 from stiefel_spca.models.penalties.bayesian import Bingham, Langevin
 from stiefel_spca.models.penalties.count import Cardinality
 from stiefel_spca.models.penalties.exact import L1, L21, GroupL1
 from stiefel_spca.models.penalties.smooth import SmoothL0, SmoothL1, SmoothL21
+from stiefel_spca.models.penalties.terms import Sum, Summand, WeightedPenalty, summands
 
 # The names by which the estimators and the command take a weighted penalty.
 PENALTIES: dict[str, type[WeightedPenalty]] = {

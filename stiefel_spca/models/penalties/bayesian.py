@@ -1,34 +1,35 @@
 """Priors that draw the loadings towards a reference."""
 
-import copy
 from typing import Any
 
 import numpy as np
 
 from stiefel_spca.algebra import Array, Field, dagger, inner
 from stiefel_spca.checks import Names, as_matrix, finite_array, number, order_by_name, row_labels
-from stiefel_spca.models.penalties.base import Settings, Summand
-from stiefel_spca.models.penalties.terms import SmoothTerm, Term
+from stiefel_spca.models.penalties.terms import SmoothTerm, Summand, Term
 from stiefel_spca.models.symmetry import Symmetry
 
 
-class Prior(Settings, Summand):
+class Prior(SmoothTerm):
     """An attraction of strength λ towards a reference U₀."""
 
-    _labels: Names = None  # of the reference's rows
+    sparsifies = False
+    reference: Array
+    weight: float
+    _labels: Names  # of the reference's rows
 
     def __init__(self, reference: Any, weight: float) -> None:
-        self._labels = row_labels(reference)
-        self.reference = finite_array(reference, "reference")
-        self.weight = number(weight, "weight", zero=True)
-
-    def _in_order(self, names: Names) -> Summand:
-        other = copy.copy(self)
-        vars(other)["reference"] = self.reference[order_by_name(self._labels, names, "reference")]
-        return other
+        vars(self).update(
+            _labels=row_labels(reference),
+            reference=finite_array(reference, "reference"),
+            weight=number(weight, "weight", zero=True),
+        )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(reference of shape {self.reference.shape}, {self.weight})"
+
+    def _in_order(self, names: Names) -> Summand:
+        return self._with(reference=self.reference[order_by_name(self._labels, names, "reference")])
 
 
 class Bingham(Prior):
@@ -56,9 +57,22 @@ class Bingham(Prior):
     [0.4, 0.9]
     """
 
+    symmetry = Symmetry.ROTATION
+
     def _term(self, field: Field, p: int, k: int) -> Term:
         reference = as_matrix(self.reference, "reference", field, p, None)
-        return _BinghamTerm(field, reference, self.weight / field.multiplicity)
+        return self._with(field=field, reference=reference, weight=self.weight / field.multiplicity)
+
+    @property
+    def lipschitz(self) -> float:
+        return 2 * self.weight * float(np.linalg.norm(self.reference, 2)) ** 2
+
+    def evaluate(self, point: Array) -> tuple[float, Array, float]:
+        gradient = self.hessian(point, point)
+        return inner(point, gradient) / 2, gradient, 0.0
+
+    def hessian(self, point: Array, vector: Array) -> Array:
+        return -2 * self.weight * self.reference @ (dagger(self.reference) @ vector)
 
 
 class Langevin(Prior):
@@ -85,35 +99,16 @@ class Langevin(Prior):
     [-1.0, -1.0]
     """
 
+    _gradient: Array
+
     def _term(self, field: Field, p: int, k: int) -> Term:
         reference = as_matrix(self.reference, "reference", field, p, k)
-        return _LangevinTerm(field, -self.weight / field.multiplicity * reference)
-
-
-class _BinghamTerm(SmoothTerm):
-    symmetry, sparsifies = Symmetry.ROTATION, False
-
-    def __init__(self, field: Field, reference: Array, weight: float) -> None:
-        self.field, self.reference, self.weight = field, reference, weight
-        self.lipschitz = 2 * weight * float(np.linalg.norm(reference, 2)) ** 2
+        gradient = -self.weight / field.multiplicity * reference
+        symmetry = Symmetry.NONE if gradient.any() else Symmetry.ROTATION
+        return self._with(field=field, _gradient=gradient, symmetry=symmetry)
 
     def evaluate(self, point: Array) -> tuple[float, Array, float]:
-        gradient = self.hessian(point, point)
-        return inner(point, gradient) / 2, gradient, 0.0
-
-    def hessian(self, point: Array, vector: Array) -> Array:
-        return -2 * self.weight * self.reference @ (dagger(self.reference) @ vector)
-
-
-class _LangevinTerm(SmoothTerm):
-    sparsifies, lipschitz = False, 0.0
-
-    def __init__(self, field: Field, gradient: Array) -> None:
-        self.field, self.gradient = field, gradient
-        self.symmetry = Symmetry.NONE if gradient.any() else Symmetry.ROTATION
-
-    def evaluate(self, point: Array) -> tuple[float, Array, float]:
-        return inner(self.gradient, point), self.gradient, 0.0
+        return inner(self._gradient, point), self._gradient, 0.0
 
     def hessian(self, point: Array, vector: Array) -> Array:
         return np.zeros_like(vector)
@@ -122,4 +117,4 @@ class _LangevinTerm(SmoothTerm):
         # Over ℝ the bases of a subspace form two sets, and no path of rotations joins them.
         if self.symmetry == Symmetry.ROTATION:
             return point
-        return point @ self.field.polar(-dagger(point) @ self.gradient)
+        return point @ self.field.polar(-dagger(point) @ self._gradient)

@@ -1,4 +1,4 @@
-"""A limit on the number of non-zeros: a constraint, where the other penalties are costs."""
+"""Limits on the non-zeros and on their signs: constraints, where the other penalties are costs."""
 
 from typing import Any
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.checks import flag, numeric_array
-from stiefel_spca.models.penalties.base import Penalty, Settings
-from stiefel_spca.models.penalties.limits import Count
-from stiefel_spca.models.penalties.nonnegative import Disjoint
-from stiefel_spca.numerics.thresholding import top
+from stiefel_spca.models.penalties.terms import Term
+from stiefel_spca.models.symmetry import Symmetry
+from stiefel_spca.numerics.rounding import rounded_apart, rounded_columns, rounded_rows
+from stiefel_spca.numerics.thresholding import largest, top
 
 
-class Cardinality(Settings, Penalty):
+class Cardinality(Term):
     """At most so many non-zeros. It is a constraint, and adds nothing to the cost.
 
     With a count for each component, `solve` seeks the most adjusted variance, Σ_j of the variance
@@ -45,34 +45,29 @@ class Cardinality(Settings, Penalty):
     [4, 3]
     """
 
-    nonnegative = False
+    nonzeros: Any
+    rows: bool
+    nonnegative: bool
+    counts: Array  # one for each column; with `rows`, each is that of the rows
+    per_component: bool  # whether each component has a count of its own
 
     def __init__(self, nonzeros: Any, rows: bool = False, *, nonnegative: bool = False) -> None:
-        if flag(nonnegative, "nonnegative"):
-            self.nonnegative = True
-        self.rows = flag(rows, "rows")
+        vars(self).update(rows=flag(rows, "rows"), nonnegative=flag(nonnegative, "nonnegative"))
         counts = numeric_array(nonzeros, "nonzeros")[0]
         whole = counts.dtype.kind in "iuf" and np.isfinite(counts).all() and not (counts % 1).any()
         if not whole or counts.ndim > (0 if rows else 1) or (counts < 1).any():
             allowed = "one integer" if rows else "one integer, or one per component"
             raise ValueError(f"nonzeros={nonzeros!r} is not valid; pass {allowed}, 1 or more")
-        self.nonzeros: Any = counts.astype(int) if counts.ndim else int(counts)
+        vars(self)["nonzeros"] = counts.astype(int) if counts.ndim else int(counts)
 
     def __repr__(self) -> str:
         flags = "".join(f", {name}=True" for name in ("rows", "nonnegative") if getattr(self, name))
         return f"Cardinality({np.asarray(self.nonzeros).tolist()}{flags})"
 
-    def value(self, moduli: Array) -> Any:
-        return 0.0
-
-    def shrink(self, moduli: Array, step: Any) -> Array:
-        """Keep the largest moduli of each column; of those that tie, the first."""
-        return moduli * top(moduli, self.nonzeros)
-
     def _with_counts(self, nonzeros: Any) -> "Cardinality":
         return Cardinality(nonzeros, self.rows, nonnegative=self.nonnegative)
 
-    def _term(self, field: Field, p: int, k: int) -> Count:
+    def _term(self, field: Field, p: int, k: int) -> "Cardinality":
         if np.ndim(self.nonzeros) and len(self.nonzeros) != k:
             raise ValueError(
                 f"nonzeros has {len(self.nonzeros)} entries for k={k} components; pass one "
@@ -90,4 +85,141 @@ class Cardinality(Settings, Penalty):
             )
         if self.nonnegative:
             return Disjoint(field, p, k, counts=self.nonzeros, rows=self.rows)
-        return Count(field, np.broadcast_to(self.nonzeros, k), self.rows, p)
+        counts = np.broadcast_to(self.nonzeros, k)
+        binds = not self.rows and bool(counts.min() < p)
+        symmetry = Symmetry.PHASE if np.ptp(counts) else Symmetry.PERMUTATION
+        symmetry = symmetry if binds else Symmetry.ROTATION
+        return self._with(field=field, counts=counts, symmetry=symmetry, per_component=binds)
+
+    def value(self, point: Array) -> float:
+        return 0.0
+
+    def support(self, point: Array) -> Array:
+        """Which of the (p, k) entries count against the limit."""
+        kept = self.field.moduli(point) > 0
+        return np.broadcast_to(kept.any(axis=1, keepdims=True), kept.shape) if self.rows else kept
+
+    def spare(self, point: Array) -> Array:
+        """How many more non-zeros each column could have; negative where it has too many."""
+        return self.counts - self.support(point).sum(axis=0)
+
+    def admits(self, matrix: Array) -> bool:
+        """Whether a matrix is within the limit, orthonormal or not."""
+        return bool((self.spare(matrix) >= 0).all())
+
+    def movable(self, point: Array) -> Array:
+        """Which of the (p, k) entries a polish may change."""
+        return self.support(point)
+
+    def prox(self, matrix: Array, steps: Any) -> Array:
+        """The nearest matrix within the limit, orthonormal or not."""
+        squares = self.field.squared_moduli(matrix)
+        squares = squares.sum(axis=1, keepdims=True) if self.rows else squares
+        return matrix * self.field.spread(top(squares, self.counts[: squares.shape[1]]))
+
+    def thinned(self, matrix: Array, steps: Any) -> Array:
+        """Like `prox`, for a matrix whose columns have arbitrary signs."""
+        return self.prox(matrix, steps)
+
+    def rounded(self, matrix: Array, *, rough: bool = False) -> Array:
+        """An orthonormal point near `matrix`, within the limit. A `rough` one costs less."""
+        if self.rows:
+            return rounded_rows(self.field, matrix, self.counts[0])
+        return (rounded_apart if rough else rounded_columns)(self.field, matrix, self.counts)
+
+
+class Disjoint(Cardinality):
+    """U ≥ 0, within a count or with the cost Σ λ_j U_ij, which is linear there.
+
+    Two such columns are orthogonal only if they share no variable. So each row holds at most one
+    non-zero, and the nearest point is found by handing the rows out among the columns.
+    """
+
+    weight: Array
+
+    def __init__(
+        self,
+        field: Field,
+        p: int,
+        k: int,
+        counts: Any = None,
+        rows: bool = False,
+        weight: Any = 0.0,
+    ) -> None:
+        if field.beta > 1:
+            raise ValueError(
+                f"nonnegative=True needs real data, as {field} numbers have no sign; drop it"
+            )
+        super().__init__(p if counts is None else counts, rows, nonnegative=True)
+        alike = not (np.ptp(self.nonzeros) or np.ptp(weight))
+        vars(self).update(
+            field=field,
+            counts=np.broadcast_to(self.nonzeros, k),
+            weight=np.broadcast_to(weight, k),
+            per_component=not (counts is None or rows),
+            symmetry=Symmetry.PERMUTATION if alike else Symmetry.PHASE,  # signs stay as they are
+        )
+
+    def value(self, point: Array) -> float:
+        return float(np.abs(point).sum(axis=0) @ self.weight)
+
+    def admits(self, matrix: Array) -> bool:
+        apart = matrix.min() >= 0 and np.count_nonzero(matrix, axis=1).max() <= 1
+        return bool(apart) and super().admits(matrix)
+
+    def movable(self, point: Array) -> Array:
+        """The non-zeros, and the unused rows in each column that has room for more."""
+        kept = point > 0
+        return kept | (~kept.any(axis=1, keepdims=True) & (self.spare(point) > 0))
+
+    def descent(self, point: Array, gradient: Array) -> Array:
+        """Minus the gradient, with the weight's, along the directions that stay in the set."""
+        force = -(gradient + self.weight)
+        force = force - point * self.field.dots(point, force)
+        return np.where(point > 0, force, np.maximum(force, 0) * self.movable(point))
+
+    def prox(self, matrix: Array, steps: Any) -> Array:
+        return super().prox(np.maximum(matrix - steps * self.weight, 0), steps)
+
+    def thinned(self, matrix: Array, steps: Any) -> Array:
+        return self.assigned(self._upright(matrix) - steps * self.weight)
+
+    def rounded(self, matrix: Array, *, rough: bool = False) -> Array:
+        return self.thinned(matrix, 0.0)
+
+    def assigned(self, target: Array, scales: Array | float = 1.0) -> Array:
+        """A point with a large ⟨target, U⟩, where column j of that sum is about `scales[j]`.
+
+        Row i would add about target_ij²/2·scales[j] to column j. Each column asks for its best
+        rows, each row goes to the column that gains most, and the others ask again.
+        """
+        (p, k), merits = target.shape, np.maximum(target, 0) ** 2 / scales
+        while True:
+            asked = merits if self.rows or self.counts.min() == p else self._best(merits)
+            kept = (largest(asked, 1) == np.arange(k)) & (asked > 0)
+            refused = (asked > 0) & ~kept
+            if asked is merits or not refused.any():
+                break
+            merits[refused] = 0
+        point = np.where(kept, target, 0.0)
+        kept &= point > 1e-14 * point.max(axis=0)  # the rest is rounding
+        point *= kept
+        for j in np.flatnonzero(~kept.any(axis=0)):
+            # It takes its best row, of those that no other column depends on.
+            spared = np.flatnonzero(~point[:, np.count_nonzero(point, axis=0) == 1].any(axis=1))
+            point[spared[target[spared, j].argmax()]] = np.arange(k) == j
+        if self.rows:
+            gains = (point**2 / scales).sum(axis=1)
+            gains[point.argmax(axis=0)] = 1e300
+            point = point * top(gains[:, None], self.counts[0])
+        return point / self.field.lengths(point)
+
+    def _best(self, merits: Array) -> Array:
+        return merits * top(merits, self.counts)
+
+    def _upright(self, matrix: Array) -> Array:
+        """Each column with the sign under which more of it survives."""
+        above, below = (
+            self._best(np.maximum(sign * matrix, 0) ** 2).sum(axis=0) for sign in (1, -1)
+        )
+        return matrix * np.where(below > (1 + 1e-9) * above, -1, 1)

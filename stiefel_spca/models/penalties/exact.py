@@ -1,21 +1,72 @@
-"""Norms, which set loadings to exactly zero."""
+"""Norms, which set loadings to exactly zero. Their proximal maps have closed forms."""
 
-import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.checks import Names, flag, order_by_name, row_labels
-from stiefel_spca.models.penalties.base import Summand, WeightedPenalty
-from stiefel_spca.models.penalties.moduli import ENTRIES, ROWS, Blocks, NormTerm, RowNormTerm
-from stiefel_spca.models.penalties.nonnegative import Disjoint
-from stiefel_spca.models.penalties.terms import Term
+from stiefel_spca.models.penalties.count import Disjoint
+from stiefel_spca.models.penalties.terms import TINY, Summand, Term, WeightedPenalty
 from stiefel_spca.numerics.thresholding import soft_threshold
 
+_UNEVEN = 30  # curvatures that differ by more repay the dearer map with a step for each column
 
-class L1(WeightedPenalty):
+
+class Norm(WeightedPenalty):
+    """Σ λ_j ‖group‖."""
+
+    rows_alike = True
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether each group is one real number."""
+        return self.field.beta == 1 and self.rows_alike and not self.rows
+
+    def members(self) -> Any:
+        """How many entries are in each entry's group."""
+        return self.k if self.rows else 1
+
+    def value(self, point: Array) -> float:
+        norms = self.norms(point)
+        return float(
+            norms.sum(axis=0) @ self.weight if np.ndim(self.weight) else norms.sum() * self.weight
+        )
+
+    def prox(self, matrix: Array, steps: Any) -> Array:
+        levels, spread = self._own_steps(steps) * self.weight, self.field.spread
+        if self._is_plain:
+            return soft_threshold(matrix, levels)
+        return soft_threshold(matrix, spread(levels), spread(self.sizes(matrix)))
+
+    def prox_derivative(self, matrix: Array, steps: Any) -> tuple[Callable[[Array], Array], Array]:
+        # Along a group's own direction it is 1 where the group survives; across it, the shrinkage.
+        field, levels = self.field, self._own_steps(steps) * self.weight
+        sizes = self.sizes(matrix)
+        along = (sizes >= levels).astype(float)
+        if self._is_plain:
+            return along.__mul__, along
+        sizes = np.maximum(sizes, TINY)
+        across, phases = along * (1 - levels / sizes), matrix / field.spread(sizes)
+        radial, sideways = field.spread(along - across) * phases, field.spread(across)
+
+        def derivative(vector: Array) -> Array:
+            aligned = self.expand(self.totals(field.alignments(phases, vector)))
+            return sideways * vector + radial * field.spread(aligned)
+
+        diagonal = across + (along - across) / (field.beta * self.members())
+        return derivative, np.broadcast_to(diagonal, (len(sizes), self.k))
+
+    def subgradient(self, point: Array) -> Array:
+        if self._is_plain:
+            return np.sign(point) * self.weight
+        sizes = self.sizes(point)
+        secants = self.weight / np.where(sizes > 0, sizes, np.inf)
+        return point * self.field.spread(secants / self.field.multiplicity)
+
+
+class L1(Norm):
     """λ Σ |U_ij|: exact zeros, in loadings that stay orthonormal.
 
     A complex or quaternion entry is zero or kept as a whole. A huge weight leaves one variable
@@ -46,29 +97,18 @@ class L1(WeightedPenalty):
     0.0
     """
 
-    nonnegative = False
+    nonnegative: bool
 
     def __init__(self, weight: Any, *, nonnegative: bool = False) -> None:
-        super().__init__(weight)
-        if flag(nonnegative, "nonnegative"):
-            if not self._is_ours():
-                raise ValueError("nonnegative=True needs the formulas of L1 itself, not a subclass")
-            self.nonnegative = True
+        super().__init__(weight, nonnegative=flag(nonnegative, "nonnegative"))
 
-    def value(self, moduli: Array) -> Any:
-        return np.sum(self.weight * moduli)
-
-    def shrink(self, moduli: Array, step: Any) -> Array:
-        return soft_threshold(moduli, step * self.weight)
+    def __repr__(self) -> str:
+        sign = ", nonnegative=True" if self.nonnegative else ""
+        return f"{type(self).__name__}(weight={np.asarray(self.weight).tolist()!r}{sign})"
 
     def _term(self, field: Field, p: int, k: int) -> Term:
-        if not self._is_ours():  # a subclass may have changed the formulas
-            return super()._term(field, p, k)
-        self._check_weight(k)
-        if self.nonnegative:
-            return Disjoint(field, p, k, weight=self.weight)
-        kind, grouping = (RowNormTerm, ROWS) if self.rows else (NormTerm, ENTRIES)
-        return kind(field, grouping, self._declared_symmetry(), self.weight)
+        term = super()._term(field, p, k)
+        return Disjoint(field, p, k, weight=self.weight) if self.nonnegative else term
 
 
 class L21(L1):
@@ -95,8 +135,50 @@ class L21(L1):
     def __init__(self, weight: Any) -> None:
         super().__init__(weight)
 
+    def shares_step(self, curvatures: Array) -> bool:
+        return bool(curvatures.max() <= _UNEVEN * curvatures.min())
 
-class GroupL1(WeightedPenalty):
+    def prox(self, matrix: Array, steps: Any) -> Array:
+        if np.ptp(steps) == 0 or not self.weight:
+            return super().prox(matrix, steps)
+        levels, lengths, _ = self._rows(matrix, steps)
+        return matrix * self.field.spread(lengths / (lengths + levels))
+
+    def prox_derivative(self, matrix: Array, steps: Any) -> tuple[Callable[[Array], Array], Array]:
+        if np.ptp(steps) == 0 or not self.weight:
+            return super().prox_derivative(matrix, steps)
+        field, (levels, lengths, squares) = self.field, self._rows(matrix, steps)
+        factors, weights = lengths / (lengths + levels), (lengths + levels) ** -2
+        slopes = (squares * weights / (lengths + levels)).sum(axis=1, keepdims=True)
+        gains = (lengths > 0) * levels * weights / (slopes + TINY)
+
+        def derivative(vector: Array) -> Array:
+            growth = (field.alignments(matrix, vector) * weights).sum(axis=1, keepdims=True)
+            return field.spread(factors) * vector + field.spread(gains * growth) * matrix
+
+        return derivative, factors + gains * squares * weights / field.beta
+
+    def _rows(self, matrix: Array, steps: Array) -> tuple[Array, Array, Array]:
+        """λt, each row's r, and |a|², where each column has its own step t.
+
+        A row a becomes v_j = a_j r/(r + λt_j), where r = ‖v‖ solves Σ |a_j|²/(r + λt_j)² = 1.
+        Newton's method on the reciprocal root rises to r.
+        """
+        levels = steps * (self.weight / self.field.multiplicity)
+        squares = self.field.squared_moduli(matrix)
+        lengths = np.maximum((np.sqrt(squares) - levels).max(axis=1, keepdims=True), 0)
+        for _ in range(50):
+            shares = squares / (lengths + levels) ** 2
+            total = shares.sum(axis=1, keepdims=True)
+            slope = (shares / (lengths + levels)).sum(axis=1, keepdims=True)
+            rise = np.maximum(total * (np.sqrt(total) - 1) / (slope + TINY), 0)
+            lengths += rise
+            if (rise <= 1e-9 * lengths).all():
+                break
+        return levels, lengths, squares
+
+
+class GroupL1(Norm):
     """λ Σ_j Σ_g ‖U_gj‖: each component keeps or drops each group of variables as a whole.
 
     U_gj holds the loadings of component j on group g, such as a sector, a pathway or a band. All
@@ -126,44 +208,46 @@ class GroupL1(WeightedPenalty):
     [2, 3]
     """
 
-    _labels: Names = None  # the names of the columns, if `groups` came with them
+    rows_alike = False
+    groups: tuple[Any, ...]
+    _labels: Names  # the names of the columns, if `groups` came with them
+    _codes: Array  # each row's group, counted from 0
+    _order: Array  # the rows, group by group
+    _sizes: Array
 
     def __init__(self, weight: Any, groups: Any) -> None:
-        super().__init__(weight)
-        self._labels = row_labels(groups)
-        self.groups = _group_labels(groups)
+        super().__init__(weight, _labels=row_labels(groups), groups=_group_labels(groups))
 
     def __repr__(self) -> str:
         groups = f"{len(set(self.groups))} groups of {len(self.groups)} columns"
         return f"GroupL1(weight={np.asarray(self.weight).tolist()!r}, {groups})"
 
-    def value(self, moduli: Array) -> Any:
-        return np.sum(self.weight * np.sqrt(self._blocks().totals(moduli**2)))
+    def totals(self, entries: Array) -> Array:
+        firsts = np.cumsum(self._sizes) - self._sizes
+        return np.add.reduceat(entries.take(self._order, axis=0), firsts)
 
-    def shrink(self, moduli: Array, step: Any) -> Array:
-        blocks = self._blocks()
-        sizes = blocks.expand(np.sqrt(blocks.totals(moduli**2)))
-        return soft_threshold(moduli, step * self.weight, sizes)
+    def expand(self, totals: Array) -> Array:
+        return totals.take(self._codes, axis=0)
 
-    def _blocks(self) -> Blocks:
-        codes: dict[Any, int] = {}
-        return Blocks(np.array([codes.setdefault(label, len(codes)) for label in self.groups]))
+    def norms(self, matrix: Array) -> Array:
+        return np.sqrt(self.totals(self.field.squared_moduli(matrix)))
+
+    def members(self) -> Any:
+        return self._sizes[self._codes, None]
 
     def _in_order(self, names: Names) -> Summand:
         order = np.arange(len(self.groups))[order_by_name(self._labels, names, "groups")]
-        other = copy.copy(self)
-        vars(other).update(groups=tuple(self.groups[i] for i in order), _labels=None)
-        return other
+        return self._with(groups=tuple(self.groups[i] for i in order), _labels=None)
 
     def _term(self, field: Field, p: int, k: int) -> Term:
         if len(self.groups) != p:
             raise ValueError(
                 f"groups has {len(self.groups)} labels for {p} features; pass one for each column"
             )
-        if not self._is_ours():
-            return super()._term(field, p, k)
-        self._check_weight(k)
-        return NormTerm(field, self._blocks(), self._declared_symmetry(), self.weight)
+        known: dict[Any, int] = {}
+        codes = np.array([known.setdefault(label, len(known)) for label in self.groups])
+        term = super()._term(field, p, k)
+        return term._with(_codes=codes, _order=np.argsort(codes), _sizes=np.bincount(codes))
 
 
 def _group_labels(groups: Any) -> tuple[Any, ...]:

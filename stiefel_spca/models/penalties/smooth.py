@@ -6,15 +6,76 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import number
-from stiefel_spca.models.penalties.base import Penalty, WeightedPenalty
+from stiefel_spca.models.penalties.terms import TINY, SmoothTerm, WeightedPenalty
 
 
-class SmoothPenalty(WeightedPenalty):
-    """A weighted penalty whose corner at zero is rounded off over a width ε."""
+class SmoothPenalty(SmoothTerm, WeightedPenalty):
+    """Σ g(‖group‖), for a g whose corner at zero is rounded off over a width ε.
+
+    A subclass gives g, g′ and g″ as `_value`, `_slope` and `_curvature`.
+    """
+
+    smoothing: float | None
+    _value: Any
+    _slope: Any
+    _curvature: Any
 
     def __init__(self, weight: Any, smoothing: float | None = None) -> None:
-        super().__init__(weight)
-        self.smoothing = None if smoothing is None else number(smoothing, "smoothing")
+        width = None if smoothing is None else number(smoothing, "smoothing")
+        super().__init__(weight, smoothing=width)
+
+    def __repr__(self) -> str:
+        weight = np.asarray(self.weight).tolist()
+        return f"{type(self).__name__}(weight={weight!r}, smoothing={self.smoothing!r})"
+
+    @property
+    def lipschitz(self) -> float:
+        zeros = np.zeros((self.p, 1 if self.rows else self.k))
+        return float(np.max(self._secants(zeros))) / self.field.multiplicity
+
+    def evaluate(self, point: Array) -> tuple[float, Array, Array | float]:
+        # The penalty lies below Σ w|V|², which less each column's largest w is concave in V.
+        norms = self.norms(point)
+        weights = self._secants(norms) / (2 * self.field.multiplicity)
+        value = float(np.sum(self._value(norms)))
+        return value, self.field.spread(2 * weights) * point, self.field.spread(weights.max(axis=0))
+
+    def hessian(self, point: Array, vector: Array) -> Array:
+        # Along an entry's own direction the curvature is g″(m); across it, g′(m)/m.
+        norms = np.maximum(self.norms(point), TINY)
+        across = self._secants(norms)
+        along = self.totals(self.field.alignments(point, vector)) / norms
+        radial = (self._curvature(norms) - across) * along / norms
+        spread = self.field.spread
+        return (spread(across) * vector + spread(radial) * point) / self.field.multiplicity
+
+    def curvature(self, point: Array) -> Array | float:
+        norms = self.norms(point)
+        curvature = np.maximum(self._curvature(norms), 0)
+        directions = self.field.beta * (self.k if self.rows else 1)
+        if directions > 1:
+            curvature = (curvature + (directions - 1) * self._secants(norms)) / directions
+        return self.field.spread(curvature / self.field.multiplicity)
+
+    def subgradient(self, point: Array) -> Array:
+        return self.evaluate(point)[1]
+
+    def _shrink(self, norms: Array, step: Any) -> Array:
+        """The root of m + step·g′(m) = norms, by Newton's method within a bracket."""
+        low, high = np.zeros_like(norms), norms
+        root = np.maximum(norms - step * self._slope(norms), 0)
+        for _ in range(60):
+            excess = root + step * self._slope(root) - norms
+            if np.abs(excess).max() <= 1e-14 * norms.max():
+                break
+            low, high = np.where(excess < 0, root, low), np.where(excess > 0, root, high)
+            newton = root - excess / np.maximum(1 + step * self._curvature(root), 1e-3)
+            root = np.where((low <= newton) & (newton <= high), newton, (low + high) / 2)
+        return root
+
+    def _secants(self, norms: Array) -> Array:
+        held = np.maximum(norms, TINY)
+        return self._slope(held) / held
 
     def _epsilon(self, p: int) -> float:
         """ε; by default a tenth of 1/√p, the size of an entry of a dense unit vector."""
@@ -40,16 +101,16 @@ class SmoothL1(SmoothPenalty):
     ([4, 4], 0)
     """
 
-    def value(self, moduli: Array) -> Any:
-        epsilon, squared = self._epsilon(len(moduli)), moduli * moduli
+    def _value(self, moduli: Array) -> Any:
+        epsilon, squared = self._epsilon(self.p), moduli * moduli
         # This form does not cancel for moduli far below ε.
         return np.sum(self.weight * squared / (np.sqrt(squared + epsilon**2) + epsilon))
 
-    def slope(self, moduli: Array) -> Array:
-        return self.weight * moduli / np.sqrt(moduli * moduli + self._epsilon(len(moduli)) ** 2)
+    def _slope(self, moduli: Array) -> Array:
+        return self.weight * moduli / np.sqrt(moduli * moduli + self._epsilon(self.p) ** 2)
 
-    def curvature(self, moduli: Array) -> Array:
-        epsilon = self._epsilon(len(moduli))
+    def _curvature(self, moduli: Array) -> Array:
+        epsilon = self._epsilon(self.p)
         smoothed = moduli * moduli + epsilon**2
         return self.weight * epsilon**2 / (smoothed * np.sqrt(smoothed))
 
@@ -103,20 +164,20 @@ class SmoothL0(SmoothPenalty):
     [4, 4]
     """
 
-    def value(self, moduli: Array) -> Any:
-        epsilon = self._epsilon(len(moduli))
+    def _value(self, moduli: Array) -> Any:
+        epsilon = self._epsilon(self.p)
         return np.sum(self._height(epsilon) * np.log1p((moduli / epsilon) ** 2))
 
-    def slope(self, moduli: Array) -> Array:
-        epsilon = self._epsilon(len(moduli))
+    def _slope(self, moduli: Array) -> Array:
+        epsilon = self._epsilon(self.p)
         return 2 * self._height(epsilon) * moduli / (epsilon**2 + moduli * moduli)
 
-    def curvature(self, moduli: Array) -> Array:
-        epsilon, squared = self._epsilon(len(moduli)), moduli * moduli
+    def _curvature(self, moduli: Array) -> Array:
+        epsilon, squared = self._epsilon(self.p), moduli * moduli
         return 2 * self._height(epsilon) * (epsilon**2 - squared) / (epsilon**2 + squared) ** 2
 
     def _height(self, epsilon: float) -> Any:
         return self.weight / np.log1p(epsilon**-2)
 
-    def _widened(self, smoothing: float, p: int) -> Penalty | None:
-        return SmoothL0(self.weight, smoothing) if self._epsilon(p) < smoothing else None
+    def widened(self, smoothing: float) -> SmoothTerm:
+        return self._with(smoothing=smoothing) if self._epsilon(self.p) < smoothing else self

@@ -17,7 +17,7 @@ from stiefel_spca.data.scatter import Scatter
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.metric import column_curvatures
 from stiefel_spca.models.model import Evaluation
-from stiefel_spca.models.penalties.nonnegative import Disjoint
+from stiefel_spca.models.penalties.count import Disjoint
 from stiefel_spca.models.stationarity import variance_per_cost
 from stiefel_spca.numerics.thresholding import largest, top
 from stiefel_spca.solvers.driver.start import Start

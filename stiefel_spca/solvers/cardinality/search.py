@@ -12,7 +12,7 @@ from stiefel_spca.data.scatter import Scatter
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.adjusted import AdjustedVarianceFit, innovations
 from stiefel_spca.models.model import Evaluation, Model, point_of
-from stiefel_spca.models.penalties.limits import Count
+from stiefel_spca.models.penalties.count import Cardinality
 from stiefel_spca.models.starts import varimax
 from stiefel_spca.models.stationarity import adjusted_model, cost_stationarity, price
 from stiefel_spca.models.symmetry import Symmetry
@@ -167,7 +167,8 @@ def _beside_axes(
         return block
     # Supports may be apart only because a spare entry of one holds a variable that another needs.
     share = _RIVAL if np.count_nonzero(field.moduli(block), axis=1).max() > 1 else 1.001
-    limit, enough = Count(field, counts, False, greedy.p), share * _adjusted(greedy, block)
+    limit = Cardinality(counts)._term(field, greedy.p, len(counts))
+    enough = share * _adjusted(greedy, block)
     close = {}
     for axes in (field.columns(directions, np.arange(k) + first) for first in (0, k)):
         cut = limit.prox(axes, 0)  # not yet orthogonal, which is the dearer part of rounding

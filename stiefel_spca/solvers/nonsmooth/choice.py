@@ -21,7 +21,7 @@ _RELAXED = 1e-3  # the fit's gain in one round, over the penalty
 _MOST_ROUNDS = 50
 
 
-def observant(
+def adaptive(
     evaluate: Evaluator, point: Array, announce: Callable[[str], None]
 ) -> Iterator[Evaluation]:
     """Proximal steps or the augmented Lagrangian; `announce` is told when the second takes over.
