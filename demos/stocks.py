@@ -1,8 +1,8 @@
 """The correlations of daily stock returns, raw and with three leading components removed.
 
 Ordinary components load on every stock, so removing them removes the market and distorts the
-sectors too. Sparse components name the few that they remove; T-Rex keeps all that it can vouch
-for, which over years of returns is nearly all. Matrices are ordered by average-linkage clustering.
+sectors too. Sparse components name the few that they remove; T-Rex, as published, keeps
+nearly all over years of returns. Matrices are ordered by average-linkage clustering.
 
 --data takes a CSV of daily returns: a header, dates in the first column, then a column per stock.
 The 20 stocks of `skfolio.datasets.load_sp500_dataset()` (compiled by the skfolio developers) are
@@ -66,7 +66,7 @@ def find_components(X: Array) -> dict[str, Array]:
         "raw": lambda: np.zeros((X.shape[1], 0)),
         "PCA": lambda: spca.solve(spca.geometric_pca(X, COMPONENTS)).loadings,
         "sparse PCA": lambda: spca.solve(sparse).loadings,
-        "T-Rex": lambda: spca.trex_pca(X, COMPONENTS, fdr=FDR, seed=0).loadings,
+        "T-Rex": lambda: spca.trex_pca(X, COMPONENTS, fdr=FDR, confirm=False, seed=0).loadings,
     }
     return {method: find() for method, find in tqdm(methods.items(), "components")}
 

@@ -5,6 +5,8 @@ variables), against the SNR and against the target, beside PCA and sparse PCA at
 
 trex_classes: four classes that differ in 10 of 150 variables, 60 samples, as seen by PCA, by PCA
 of those 10 alone (the oracle), and by T-Rex.
+
+Both use the method as published, with `confirm=False`.
 """
 
 import warnings
@@ -50,7 +52,8 @@ def measure_rates(snrs: Sequence[float], targets: Sequence[float], trials: int) 
                 rivals[label] = spca.solve(problem).loadings
             seed = int(rng.integers(2**32))
             for target in targets if snr == 0 else [FDR]:
-                found = {"T-Rex": spca.trex_pca(X, 1, fdr=target, seed=seed).loadings, **rivals}
+                published = spca.trex_pca(X, 1, fdr=target, confirm=False, seed=seed)
+                found = {"T-Rex": published.loadings, **rivals}
                 for method, loadings in found.items():
                     scores[method, snr, target].append(score(loadings, true))
     return [
@@ -89,7 +92,7 @@ def four_classes(seed: int) -> tuple[Array, dict[str, Array]]:
     X[:, 5:INFORMATIVE] += np.where(CLASSES % 2, 1.3, -1.3)[:, None]
     oracle = np.zeros((X.shape[1], 2))
     oracle[:INFORMATIVE] = principal_axes(X[:, :INFORMATIVE], 2)
-    trex = spca.trex_pca(X, 2, fdr=FDR, seed=rng).loadings
+    trex = spca.trex_pca(X, 2, fdr=FDR, confirm=False, seed=rng).loadings
     return X - X.mean(axis=0), {"PCA": principal_axes(X, 2), "oracle PCA": oracle, "T-Rex": trex}
 
 

@@ -1,4 +1,4 @@
-"""Where T-Rex keeps the false discovery rate under its target of 0.1, and where it does not.
+"""The false discovery rate of T-Rex at a target of 0.1: confirmed, and as published.
 
 Component m is scored against the variables of factor m, and a regression against its five true
 variables. Factors that share a variable mix in the population's own components, so lines marked
@@ -19,17 +19,18 @@ from tqdm import tqdm
 
 import stiefel_spca as spca
 from stiefel_spca.plots.style import COLOURS
+from stiefel_spca.selection.trex.selector import Selection
 from support.common import parser, save_figure, save_rows
 from support.selection import factor_model, proportions, rates, regression_model
 
 FDR = 0.1
 
-Scores = Iterator[tuple[str, tuple[float, float]]]
+# A case, its selection, its true variables, and those that do not count as false.
+Scores = Iterator[tuple[str, Selection, set[int], set[int]]]
 
 
-def selected_by_pca(X: np.ndarray, k: int, rng: np.random.Generator) -> list[np.ndarray]:
-    result = spca.trex_pca(X, k, fdr=FDR, seed=rng)
-    return [selection.indices for selection in result.parameters["selections"]]
+def selected_by_pca(X: np.ndarray, k: int, rng: np.random.Generator) -> list[Selection]:
+    return spca.trex_pca(X, k, fdr=FDR, seed=rng).parameters["selections"]
 
 
 def components(rng: np.random.Generator) -> Scores:
@@ -37,7 +38,7 @@ def components(rng: np.random.Generator) -> Scores:
         X, factors = factor_model(rng, snr, pool=pool)
         setting = f"50×100, {f'pool of {pool}' if pool else 'disjoint'}, {snr} dB"
         for m, selected in enumerate(selected_by_pca(X, 3, rng)):
-            yield f"{setting}, PC{m + 1}", proportions(selected, factors[m])
+            yield f"{setting}, PC{m + 1}", selected, factors[m], factors[m]
 
 
 def large(rng: np.random.Generator, pool: int) -> Scores:
@@ -45,19 +46,18 @@ def large(rng: np.random.Generator, pool: int) -> Scores:
         X, (first, *others) = factor_model(rng, snr, 200, 1000, pool)
         (selected,) = selected_by_pca(X, 1, rng)
         case = f"200×1000, pool of {pool}, {snr} dB, PC1"
-        fdp, tpp = proportions(selected, first)
-        yield case, (fdp, tpp)
+        yield case, selected, first, first
         linked = first
         for factor in others * 2:  # twice, for a factor linked through the other
             linked = linked | factor if linked & factor else linked
-        yield f"{case}, linked", (proportions(selected, linked)[0], tpp)
+        yield f"{case}, linked", selected, first, linked
 
 
 def shapes(rng: np.random.Generator) -> Scores:
     for n, p, actives in ((400, 30, 5), (25, 1000, 5), (60, 400, 50)):
         X, (true, *_) = factor_model(rng, 0, n, p, None, actives)
         (selected,) = selected_by_pca(X, 1, rng)
-        yield f"{n}×{p}, disjoint sets of {actives}, 0 dB, PC1", proportions(selected, true)
+        yield f"{n}×{p}, disjoint sets of {actives}, 0 dB, PC1", selected, true, true
 
 
 def noise(rng: np.random.Generator) -> Scores:
@@ -67,50 +67,60 @@ def noise(rng: np.random.Generator) -> Scores:
         "unequal": np.linspace(1, 2, 100),
     }.items():
         (selected,) = selected_by_pca(scales * rng.standard_normal((50, 100)), 1, rng)
-        yield f"50×100, {kind} noise, PC1", proportions(selected, set())
+        yield f"50×100, {kind} noise, PC1", selected, set(), set()
 
 
 def regression(rng: np.random.Generator, correlation: float) -> Scores:
     X, y, true = regression_model(rng, correlation=correlation)
-    selected = spca.trex_select(X, y, fdr=FDR, seed=rng).indices
+    selected = spca.trex_select(X, y, fdr=FDR, seed=rng)
     columns = f"AR(1) columns, ρ = {correlation}" if correlation else "independent columns"
-    yield f"150×500 regression, {columns}", proportions(selected, true)
+    yield f"150×500 regression, {columns}", selected, true, true
 
 
 # Each study, and its number of trials.
 STUDIES: dict[str, tuple[Callable[[np.random.Generator], Scores], int]] = {
-    "components": (components, 200),
-    "large": (partial(large, pool=30), 50),
-    "large-pool": (partial(large, pool=300), 50),
-    "shapes": (shapes, 100),
-    "noise": (noise, 500),
-    "independent": (partial(regression, correlation=0), 100),
+    "components": (components, 100),
+    "large": (partial(large, pool=30), 20),
+    "large-pool": (partial(large, pool=300), 20),
+    "shapes": (shapes, 200),
+    "noise": (noise, 200),
+    "independent": (partial(regression, correlation=0), 50),
     "correlated": (partial(regression, correlation=0.8), 50),
+    "collinear": (partial(regression, correlation=0.9), 50),
 }
-USUAL_STUDIES = ("components", "shapes", "noise", "independent", "correlated")
+USUAL_STUDIES = ("components", "shapes", "noise", "independent", "correlated", "collinear")
 QUICK_STUDIES = ("components", "noise", "independent")
 
 
 def measure(name: str, quick: bool) -> list[dict[str, Any]]:
     study, trials = STUDIES[name]
-    scores = defaultdict(list)
+    scores = defaultdict(lambda: ([], []))
     for trial in tqdm(range(2 if quick else trials), name):
-        for case, score in study(np.random.default_rng(trial)):
-            scores[case].append(score)
-    return [{"case": case, "trials": len(runs), **rates(runs)} for case, runs in scores.items()]
+        for case, selection, true, allowed in study(np.random.default_rng(trial)):
+            # The candidates are what confirm=False selects.
+            candidates = np.flatnonzero(selection.occurrences > selection.voting_level)
+            for runs, found in zip(scores[case], (selection.indices, candidates), strict=True):
+                runs.append((proportions(found, allowed)[0], proportions(found, true)[1]))
+    return [
+        {"case": case, "trials": len(confirmed), **rates(confirmed)}
+        | {f"published_{name}": rate for name, rate in rates(published).items()}
+        for case, (confirmed, published) in scores.items()
+    ]
 
 
 def draw(table: list[dict[str, Any]]) -> Figure:
-    figure = Figure(figsize=(9, 1 + 0.22 * len(table)), layout="constrained")
+    figure = Figure(figsize=(9, 1 + 0.28 * len(table)), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=(2, 1))
-    cases, fdr, error, tpr = (
-        [r[key] for r in table] for key in ("case", "fdr", "fdr_error", "tpr")
-    )
-    left.barh(cases, fdr, xerr=error, color=[COLOURS[int(rate > FDR)] for rate in fdr])
+    cases = [row["case"] for row in table]
+    for side, (label, prefix) in enumerate({"confirmed": "", "published": "published_"}.items()):
+        fdr, error, tpr = ([r[prefix + key] for r in table] for key in ("fdr", "fdr_error", "tpr"))
+        bars = {"height": 0.8 * side - 0.4, "align": "edge", "color": COLOURS[side]}
+        left.barh(cases, fdr, xerr=error, label=label, **bars)
+        right.barh(cases, tpr, **bars)
+    figure.legend(loc="outside upper center", ncols=2)
     left.axvline(FDR, color="black", linewidth=1, linestyle="--")
-    left.set(xlabel="false discovery rate (dashed: the target)", ylim=(len(table) - 0.5, -0.5))
+    left.set(xlabel="false discovery rate (dashed: the target)", ylim=(len(cases) - 0.5, -0.5))
     left.tick_params(axis="y", labelsize=8)
-    right.barh(cases, tpr, color="0.6")
     right.set(xlabel="true positive rate", xlim=(0, 1))
     return figure
 

@@ -22,7 +22,10 @@ def first_component(rng: np.random.Generator, n: int, p: int) -> tuple[Array, Ar
 
 
 def ours(X: Array, y: Array, ridge: float, seed: int) -> Array:
-    return spca.trex_select(X, y, fdr=FDR, ridge=ridge, group_dummies=ridge > 0, seed=seed).indices
+    """The published method, which is what the peer runs."""
+    return spca.trex_select(
+        X, y, fdr=FDR, ridge=ridge, group_dummies=ridge > 0, confirm=False, seed=seed
+    ).indices
 
 
 def peers(X: Array, y: Array, ridge: float, seed: int) -> Array:

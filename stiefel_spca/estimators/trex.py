@@ -24,6 +24,8 @@ class TRexPCA(Decomposition):
         As in `StiefelPCA`.
     fdr : float
         The target for each component, between 0 and 1.
+    confirm : bool
+        Keep only variables whose loadings are significant. False is the published method.
     scale : bool or array of shape (p,)
         True divides each column by its standard deviation.
     random_state : int, numpy.random.Generator or RandomState, optional
@@ -51,16 +53,18 @@ class TRexPCA(Decomposition):
     """
 
     _warns_itself = True
+    confirm = False  # as an estimator that was stored without it had been fitted
 
     def __init__(
         self,
         n_components: int | float | str = 2,
         *,
         fdr: float = 0.1,
+        confirm: bool = True,
         scale: Any = False,
         random_state: Any = None,
     ) -> None:
-        self.n_components, self.fdr = n_components, fdr
+        self.n_components, self.fdr, self.confirm = n_components, fdr, confirm
         self.scale, self.random_state = scale, random_state
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
@@ -74,4 +78,6 @@ class TRexPCA(Decomposition):
 
     def _solve(self, X: Any, k: int, build: Callable[[int], Problem]) -> Result:
         self._count = X.shape[0]
-        return trex_pca(X, k, fdr=self.fdr, scale=self.scale, seed=self._seed())
+        return trex_pca(
+            X, k, fdr=self.fdr, confirm=self.confirm, scale=self.scale, seed=self._seed()
+        )

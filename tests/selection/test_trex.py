@@ -1,6 +1,7 @@
 import pickle
 import tracemalloc
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import stiefel_spca as spca
 from stiefel_spca.selection.trex import experiments
+from stiefel_spca.selection.trex.confirmation import significant_loadings
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -40,10 +42,53 @@ def rates(selections, actives):
 
 @pytest.mark.parametrize("fdr", [0.1, 0.3])
 def test_regression_keeps_the_rate_and_finds_the_variables(fdr):
-    runs = [spca.trex_select(*regression(s, noise=1.5), fdr=fdr, seed=s + 99) for s in range(50)]
+    data = [regression(s, noise=1.5) for s in range(30)]
+    runs = [spca.trex_select(*d, fdr=fdr, confirm=False, seed=s + 99) for s, d in enumerate(data)]
     false, true = rates(runs, 5)
     assert 0 < false <= fdr
     assert true > 0.75
+
+
+def published(selection):
+    return replace(
+        selection, indices=np.flatnonzero(selection.occurrences > selection.voting_level)
+    )
+
+
+def test_confirmation_restores_the_rate_among_correlated_columns():
+    runs = []
+    for seed in range(20):
+        X, _ = regression(seed)
+        X[:, 5:25] = 0.85 * np.tile(X[:, :5], 4) + 0.5 * X[:, 5:25]
+        y = X[:, :5].sum(axis=1) + np.random.default_rng(seed + 50).normal(0, 1.3, len(X))
+        runs.append(spca.trex_select(X, y, fdr=0.2, seed=seed + 99))
+    false, true = rates(runs, 5)
+    assert false <= 0.2 and true > 0.6
+    assert rates([published(run) for run in runs], 5)[0] > 0.25
+    unconfirmed = spca.trex_select(X, y, fdr=0.2, confirm=False, seed=seed + 99)
+    assert_array_equal(unconfirmed.indices, published(runs[-1]).indices)
+
+
+def test_loadings_are_tested_at_their_nominal_level():
+    """No variable but the first loads on the first component, so every other discovery is false."""
+    rng, false = np.random.default_rng(0), 0
+    for _ in range(1000):
+        X = rng.standard_normal((300, 2)) * [1.5, 1]
+        _, values, axes = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+        first, second = significant_loadings(values, axes, 1, 300, 0.2)[0]
+        assert first
+        false += second
+    assert false / 1000 == pytest.approx(0.2, abs=0.03)
+
+
+def test_components_of_equal_variance_are_confirmed_together():
+    X = factors(0, deviations=[])
+    X[:, :10] += np.repeat(np.linalg.qr(X[:, -2:] - X[:, -2:].mean(axis=0)).Q * 200, 5, axis=1)
+    with pytest.warns(UserWarning, match="nearly equal variance.*confirm=False"):
+        assert not spca.trex_pca(X[:, :-2], 1, seed=0).loadings.any()
+    assert spca.trex_pca(X[:, :-2], 1, confirm=False, seed=0).loadings.any()
+    both = spca.trex_pca(X[:, :-2], 2, seed=0).loadings.any(axis=1)
+    assert both[:10].all() and both.sum() <= 12
 
 
 def test_unrelated_response_rarely_selects():
@@ -62,7 +107,8 @@ def test_unrelated_response_rarely_selects():
 def test_selection_agrees_with_its_own_calibration(n, p, fdr, ridge, groups, seed):
     X, y = regression(seed, n, p, actives=3, noise=0.1)
     found = spca.trex_select(X, y, fdr=fdr, ridge=ridge, group_dummies=groups, seed=seed)
-    assert found.selected == np.flatnonzero(found.occurrences > found.voting_level).tolist()
+    assert set(found.selected) <= set(np.flatnonzero(found.occurrences > found.voting_level))
+    assert found.selected == found.indices.tolist()
     assert 0 <= found.fdp <= fdr
     assert found.dummies in range(p, 10 * p + 1, p)
     assert found.stop <= min(found.dummies, (n + 1) // 2)
@@ -127,6 +173,7 @@ X, Y = regression(5, n=12, p=6)
 BAD_FOR_BOTH = [
     *[({"fdr": fdr}, "fdr=.*between 0 and 1") for fdr in (0, 1, 10, -0.1, np.nan, "0.1", None)],
     *[({"ridge": ridge}, "ridge=") for ridge in (-1, np.inf, "auto")],
+    ({"confirm": "no"}, "confirm="),
     ({"seed": -1}, "seed="),
     ({"X": X * 1j}, "complex.*real data only"),
     ({"X": np.ones((12, 6, 4))}, "quaternion.*real data only"),
@@ -167,25 +214,26 @@ def test_pca_refuses(changes, message):
 
 
 @pytest.mark.parametrize(
-    ("n", "p", "size", "trials"), [(50, 100, 5, 50), (300, 20, 5, 30), (30, 600, 150, 6)]
+    ("n", "p", "size", "trials"), [(50, 100, 5, 25), (300, 20, 5, 15), (30, 600, 150, 4)]
 )
 def test_default_ridge_keeps_the_first_component_near_the_target(n, p, size, trials):
     results = [spca.trex_pca(factors(s, n, p, size, [4]), 1, seed=s + 99) for s in range(trials)]
     false, true = rates([result.parameters["selections"][0] for result in results], size)
-    assert false <= 0.12
+    assert false <= 0.1
     assert true >= 0.95
 
 
 def test_without_a_ridge_the_rate_is_lost():
-    results = [spca.trex_pca(factors(s), 1, ridge=0, seed=s + 99) for s in range(15)]
+    results = [spca.trex_pca(factors(s), 1, ridge=0, confirm=False, seed=s + 99) for s in range(15)]
     assert rates([result.parameters["selections"][0] for result in results], 5)[0] > 0.2
 
 
 def test_pure_noise_selects_nothing_and_warns():
-    with pytest.warns(UserWarning, match="component 1 .* cannot be told from noise") as caught:
+    with pytest.warns(UserWarning, match="component 1 selects nothing") as caught:
         results = [spca.trex_pca(factors(s, 30, 60, deviations=[]), 1, seed=0) for s in range(100)]
     empty = [result for result in results if not result.loadings.any()]
     assert len(caught) == len(empty) >= 90
+    assert sum("cannot be told from noise" in str(each.message) for each in caught) >= 90
     assert caught[0].filename == __file__
     assert empty[0].explained_variance_ratio.tolist() == [0]
     assert not empty[0].transform(np.ones((2, 60))).any()

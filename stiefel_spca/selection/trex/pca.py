@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stiefel_spca.algebra import REAL, Array
-from stiefel_spca.checks import Seed, by_name, generator, number, share, warn, whole_number
+from stiefel_spca.checks import Seed, by_name, flag, generator, number, share, warn, whole_number
 from stiefel_spca.data import prepare
 from stiefel_spca.data.options import fits_missing
 from stiefel_spca.diagnostics import limits_of
@@ -16,6 +16,7 @@ from stiefel_spca.results.result import Result, Status, Trace
 from stiefel_spca.selection.sample import bounded_sample
 from stiefel_spca.selection.sign_flips import stand_out
 from stiefel_spca.selection.trex.checks import real_matrix
+from stiefel_spca.selection.trex.confirmation import significant_loadings
 from stiefel_spca.selection.trex.selector import Selection, Selector
 from stiefel_spca.solvers.driver.canonical import peak_phases
 
@@ -37,6 +38,7 @@ def trex_pca(
     *,
     fdr: float = 0.1,
     ridge: float | None = None,
+    confirm: bool = True,
     seed: Seed = None,
     scale: Any = False,
     sample_weight: Any = None,
@@ -48,8 +50,8 @@ def trex_pca(
     each ordinary principal component. The loading is β/‖β‖ on A and zero elsewhere, where
     β = argmin ‖z − X_A β‖. Loadings are not orthogonal.
 
-    There is no guarantee: z depends on every column, which the selector's theorem excludes. The
-    measured rate is near the target for strong components, and far above it for weak ones.
+    The selector's theorem excludes a z that depends on every column, and alone it overshoots on
+    broad or weak components. With `confirm` the measured rates hold, though none is proved.
 
     Parameters
     ----------
@@ -63,6 +65,10 @@ def trex_pca(
         λ, for columns of unit norm; by default the number of columns that vary. That bounds the
         eigenvalues of their correlation matrix, so at any size the first variables to join do not
         crowd out those correlated with them.
+    confirm : bool
+        Keep only variables whose ordinary loading is significant, by the standard error of Anderson
+        (1963) and the rule of Benjamini and Hochberg (1995). False is the published method.
+        For components of nearly equal variance, the rate is that of their common span.
     seed : int or numpy.random.Generator, optional
         For the dummies. One seed gives one result; without one, calls may differ.
     scale : bool or array of shape (p,)
@@ -101,6 +107,7 @@ def trex_pca(
     began = time.process_time(), time.perf_counter()
     k, fdr, rng = whole_number(k, "k"), share(fdr, "fdr"), generator(seed)
     ridge = None if ridge is None else number(ridge, "ridge", zero=True)
+    confirm = flag(confirm, "confirm")
     if sample_weight is not None or fits_missing(missing):
         option = "missing='fit'" if sample_weight is None else "sample_weight"
         raise ValueError(
@@ -116,10 +123,13 @@ def trex_pca(
     selector = Selector(matrix, names, ridge, group_dummies=True)
 
     centred = table.rows_at(np.arange(n)) * selector.varying
-    scores = np.linalg.svd(centred, full_matrices=False)[0]
+    scores, spectrum, axes = np.linalg.svd(centred[:, selector.varying], full_matrices=False)
     signs = np.random.default_rng(0)  # so that the verdict depends on the data alone
     strong = stand_out(bounded_sample(table, _GUARD_ROWS, signs), True, k, signs).k
     selections = [selector.select(z, fdr, rng) for z in scores.T[:strong]]
+    if confirm:
+        significant = significant_loadings(spectrum, axes, strong, n, fdr)
+        selections = list(map(selector.confirmed, selections, significant))
     _warn_of_empty(selections, k, fdr)
     selections += [selector.nothing() for _ in range(strong, k)]
 
@@ -168,10 +178,13 @@ def _regress(z: Array, chosen: Array) -> Array:
 def _warn_of_empty(selections: list[Selection], k: int, fdr: float) -> None:
     for m, selection in enumerate(selections, start=1):
         if not selection.selected:
-            warn(
-                f"component {m} selects nothing, so its loading is zero: no set of variables meets "
-                f"fdr={fdr:g}; raise fdr",
+            cause = (
+                "no loading is significant, as when it mixes with a later one of nearly equal "
+                "variance; raise k, or pass confirm=False and lose control of the rate"
+                if (selection.occurrences > selection.voting_level).any()
+                else f"no set of variables meets fdr={fdr:g}; raise fdr"
             )
+            warn(f"component {m} selects nothing, so its loading is zero: {cause}")
     if (strong := len(selections)) < k:
         cure = f"pass k={strong}" if strong else "X shows no principal direction"
         warn(

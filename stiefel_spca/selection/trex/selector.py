@@ -1,7 +1,8 @@
 """The T-Rex selector (Machkour, Muma and Palomar, 2021)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,8 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import Names, Seed, flag, generator, number, share
 from stiefel_spca.selection.trex.calibration import enough_dummies, largest_selection
-from stiefel_spca.selection.trex.checks import (
-    real_matrix,
-    real_response,
-    varies,
-)
+from stiefel_spca.selection.trex.checks import real_matrix, real_response, varies
+from stiefel_spca.selection.trex.confirmation import significant_regressors
 from stiefel_spca.selection.trex.dummies import Dummies, group_roots, standardise
 from stiefel_spca.selection.trex.experiments import EXPERIMENTS, MOST_BLOCKS, Experiments
 
@@ -33,13 +31,13 @@ class Selection:
     occurrences : array of shape (p,)
         Φ_T: for every variable, the share of experiments that it joined before the T-th dummy.
     fdp : float
-        The estimated proportion of false variables among those selected.
+        The estimated proportion of false variables among the candidates.
     dummies : int
         L, the dummies in each experiment.
     stop : int
         T; 0 if not even T = 1 met the target.
     voting_level : float
-        v. The variables with ``occurrences > v`` are selected.
+        v. The variables with ``occurrences > v`` are the candidates; `confirm` may drop some.
     """
 
     selected: list[Any]
@@ -97,6 +95,12 @@ class Selector:
             voting_level=choice.bar / EXPERIMENTS,
         )
 
+    def confirmed(self, selection: Selection, significant: Array) -> Selection:
+        """The part of a selection that is `significant`, a mask of the columns that vary."""
+        kept = np.isin(selection.indices, np.flatnonzero(self.varying)[significant])
+        selected = list(compress(selection.selected, kept))
+        return replace(selection, selected=selected, indices=selection.indices[kept])
+
     def nothing(self) -> Selection:
         """The empty selection, without an experiment."""
         return Selection([], np.empty(0, dtype=int), np.zeros(len(self.varying)), 0.0, 0, 0, 1.0)
@@ -116,6 +120,7 @@ def trex_select(
     fdr: float = 0.1,
     ridge: float = 0.0,
     group_dummies: bool = False,
+    confirm: bool = True,
     seed: Seed = None,
 ) -> Selection:
     """Select the variables of a sparse regression, at a given false discovery rate.
@@ -128,7 +133,7 @@ def trex_select(
 
     stays at most `fdr`. Its mean, the FDR, is then controlled for y = Xβ + noise when the false
     variables are independent of one another and of the true ones; correlated columns can raise it
-    to several times the target.
+    to several times the target. So by default the choice is confirmed by least squares.
 
     Parameters
     ----------
@@ -145,6 +150,9 @@ def trex_select(
     group_dummies : bool
         Give the dummies the correlations of X within each group of variables linked by
         |correlation| ≥ 0.5. With a ridge, this is T-Rex+GVS.
+    confirm : bool
+        Keep only variables whose t-tests pass the rule of Benjamini and Hochberg (1995), and that
+        a correlated neighbour cannot replace. False is the published method.
     seed : int or numpy.random.Generator, optional
         For the dummies. One seed gives one result; without one, calls may differ.
 
@@ -172,6 +180,14 @@ def trex_select(
     """
     fdr, ridge = share(fdr, "fdr"), number(ridge, "ridge", zero=True)
     group_dummies, rng = flag(group_dummies, "group_dummies"), generator(seed)
+    confirm = flag(confirm, "confirm")
     matrix, names = real_matrix(X)
     response = real_response(y, len(matrix))
-    return Selector(matrix, names, ridge, group_dummies).select(response, fdr, rng)
+    selector = Selector(matrix, names, ridge, group_dummies)
+    selection = selector.select(response, fdr, rng)
+    if not confirm:
+        return selection
+    votes = selection.occurrences[selector.varying]
+    chosen = np.argsort(-votes, kind="stable")[: len(selection.indices)]
+    significant = significant_regressors(selector.variables, _unit_rows(response), chosen, fdr)
+    return selector.confirmed(selection, significant)
