@@ -1,8 +1,9 @@
 """Files that are written whole or not at all, and CSV in which text stays text."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -10,11 +11,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_SIGNED_NUMBER = re.compile(r"[-+][.,]?\d[\d.,]*([eE][-+]?\d+)?%?")
 
 
 def as_cell(value: object) -> object:
     """A value for a CSV file: text that a spreadsheet would run gets a leading apostrophe."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+    if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
+        return value if _SIGNED_NUMBER.fullmatch(value) else f"'{value}"
+    return value
 
 
 def write_csv(
@@ -24,7 +28,7 @@ def write_csv(
     with open(path, "w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(map(as_cell, header))
-        writer.writerows(map(as_cell, row) for row in rows)
+        writer.writerows([as_cell(x) if isinstance(x, str) else x for x in row] for row in rows)
 
 
 def check_folder(folder: Path, argument: str = "--out") -> None:
@@ -42,7 +46,7 @@ def check_folder(folder: Path, argument: str = "--out") -> None:
 
 @contextmanager
 def staging(folder: Path) -> Iterator[Path]:
-    """A folder for drafts, which replace the files of their names in `folder` if all goes well."""
+    """A folder for drafts, which replace the files of their names in `folder`: all, or none."""
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".draft-", dir=folder) as name:
         yield Path(name)
@@ -50,8 +54,20 @@ def staging(folder: Path) -> Iterator[Path]:
         for draft in drafts:
             if (folder / draft.name).is_dir():
                 raise ValueError(f"{folder / draft.name} is a folder; move it, or write elsewhere")
-        for draft in drafts:
-            draft.replace(folder / draft.name)
+        with TemporaryDirectory(dir=name) as earlier, ExitStack() as undo:
+            for draft in drafts:
+                target, kept = folder / draft.name, Path(earlier, draft.name)
+                try:
+                    # The last move completes the set, so that file need not be put by.
+                    if draft != drafts[-1] and target.exists():
+                        target.replace(kept)
+                        undo.callback(kept.replace, target)
+                    draft.replace(target)
+                except PermissionError as error:
+                    cure = "close the program that has it open; nothing was changed"
+                    raise PermissionError(f"{target} cannot be replaced; {cure}") from error
+                undo.callback(target.unlink)
+            undo.pop_all()
 
 
 def require(module: str) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 
 from stiefel_spca.cli.options import add_table_options, say, table_from
 from stiefel_spca.cli.rows import Rows, add_output_options, check_output
+from stiefel_spca.cli.tables.reader import FORMATS
 from stiefel_spca.files import staging
 from stiefel_spca.results.loading import load
 
@@ -25,7 +26,7 @@ def add_to(commands: Any) -> None:
     parser.set_defaults(run=_apply)
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL", help="model.npz, from fit or from result.save")
-    add("table", type=Path, metavar="TABLE", help="CSV, TSV, Excel, Parquet or .npy")
+    add("table", type=Path, metavar="TABLE", help=FORMATS)
     add_output_options(parser, "applied")
     add_table_options(parser)
 
@@ -36,7 +37,7 @@ def _apply(arguments: argparse.Namespace) -> None:
         raise ValueError(f"{arguments.model} is not a file; pass the model.npz that fit wrote")
     result, path = load(arguments.model), arguments.table
     names = result.feature_names and [str(name) for name in result.feature_names]
-    table = table_from(path, arguments, variables=names, constants=True)
+    table = table_from(path, arguments, variables=names, empty=True)
     p, found = len(result.loadings), table.values.shape[1]
     if found != p:
         raise ValueError(

@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from stiefel_spca.cli.options import FITS, add_table_options, say, table_from
 from stiefel_spca.cli.progress import stages
 from stiefel_spca.cli.rows import Rows, add_output_options, check_output
 from stiefel_spca.cli.tables import Sheet
+from stiefel_spca.cli.tables.reader import FORMATS
 from stiefel_spca.cli.tables.sheet import in_words
 from stiefel_spca.files import staging, write_csv
 from stiefel_spca.plots.wavelengths import axis_of
@@ -33,12 +35,7 @@ def add_to(commands: Any) -> None:
     )
     parser.set_defaults(run=_fit)
     add = parser.add_argument
-    add(
-        "table",
-        type=Path,
-        metavar="TABLE",
-        help="CSV, TSV, Excel, Parquet or .npy; samples in rows",
-    )
+    add("table", type=Path, metavar="TABLE", help=f"{FORMATS}; samples in rows")
     add("-k", type=int, help="components (default: as many as stand out from noise)")
     add("--nonzeros", type=int, metavar="M", help="variables in each component (default: all)")
     add(
@@ -61,7 +58,8 @@ def _fit(arguments: argparse.Namespace) -> None:
             whole_number(count, flag)
     check_output(arguments, FILES)
     table = table_from(arguments.table, arguments, label=arguments.label)
-    _check_size(table, arguments)
+    constant = _constant(table)
+    _check_size(table, len(constant), arguments)
     told = [f"{line[0].upper()}{line[1:]}." for line in table.account()]
 
     def tell(line: str) -> None:
@@ -71,6 +69,11 @@ def _fit(arguments: argparse.Namespace) -> None:
     robust = arguments.fit not in _LEAST_SQUARES
     options: dict[str, Any] = {"scale": not arguments.no_scale, "missing": "fit"}
     tell(_of_the_table(table))
+    if constant:
+        tell(
+            f"Constant here: {in_words('', constant, 8)}. Such a column gets a loading of zero, "
+            "and apply flags any row in which it has changed."
+        )
     tell(_of_the_scaling(table, not arguments.no_scale, robust))
     if strays := _beside_a_spectrum(table.names or []):
         tell(
@@ -103,12 +106,17 @@ def _fit(arguments: argparse.Namespace) -> None:
     say(f"\n{result.summary()}\n\nWrote {in_words('', FILES)} in {arguments.out}")
 
 
-def _check_size(table: Sheet, arguments: argparse.Namespace) -> None:
-    n, p = table.values.shape[:2]
+def _constant(table: Sheet) -> list[str]:
+    same = np.fmin.reduce(table.values) == np.fmax.reduce(table.values)
+    return list(compress(table.variables, same.reshape(len(same), -1).all(axis=1)))
+
+
+def _check_size(table: Sheet, constant: int, arguments: argparse.Namespace) -> None:
+    n, p = len(table.values), table.values.shape[1] - constant
     if n < 3 or p < 2:
         raise ValueError(
-            f"{arguments.table} has {n} rows of {p} variables; pass at least 3 rows of 2, "
-            "with samples in rows"
+            f"{arguments.table} has {n} rows of {p} columns that vary; pass at least 3 rows of 2, "
+            "with samples in rows, or --transpose"
         )
     if (arguments.k or 0) > (most := min(n - 1, p)):
         raise ValueError(

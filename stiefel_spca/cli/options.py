@@ -19,32 +19,34 @@ FITS: dict[str, Callable[..., spca.Problem]] = {
     **{name: partial(spca.robust_pca, loss=loss) for name, loss in LOSSES.items()},
     **{name: partial(spca.probabilistic_pca, model=name) for name in MODELS},
 }
+TABLE_OPTIONS = ["ignore", "keep", "missing", "transpose", "header", "sheet"]
+TABLE_OPTIONS += ["separator", "decimal", "encoding"]
 
 
 def add_table_options(parser: argparse.ArgumentParser) -> None:
     """The options that settle what a file leaves open."""
     add = parser.add_argument_group("reading the table").add_argument
-    add(
-        "--ignore",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="COLUMN",
-        help="columns to leave out",
-    )
+    for flag, metavar, meaning in (
+        ("--ignore", "COLUMN", "columns to leave out"),
+        ("--keep", "COLUMN", "columns to fit that would be set aside, such as a year"),
+        ("--missing", "CODE", "more numbers or words that mean missing; none: detect no number"),
+    ):
+        add(flag, nargs="+", action="extend", default=[], metavar=metavar, help=meaning)
+    add("--transpose", action="store_true", default=None, help="the samples are in columns")
     add(
         "--header", type=_line, metavar="LINE", help="the line of the names, or 0 if there are none"
     )
     add("--sheet", metavar="NAME", help="the sheet of a workbook that has several tables")
+    add(
+        "--separator", type=_mark, metavar="MARK", help="a character, tab or space (default: found)"
+    )
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , (default: as the cells show)")
-    add("--encoding", metavar="NAME", help="that of a text file (default: UTF-8)")
+    add("--encoding", metavar="NAME", help="that of a text file (default: UTF-8, UTF-16 or cp1252)")
 
 
 def table_from(path: Path, arguments: argparse.Namespace, **more: Any) -> Sheet:
     """Read a table as the options say, and print what was set aside."""
-    names = ("ignore", "header", "sheet", "decimal", "encoding")
-    options = {name: getattr(arguments, name) for name in names}
-    table = read_table(path, progress=sys.stderr.isatty(), **options | more)
+    table = read_table(path, **{name: getattr(arguments, name) for name in TABLE_OPTIONS} | more)
     for line in table.account():
         say(f"{path.name}: {line}")
     return table
@@ -61,3 +63,10 @@ def _line(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not the number of a line; count from 1")
     return int(text)
+
+
+def _mark(text: str) -> str:
+    mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(text.lower(), text)
+    if len(mark) != 1 or not mark.isascii() or mark in '"\r\n':
+        raise argparse.ArgumentTypeError(f"{text!r} cannot part cells; pass one character, or tab")
+    return mark

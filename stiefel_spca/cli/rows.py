@@ -1,6 +1,7 @@
 """A table's rows under a fitted model: what `fit` and `apply` say and write of them."""
 
 import argparse
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,19 @@ from stiefel_spca.cli.tables.sheet import in_words
 from stiefel_spca.files import check_folder, write_csv
 from stiefel_spca.results.labels import real_columns
 
+_SCORES = rb"(,PC\d+(_[rijk])?)+\r?\n"
+_SIGNATURES = {  # what the first and last bytes of our own files hold, in every release
+    "scores.csv": rb"\Aline(,[^\n]*)?" + _SCORES,
+    "outliers.csv": rb"\Aline,[^\n]*,orthogonal_distance,orthogonal_limit\b",
+    "loadings.csv": rb"\Avariable" + _SCORES,
+    "report.pdf": rb"/Creator \(stiefel-spca ",
+    "model.npz": rb"contents\.npy",
+}
+_OF_A_FIT = {"loadings.csv", "report.pdf", "model.npz"}
+
 
 def add_output_options(parser: argparse.ArgumentParser, folder: str) -> None:
-    """--rate and --out."""
+    """--rate, --out and --overwrite."""
     parser.add_argument(
         "--rate",
         type=float,
@@ -27,15 +38,36 @@ def add_output_options(parser: argparse.ArgumentParser, folder: str) -> None:
     parser.add_argument(
         "--out", type=Path, default=folder, metavar="DIR", help=f"default: {folder}"
     )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace files there that it did not write"
+    )
 
 
 def check_output(arguments: argparse.Namespace, files: list[str]) -> None:
     """Refuse a bad --rate or --out before the work."""
     share(arguments.rate, "--rate")
     check_folder(arguments.out)
+    ours = {name for name in _SIGNATURES if _is_ours(arguments.out / name)}
+    if len(ours & _OF_A_FIT) < 2:  # alone, it may be the user's own saved result or loadings
+        ours -= {"loadings.csv", "model.npz"}
+    elif "model.npz" not in files:
+        raise ValueError(f"{arguments.out} holds the files of a fit; pass another --out")
     for path in (arguments.out / name for name in files):
         if path.resolve() == arguments.table.resolve():
             raise ValueError(f"{path} would replace the table itself; pass another --out")
+        if path.is_file() and path.name not in ours and not arguments.overwrite:
+            raise ValueError(
+                f"{path} was not written by this command; pass another --out, or --overwrite"
+            )
+
+
+def _is_ours(path: Path, reach: int = 2**20) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        ends = file.read(reach)
+        file.seek(max(file.tell(), path.stat().st_size - reach))
+        return bool(re.search(_SIGNATURES[path.name], ends + file.read()))
 
 
 class Rows:

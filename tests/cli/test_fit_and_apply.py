@@ -10,7 +10,7 @@ import pytest
 
 import stiefel_spca as spca
 from stiefel_spca import cli
-from stiefel_spca.cli import fit, pages
+from stiefel_spca.cli import fit, pages, rows
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("pyarrow")
@@ -32,7 +32,8 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Drawing takes most of the time on a small table."""
-    monkeypatch.setattr(pages, "write_report", lambda path, *_: path.touch())
+    stamp = "/Creator (stiefel-spca 0)"
+    monkeypatch.setattr(pages, "write_report", lambda path, *_: path.write_text(stamp))
 
 
 @pytest.fixture
@@ -57,6 +58,7 @@ def refusal(capsys):
 
 def test_the_defaults_are_told_and_give_the_librarys_result(run):
     told = run("fit t.csv")
+    assert all(rows._is_ours(Path("results", name)) for name in fit.FILES)
     for words in ("identifiers: id", "text: kind", "Scaled", "k = 2", "robust", "fit: 1 ("):
         assert words in told
     assert sorted(path.name for path in Path("results").iterdir()) == sorted(fit.FILES)
@@ -155,6 +157,8 @@ def test_apply_refuses_what_the_model_cannot_score(refusal):
         ("t.csv --rate 5", "--rate"),
         ("t.csv --label kinds", "is 'kind' meant"),
         ("t.csv --header x", "number of a line"),
+        ("t.csv --separator ab", "one character"),
+        ("t.csv --keep kind", "which is not a number"),
     ],
 )
 def test_a_bad_option_takes_one_line(refusal, words, cause):
@@ -170,6 +174,53 @@ def test_a_failed_run_leaves_the_earlier_files_whole(run, refusal, undrawn, monk
     monkeypatch.setattr(pages, "write_report", fills_the_disk)
     assert "no space" in refusal("fit t.csv -k 2")
     assert {path: path.read_bytes() for path in Path("results").iterdir()} == before
+
+
+@pytest.mark.parametrize("name", fit.FILES)
+def test_a_file_of_the_users_is_replaced_only_on_request(run, refusal, undrawn, name):
+    if name == "model.npz":
+        spca.solve(spca.geometric_pca(X, 1)).save(name)
+    else:
+        Path(name).write_text("variable,PC1\nAnn,1\n")
+    before = Path(name).read_bytes()
+    assert "--overwrite" in refusal("fit t.csv -k 1 --out .")
+    assert Path(name).read_bytes() == before
+    run("fit t.csv -k 1 --fit geometric --out . --overwrite")
+    assert Path(name).read_bytes() != before
+
+
+def test_each_command_replaces_its_own_files_and_apply_not_those_of_a_fit(run, refusal, undrawn):
+    for k in (1, 2):
+        run(f"fit t.csv -k {k} --fit geometric")
+        run("apply results/model.npz t.csv")
+    assert "PC2" in pd.read_csv("applied/scores.csv")
+    assert "files of a fit" in refusal("apply results/model.npz t.csv --out results --overwrite")
+
+
+def test_the_options_on_reading_reach_both_commands(run, undrawn):
+    FRAME.iloc[:, 3:].fillna(-5).T.to_csv("t.csv", sep="~")
+    options = "--transpose --separator ~ --missing -5"
+    assert "80 rows of 7 variables. Missing cells" in run(f"fit t.csv -k 1 {options}")
+    run(f"apply results/model.npz t.csv {options}")
+    before, after = (pd.read_csv(f"{out}/scores.csv") for out in ("results", "applied"))
+    np.testing.assert_allclose(after.PC1, before.PC1)
+
+
+def test_the_model_holds_a_constant_column(run, refusal, undrawn):
+    TABLE.assign(valve=0).to_csv("t.csv", index=False)
+    assert "Constant here: valve" in run("fit t.csv -k 2")
+    assert spca.load("results/model.npz").loadings_frame().loc["valve"].tolist() == [0, 0]
+    TABLE.to_csv("new.csv", index=False)
+    assert "lacks the column 'valve'" in refusal("apply results/model.npz new.csv")
+
+
+def test_apply_matches_columns_that_are_named_by_dates(run):
+    frame = pd.DataFrame(X[:, :4], columns=pd.date_range("2020-01-01", periods=4))
+    spca.solve(spca.geometric_pca(frame, 2)).save("m.npz")
+    frame.iloc[:, ::-1].to_csv("days.csv", index=False)
+    run("apply m.npz days.csv")
+    scores = pd.read_csv("applied/scores.csv", index_col=0)
+    np.testing.assert_allclose(scores, spca.load("m.npz").transform(X[:, :4]))
 
 
 def test_a_missing_extra_takes_one_line(refusal, monkeypatch):

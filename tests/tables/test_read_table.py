@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stiefel_spca.cli.tables import files, read_table
+from stiefel_spca.cli.tables import read_table, sheet
 
 pd = pytest.importorskip("pandas")
 openpyxl = pytest.importorskip("openpyxl")
@@ -21,15 +21,6 @@ a4,2024-01-12,red,1.5,310,-1.5
 VALUES = [[0.5, 1065, -0.25], [1.125, 980, np.nan], [2.75, 12480.5, 0.125], [1.5, 310, -1.5]]
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 HEADER, _, BODY = CLEAN.partition("\n")
-
-
-@pytest.fixture
-def read(tmp_path):
-    def run(text, name="table.csv", **options):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_table(tmp_path / name, **options)
-
-    return run
 
 
 def assert_clean(table):
@@ -86,7 +77,7 @@ def test_every_format_gives_the_clean_table(read, tmp_path):
     read(CLEAN)
     frame = pd.read_csv(tmp_path / "table.csv", parse_dates=["day"])
     frame.to_excel(tmp_path / "t.xlsx", index=False, startrow=2, startcol=1)
-    frame.astype({"kind": "category"}).to_parquet(tmp_path / "t.PARQUET")
+    frame.to_parquet(tmp_path / "t.PARQUET")
     assert_clean(read_table(tmp_path / "t.xlsx"))
     assert_clean(read_table(tmp_path / "t.PARQUET"))
     assert_clean(read(CLEAN.encode("utf-16"), encoding="utf-16"))
@@ -126,7 +117,7 @@ def test_what_pandas_writes_comes_back_to_the_last_bit(tmp_path_factory, seed, m
         ("a;b\n1.234;5\n2.500;7\n3.125;4\n", "line 2 has '1.234'.*--decimal"),
         ("a,b\nx,y\nz,y\n", "no column of numbers"),
         ("1.5,oops,3.5,0.2\n2.5,1.5,0.5,3\n1,2,4,1\n", "line 1 has 'oops' among numbers"),
-        (CLEAN.replace("white", "weiß").encode("cp1252"), "not UTF-8.*--encoding"),
+        (CLEAN.encode("utf-16-le"), "not text in UTF-8.*--encoding"),
     ],
 )
 def test_a_fault_is_named(read, text, message):
@@ -168,12 +159,11 @@ def test_numbers_that_are_no_variables_are_set_aside(read):
         for i in range(12)
     )
     table = read("n,patient_id,Class,date,k,blank,lipid,y\n" + rows)
-    assert table.names == ["lipid", "y"]
+    assert table.names == ["k", "lipid", "y"]
     assert table.account() == [
         "set aside as identifiers: n and patient_id",
         "set aside as class labels: Class",
         "set aside as dates: date",
-        "set aside as constant: k",
         "set aside as empty: blank",
     ]
 
@@ -229,8 +219,8 @@ def test_an_option_that_cannot_apply_is_refused(read):
 
 
 def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_CELLS", 20)
-    monkeypatch.setattr(files, "MAX_WORKBOOK_BYTES", 20)
+    monkeypatch.setattr(sheet, "MAX_CELLS", 20)
+    monkeypatch.setattr("stiefel_spca.cli.tables.typed.MAX_WORKBOOK_BYTES", 20)
     frame = pd.DataFrame(np.eye(5), columns=list("abcde"))
     frame.to_csv(tmp_path / "t.csv")
     frame.to_excel(tmp_path / "t.xlsx")

@@ -9,17 +9,18 @@ from itertools import compress
 from unicodedata import normalize
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import compute
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.cli.tables.grid import Grid
-from stiefel_spca.cli.tables.numbers import Numbers
+from stiefel_spca.cli.tables.cells import UNSAVED, Grid
+from stiefel_spca.cli.tables.codes import blank_codes
+from stiefel_spca.cli.tables.grid import WAVELENGTH
+from stiefel_spca.cli.tables.numbers import Numbers, codes_among, matching
 from stiefel_spca.cli.tables.sheet import Aside, Sheet, in_words
 
 _IDENTIFIER = re.compile(
     r"(?i:(.*[ _.-])?id|id[ _.-].*|index|no\.?|nr\.?|#|row|sample|subject|patient|case|obs|zip"
-    r"|(sample|row|serial|case)[ _.]?(no\.?|nr\.?|number)|unnamed: \d+|__index_level_\d+__)"
+    r"|(sample|row|serial|case|record)([ _.]code)?[ _.]?(no\.?|nr\.?|number|names?)|unnamed: \d+"
+    r"|(.*[ _.]|zip|post)?(code|fips))"
     r"|.*[a-z](ID|Id)"
 )
 _CLASS = re.compile(r"class|label|target|group|category|cluster|batch", re.IGNORECASE)
@@ -33,7 +34,9 @@ _SUMMARY = (
     r"(?i)^\s*((grand |sub-?)?totals?|sum|mean|average|avg|median|std|summe|gesamt|mittelwert)"
     r"\s*:?\s*$"
 )
-_CODES = (-99, -999, -9999, 9999, 99999)
+_COMPACT_DATE = r"^(1[89]|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])([0-2]\d[0-5]\d(\d\d)?)?)?$"
+_FEATURES = re.compile(r"id_ref|(gene|probe|feature|otu)s?([ _.]?(id|name|symbol))?", re.IGNORECASE)
+_RUN = 10  # values in order that are no chance: one table in 10! has them
 
 
 def table_of(
@@ -41,7 +44,9 @@ def table_of(
     found: Numbers,
     variables: Sequence[str] | None,
     asked: Mapping[str, str],
-    constants: bool,
+    keep: Sequence[str],
+    missing: Sequence[str],
+    empty: bool,
 ) -> Sheet:
     """Part a grid's variables from its other columns, of which some are `asked` to stand aside."""
     given = grid.names or [""] * len(grid.columns)
@@ -51,46 +56,74 @@ def table_of(
             f"its header repeats {in_words('', repeated)}; give each column its own name"
         )
     reasons = dict(zip(_places_of(asked, names), asked.values(), strict=True))
-    if variables is None or grid.names is None:
-        for j in sorted(set(range(len(names))) - set(reasons)):
-            reason = _reason_to_set_aside(grid, found, j, given[j])
-            # Columns without names are told by their place, so none may drop out unasked.
-            stays = (reason == "constant" and (constants or grid.names is None)) or (
-                reason == "empty" and constants and given[j]
-            )
-            if reason and not stays:
-                reasons[j] = reason
-        chosen = [j for j in range(len(names)) if j not in reasons]
-    else:
-        chosen = _places_of(variables, names)
-        for j in set(chosen) & set(reasons):
-            raise ValueError(f"{names[j]!r} is a variable of the model; do not --ignore it")
-        for j in set(range(len(names))) - set(chosen) - set(reasons):
-            reasons[j] = _reason_to_set_aside(grid, found, j, given[j]) or "not in the model"
+    named = variables is not None and grid.names is not None
+    chosen = _places_of(variables or (), names) if named else []
+    wanted = {*chosen, *_places_of(keep, names)}
+    for j in wanted & set(reasons):
+        raise ValueError(f"{names[j]!r} is a variable of the model or of --keep; do not ignore it")
+    for j in wanted - set(chosen) if named else ():
+        raise ValueError(f"{names[j]!r} is no variable of the model; do not --keep it")
+    first = _first_of_numbers(found)
+    for j in sorted(set(range(len(names))) - wanted - set(reasons)):
+        reason = _reason_to_set_aside(grid, found, j, j == first)
+        if named or (reason and not (reason == "empty" and empty and given[j])):
+            reasons[j] = reason or "not in the model"
+    chosen = chosen or [j for j in range(len(names)) if j not in reasons]
     _refuse_summary_rows(grid, found, chosen)
     _refuse_stray_cells(grid, found, names, chosen)
+
+    values, codes = found.values[:, chosen], list(codes_among(missing).values())
+    notes = grid.notes + blank_codes(
+        values, [names[j] for j in chosen], codes, "none" not in missing
+    )
+    holes = np.isnan(values)
+    if not (named or empty) and (void := holes.all(axis=0)).any():
+        reasons |= dict.fromkeys(compress(chosen, void), "empty")
+        values, chosen = values[:, ~void], list(compress(chosen, ~void))
     if not chosen:
         seen = in_words("", [f"{names[j]!r} ({reason})" for j, reason in reasons.items()], 3)
-        raise ValueError(f"it has no column of numbers that vary, only {seen}; samples go in rows")
-
-    values, notes, kept = found.values[:, chosen], list(grid.notes), [names[j] for j in chosen]
-    used: Array = np.asarray(~np.isnan(values).all(axis=1))
+        raise ValueError(
+            f"it has no column of numbers to fit, only {seen}; see --keep and --header"
+        )
+    used: Array = np.asarray(~holes.all(axis=1))
     if not used.any():
         raise ValueError("its variables hold no numbers; fill them in")
     if not used.all():
-        notes.append(f"passed over {in_words('line', grid.lines[~used].tolist())}, without numbers")
+        passed = in_words(grid.unit, grid.lines[~used].tolist())
+        notes.append(f"passed over {passed}, without numbers")
     aside = {
         names[j]: Aside(
             reason,
-            list(compress(_cells_of(grid, j), used)),
+            list(compress(grid.cells_of(j), used)),
             None if found.words[:, j].any() else found.values[used, j],
         )
         for j, reason in sorted(reasons.items())
         if given[j] or found.words[:, j].any() or not np.isnan(found.values[:, j]).all()
     }
-    notes += _notes_on_codes(values, kept)
+    if first in chosen and not named and _is_ordered(found.values[:, first]):
+        notes.append(f"fitted {names[first]!r}, by which the rows are sorted (else pass --ignore)")
+    samples = np.mean([bool(re.match(r"(?i)GSM\d|sample[ _.]?\d", name)) for name in names]) > 0.5
+    in_columns = samples or "wavelengths" in reasons.values() or _FEATURES.fullmatch(names[0])
+    if in_columns and grid.unit == "line":
+        notes.append("its samples seem to be in columns; if so, pass --transpose")
     values = np.ascontiguousarray(values if used.all() else values[used])
-    return Sheet(values, None if grid.names is None else kept, grid.lines[used], aside, notes)
+    kept = None if grid.names is None else [names[j] for j in chosen]
+    return Sheet(values, kept, grid.lines[used], aside, notes)
+
+
+def labels_of(grid: Grid, found: Numbers) -> list[int]:
+    """Of a table with samples in columns, the columns that describe its variables instead."""
+    numbers, words = (~np.isnan(found.values)).sum(axis=0), found.words.sum(axis=0)
+    labels = (numbers <= words) | np.isin(np.arange(len(words)), list(grid.roles))
+    first = _first_of_numbers(found)
+    name = grid.names[first] if grid.names else ""
+    if _FEATURES.fullmatch(name) or _reason_to_set_aside(grid, found, first, leading=True):
+        labels[first] = True
+    return np.flatnonzero(labels & (numbers + words > 0)).tolist()
+
+
+def _first_of_numbers(found: Numbers) -> int:
+    return int(np.argmax((~np.isnan(found.values)).sum(axis=0) > found.words.sum(axis=0)))
 
 
 def _places_of(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
@@ -111,54 +144,79 @@ def _places_of(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
 
 
 def _loosely(name: str) -> str:
+    """A name without its case and spacing, or what Python adds to a date or a whole number."""
+    name = re.sub(r"(?<=\d)([ T]00:00:00)?(\.0+)?$", "", name)
     return " ".join(normalize("NFC", name).casefold().replace("_", " ").split())
 
 
-def _cells_of(grid: Grid, j: int) -> list[str]:
-    """A column as text."""
-    return compute.utf8_trim_whitespace(grid.columns[j].cast(pa.string())).fill_null("").to_pylist()
-
-
-def _reason_to_set_aside(grid: Grid, found: Numbers, j: int, name: str) -> str | None:
-    """What a column holds, unless it is a variable."""
-    values, words = found.values[:, j], found.words[:, j]
-    numbers = values[~np.isnan(values)]
-    whole = np.isfinite(numbers).all() and (numbers == np.round(numbers)).all()
+def _reason_to_set_aside(grid: Grid, found: Numbers, j: int, leading: bool) -> str | None:
+    """What a column holds, unless it is a variable. The `leading` one is the first of numbers."""
+    values, words, name = found.values[:, j], found.words[:, j], grid.names[j] if grid.names else ""
+    numbers = values[np.isfinite(values)]
     if words.any():
         text = set(grid.columns[j].filter(words).to_pylist())
-        dates = [bool(_DATE.fullmatch(word.strip())) for word in nsmallest(20, text)]
+        if text == {UNSAVED} and not numbers.size:
+            return "formulas with no saved value"
+        dates = [bool(_DATE.fullmatch(word)) for word in nsmallest(20, text)]
         if np.mean(dates) > 0.5 and words.sum() > len(numbers):
             return "dates"
-        if len(numbers) < words.sum() and len(set(numbers)) <= len(text):
+        if j not in grid.roles and len(numbers) < words.sum() and len(set(numbers)) <= len(text):
             return "identifiers" if len(text) == words.sum() > len(words) / 2 else "text"
+    if j in grid.roles:
+        return grid.roles[j]
     if not numbers.size:
-        return "empty"
-    if _DATE_NAME.fullmatch(name):
-        return "dates"
-    if whole and _CLASS.fullmatch(name):
-        return "class labels"
-    counts = len(numbers) >= 10 and (np.diff(numbers) == 1).all()
-    unnamed = grid.names is not None and j == 0 and not name
-    if whole and (counts or unnamed or _IDENTIFIER.fullmatch(name)):
-        return "identifiers"
-    return (
-        "constant"
-        if len(values) > 1 and (numbers == numbers[0]).all() and not words.any()
-        else None
+        return None if np.isinf(values).any() else "empty"
+    whole, steps = (numbers == np.round(numbers)).all(), np.diff(numbers)
+    compact = (
+        whole and steps.any() and matching(grid.columns[j], _COMPACT_DATE).sum() == len(numbers)
     )
+    if _DATE_NAME.fullmatch(name) or (compact and (leading or len(numbers) > 3)):
+        return "dates"
+    if whole and _CLASS.fullmatch(name) and len(np.unique(numbers)) <= max(20, len(numbers) / 10):
+        return "class labels"
+    ordered = (leading or whole) and _is_ordered(numbers)
+    if (
+        WAVELENGTH.search(name)
+        and leading
+        and _is_ordered(numbers, 3)
+        and not re.match(r"\d", name)
+    ):
+        return "wavelengths"
+    unnamed = grid.names is not None and j == 0 and not name
+    if whole and ((ordered and (steps == 1).all()) or unnamed or _IDENTIFIER.fullmatch(name)):
+        return "identifiers"
+    if unnamed or (leading and ordered and np.mean(np.isclose(steps[1:], steps[:-1], 0.2)) > 0.8):
+        return "an axis"
+    # Identifiers rise by a few at a time, or else say nothing of the other columns. A measurement
+    # by which the rows were sorted has ties or long steps, and its neighbours rise or fall with it.
+    rising = leading and whole and ordered and steps[0] > 0
+    return "identifiers" if rising and (np.median(steps) < 5 or not _drifts(found, j)) else None
+
+
+def _is_ordered(numbers: Array, fewest: int = _RUN) -> bool:
+    return len(numbers) >= fewest and abs(np.sign(np.diff(numbers)).sum()) == len(numbers) - 1
+
+
+def _drifts(found: Numbers, j: int) -> bool:
+    """Whether a column other than j is correlated with the order of the rows."""
+    others, n = np.delete(found.values, j, axis=1)[:, :50], len(found.values)
+    others = np.ma.masked_invalid(others)
+    scores = ((others - others.mean(axis=0)) / others.std(axis=0)).filled(0)
+    correlations = np.linspace(-(3**0.5), 3**0.5, n) @ scores / n
+    return bool((np.abs(correlations) > min(0.6, 3.5 / n**0.5)).any())  # 3.5 standard errors
 
 
 def _refuse_summary_rows(grid: Grid, found: Numbers, variables: list[int]) -> None:
     """A row of totals or means, known by its label or, at either end, by its sums."""
     advice = "and no sample; delete that row"
     for j in np.flatnonzero(found.words.any(axis=0)):
-        rows = np.flatnonzero(compute.match_substring_regex(grid.columns[j], _SUMMARY))
+        rows = np.flatnonzero(matching(grid.columns[j], _SUMMARY))
         labels = grid.columns[j].take(rows).to_pylist()
         counts = Counter(labels)  # a word that recurs is a class, such as "average"
         for row, label in zip(rows, labels, strict=True):
             if counts[label] == 1 or "sub" in label.lower():
                 raise ValueError(
-                    f"line {grid.lines[row]} is a summary, {label.strip()!r}, {advice}"
+                    f"{grid.unit} {grid.lines[row]} is a summary, {label.strip()!r}, {advice}"
                     ", or rename it"
                 )
     values = found.values[:, variables]
@@ -168,7 +226,9 @@ def _refuse_summary_rows(grid: Grid, found: Numbers, variables: list[int]) -> No
             is_sum = np.isclose(2 * values[end], sums, rtol=1e-3, atol=0) & (sums != 0)
             shared = (np.nan_to_num(values[:, is_sum]) != 0).sum(axis=0) > 3
             if shared.sum() > max(1, np.isfinite(values[end]).sum() / 2):
-                raise ValueError(f"line {grid.lines[end]} is the total of the other rows, {advice}")
+                raise ValueError(
+                    f"{grid.unit} {grid.lines[end]} is the total of the other rows, {advice}"
+                )
 
 
 def _refuse_stray_cells(grid: Grid, found: Numbers, names: list[str], variables: list[int]) -> None:
@@ -179,8 +239,12 @@ def _refuse_stray_cells(grid: Grid, found: Numbers, names: list[str], variables:
         if percents.any()
         else percents
     )
-    mend = "write a number, leave the cell empty if it is missing, or pass --ignore for the column"
+    mend = "write a number, name the word after --missing, or pass --ignore for the column"
+    unsaved = np.zeros_like(words)
+    for place in np.flatnonzero(words.any(axis=0)):
+        unsaved[:, place] = matching(grid.columns[variables[place]], UNSAVED)
     for faults, cause in (
+        (unsaved, "so nothing can be read there; open the workbook in a spreadsheet, and save it"),
         (words, f"which is not a number; {mend}"),
         (np.isinf(values), f"which is not finite; {mend}"),
         (doubts, "whose mark may be decimal or group thousands; pass --decimal . or --decimal ,"),
@@ -190,21 +254,7 @@ def _refuse_stray_cells(grid: Grid, found: Numbers, names: list[str], variables:
             row, place = np.argwhere(faults)[0]
             j, others = variables[place], faults.sum() - 1
             raise ValueError(
-                f"line {grid.lines[row]} has {_cells_of(grid, j)[row]!r} under {names[j]!r}"
+                f"{grid.unit} {grid.lines[row]} has {grid.cells_of(j)[row]!r} under {names[j]!r}"
                 + (f" (one of {others + 1:,} such cells)" if others else "")
                 + f", {cause}"
             )
-
-
-def _notes_on_codes(values: Array, names: Sequence[str]) -> list[str]:
-    """Numbers such as -999, far from the rest of their column, often stand for a missing value."""
-    notes = []
-    ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
-    for end, j in np.argwhere(np.isin(ends, _CODES)):
-        code, column = ends[end, j], np.abs(values[:, j])
-        if 2 * column[(values[:, j] != code) & ~np.isnan(column)].max(initial=0) < abs(code):
-            notes.append(
-                f"read {code:.0f} under {names[j]!r} as a number; "
-                "if it means missing, empty those cells"
-            )
-    return notes[:3]

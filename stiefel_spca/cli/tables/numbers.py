@@ -1,6 +1,6 @@
 """Numbers as people write them: 1.5, 1,5, 1 234,5, $1,234.50, (1.5) and 1.5%."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from pyarrow import compute
 from stiefel_spca.algebra import Array
 
 _MISSING = ["", "na", "n/a", "n.a.", "nan", "null", "none", "missing", "#n/a", "<na>", "\\n"]
-_MISSING += ["-", "--", "–", "—", "?", "."]
+_MISSING += ["-", "--", "–", "—", "?", ".", "..", "...", "…", ":"]
 _COMMONLY_MISSING = pa.array(["", "NA"])
 _GROUPING = " '’\u00a0\u202f\u2009"
 _CURRENCIES = "$€£¥"
@@ -26,59 +26,75 @@ class Numbers(NamedTuple):
     percents: Array
 
 
-def numbers_in(columns: list[Any], decimal: str | None = None, usual: str | None = ".") -> Numbers:
-    """Read Arrow columns of text or numbers.
+def numbers_in(
+    columns: list[Any], typed: Array | None, decimal: str | None = None, usual: str | None = "."
+) -> Numbers:
+    """Read Arrow columns of text, but for the cells that are `typed` (n, p) as numbers already.
 
     Where the `decimal` mark is not given and a cell leaves it open, the other cells of its column
     decide, then those of the table, and last the `usual` mark, if the cell has that one.
     """
     shape = len(columns), len(columns[0])
     found = Numbers(np.empty(shape), *(np.zeros(shape, bool) for _ in range(3)))
-    texts = [j for j, column in enumerate(columns) if pa.types.is_string(column.type)]
-    shown = decimal or _mark_shown(
-        _joined([column[: 1 + _SAMPLE // shape[0]] for column in columns], texts)
-    )
+    if typed is not None:
+        given = ~np.isnan(typed.T)
+        columns = [
+            compute.if_else(mask, "", column) for mask, column in zip(given, columns, strict=True)
+        ]
+    sample = pa.concat_arrays([column[: 1 + _SAMPLE // shape[0]] for column in columns])
+    shown = decimal or _mark_shown(sample)
     hard = []
     for j, column in enumerate(columns):
         try:
             found.values[j] = _plain(column, shown)
         except pa.ArrowInvalid:
             hard.append(j)
-    if not shown and (usual != "." or _matching(_joined(columns, hard), r"\d,\d").any()):
-        hard = texts  # once a comma is in play, 1.234 is no longer plain
+    if not shown and (usual != "." or matching(_joined(columns, hard), r"\d,\d").any()):
+        hard = list(range(len(columns)))  # once a comma is in play, 1.234 is no longer plain
     if hard:
         cells = _joined(columns, hard)
         spelled = _spelled(cells, (len(hard), shape[1]), decimal, shown, usual)
         for whole, part in zip(found, spelled, strict=True):
             whole[hard] = part
+    if typed is not None:
+        found.values[given] = typed.T[given]
     return Numbers(*(array.T for array in found))
+
+
+def codes_among(marks: Sequence[str]) -> dict[str, float]:
+    """Those marks of a missing cell that are numbers."""
+    values = numbers_in([pa.array(["", *marks])], None).values[1:, 0]
+    return {mark: x for mark, x in zip(marks, values.tolist(), strict=True) if not np.isnan(x)}
+
+
+def without(cells: Any, marks: Sequence[str]) -> Any:
+    """The cells, of which those are emptied that hold one of the words among the marks."""
+    words = list(set(marks) - set(codes_among(marks)) - {"none"})
+    return compute.if_else(compute.is_in(cells, pa.array(words)), "", cells) if words else cells
 
 
 def _mark_shown(cells: Any) -> str | None:
     """The decimal mark that some of these cells prove, and none contradicts."""
-    point, comma = (_matching(compute.utf8_trim_whitespace(cells), _grammar(mark)) for mark in ".,")
+    point, comma = (matching(cells, _grammar(mark)) for mark in ".,")
     marks = "." * bool((point & ~comma).any()) + "," * bool((comma & ~point).any())
     return marks if len(marks) == 1 else None
 
 
 def _plain(column: Any, mark: str | None) -> Array:
     """A column that Arrow can read by itself, which is ten times faster than the grammar."""
-    if pa.types.is_string(column.type):
-        if mark == ",":  # a point then fails the cast
-            column = compute.replace_substring(
-                compute.replace_substring(column, ".", "!"), ",", "."
-            )
-        if compute.binary_length(column).to_numpy().min() <= 2:
-            column = compute.if_else(compute.is_in(column, _COMMONLY_MISSING), None, column)
-    return np.asarray(column.cast(pa.float64(), safe=False))
+    if mark == ",":  # a point then fails the cast
+        column = compute.replace_substring(compute.replace_substring(column, ".", "!"), ",", ".")
+    if compute.binary_length(column).to_numpy().min() <= 2:
+        column = compute.if_else(compute.is_in(column, _COMMONLY_MISSING), None, column)
+    return np.asarray(column.cast(pa.float64()))
 
 
 def _joined(columns: list[Any], chosen: list[int]) -> Any:
-    chunks = [chunk for j in chosen for chunk in columns[j].chunks]
-    return pa.concat_arrays([pa.array([], pa.string()), *chunks])
+    return pa.concat_arrays([pa.array([], pa.string()), *(columns[j] for j in chosen)])
 
 
-def _matching(cells: Any, pattern: str) -> Array:
+def matching(cells: Any, pattern: str) -> Array:
+    """Which cells of an Arrow array hold the regular expression."""
     return np.asarray(compute.match_substring_regex(cells, pattern))
 
 
@@ -97,8 +113,8 @@ def _spelled(
     def holding(test: Callable[..., Any], *arguments: Any) -> Array:
         return np.asarray(test(cells, *arguments)).reshape(shape)
 
-    cells = compute.replace_substring(compute.utf8_trim_whitespace(cells), "−", "-")
-    point, comma = (holding(_matching, _grammar(mark)) & (decimal in (None, mark)) for mark in ".,")
+    cells = compute.replace_substring(cells, "−", "-")
+    point, comma = (holding(matching, _grammar(mark)) & (decimal in (None, mark)) for mark in ".,")
     has_point, has_comma = (holding(compute.match_substring, mark) for mark in ".,")
     doubts = point & comma & (has_point | has_comma)
     only_point, only_comma = point & ~comma, comma & ~point

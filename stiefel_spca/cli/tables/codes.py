@@ -1,0 +1,86 @@
+"""Numbers such as -999 that stand for a missing value."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from stiefel_spca.algebra import Array
+from stiefel_spca.cli.tables.sheet import in_words
+
+# Runs of nines and their neighbours in surveys, the ends of 16 bits, and the fill values of grids.
+_CODE = re.compile(r"-9|-?(9+[789](\.9+|\.25)?|77+|88+|3276[78]|65535|[\d.]+e\+[23]\d)|-9\.9+")
+_ROUND = re.compile(r"-[1-8]|-[1-9]00+")  # which are as often measured, and need more evidence
+
+
+def blank_codes(
+    values: Array, names: Sequence[str], given: Sequence[float], detect: bool
+) -> list[str]:
+    """Put NaN in place of the `given` codes, and of those detected; say what was done.
+
+    A code is detected if it has the look of one, lies at an end of a column, stands apart from the
+    rest, and repeats. A negative one then also holds wherever else it ends a column.
+    """
+    ends: dict[tuple[float, int], bool] = {}
+    taken = {(code, j) for code in given for j in np.flatnonzero((values == code).any(axis=0))}
+    extremes = np.transpose([np.fmin.reduce(values), np.fmax.reduce(values)]).tolist()
+    for j, pair in enumerate(extremes if detect else []):
+        if any(_looks_like_code(x) or x in given for x in pair):
+            rest = np.setdiff1d(values[~np.isnan(values[:, j]), j], given)
+            ends |= {(code, j): apart for code, apart in _codes_at_ends(rest).items()}
+    repeats: Counter[float] = Counter()
+    for code, j in filter(ends.__getitem__, ends):
+        repeats[code] += np.count_nonzero(values[:, j] == code)
+    taken |= {(code, j) for code, j in ends if repeats[code] > 1 and (ends[code, j] or code < -8)}
+    taken |= {(low, j) for j, (low, _) in enumerate(extremes) if repeats[low] > 1 and low <= -99}
+
+    notes = []
+    for code in sorted({code for code, _ in taken}):
+        places = sorted(j for each, j in taken if each == code)
+        holes = values[:, places] == code
+        values[:, places] = np.where(holes, np.nan, values[:, places])
+        where = f"{holes.sum():,} cells of {in_words('', [names[j] for j in places])}"
+        cure = "" if code in given else " (else pass --missing none)"
+        notes.append(f"took {code:.10g} as missing in {where}{cure}")
+    doubts = [(code, j) for code, j in ends if (code, j) not in taken]
+    return notes + [
+        f"read {code:.10g} under {names[j]!r} as a number (else pass --missing {code:.10g})"
+        for code, j in doubts[:3]
+    ]
+
+
+def _looks_like_code(x: float) -> bool:
+    return bool(_CODE.fullmatch(f"{x:.7g}") or _ROUND.fullmatch(f"{x:.7g}"))
+
+
+def _codes_at_ends(distinct: Array) -> dict[float, bool]:
+    """Of a column's sorted values, those that may be codes, and whether each stands apart."""
+    low, high = 0, len(distinct)
+    top = 0 if np.sum(distinct < 0) <= 3 else -9  # more values below zero are a scale
+    while low < high and distinct[low] < top and _looks_like_code(distinct[low]):
+        low += 1
+    while low < high and distinct[high - 1] > 0 and _looks_like_code(distinct[high - 1]):
+        high -= 1
+    rest, found = distinct[low:high], {}
+    for code in [*distinct[:low].tolist(), *distinct[high:].tolist()]:
+        if len(rest) < 2:
+            found |= {code: False} if abs(code) > 99 else {}
+            continue
+        gap, span = max(rest[0] - code, code - rest[-1]), rest[-1] - rest[0]
+        lone_sign, usual = code < 0 <= rest[0], np.ptp(np.quantile(rest, [0.25, 0.75]))
+        if code > 0:  # prices end in nines too
+            prices = np.mean([f"{x:.7g}".endswith("9") for x in rest[-10:]]) > 0.5
+            apart, doubtful = (
+                gap > 2 * span and not prices,
+                gap > span or (code > 999 and gap > usual),
+            )
+        elif _ROUND.fullmatch(f"{code:.7g}") and not (code in (-8, -7) and -9 in distinct):
+            doubtful = len(rest) >= 10 and (lone_sign or gap > usual) and (low == 1 or code < -8)
+            apart = doubtful and gap > span
+        else:
+            apart = lone_sign or gap > (usual if code < -99 else span)
+            doubtful = code < -99
+        if apart or doubtful:
+            found[code] = bool(apart)
+    return found

@@ -1,0 +1,103 @@
+"""From a file to its numbers."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from stiefel_spca.cli.tables.sheet import Sheet, opening, refuse_past
+from stiefel_spca.files import require
+
+FORMATS = "CSV or other text (also .gz), Excel, Parquet or .npy"
+_WORKBOOKS, _PARQUET = (".xlsx", ".xlsm", ".xls"), (".parquet", ".pq")
+_UNREAD = (".xlsb", ".ods", ".numbers", ".npz", ".zip", ".bz2", ".xz", ".json", ".mat", ".pkl")
+
+
+def read_table(
+    path: str | PathLike[str],
+    *,
+    variables: Sequence[str] | None = None,
+    ignore: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    label: str | None = None,
+    missing: Sequence[str] = (),
+    empty: bool = False,
+    transpose: bool = False,
+    header: int | None = None,
+    sheet: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    mapped: bool = False,
+) -> Sheet:
+    """Read text, Excel, Parquet or .npy, with samples in rows or, to `transpose`, in columns.
+
+    The variables are the columns in `keep`, and those of numbers that are not identifiers, dates,
+    an axis, class labels, the `label`, named in `ignore` or, unless `empty` ones stay, empty; or
+    else exactly the `variables`, in their order. `missing` adds words and numbers that mark a
+    missing cell; with "none" among them, no other number does. `header` is the line of the names,
+    0 for none. A caller that leaves a .npy file `mapped` may have one of any size. Every fault is
+    a ValueError that names the file.
+    """
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        raise ValueError(f"{path} is not a file; pass a table: {FORMATS}")
+    is_text = suffix not in (*_WORKBOOKS, *_PARQUET, ".npy")
+    unused = {
+        "--sheet": sheet is not None and suffix not in _WORKBOOKS,
+        "--encoding": encoding is not None and not is_text,
+        "--separator": separator is not None and not is_text,
+        "--header": header is not None and suffix in (*_PARQUET, ".npy"),
+        "--decimal": decimal is not None and suffix == ".npy",
+        "--missing": bool(missing) and suffix == ".npy",
+        "a column's name": bool(ignore or keep or label) and suffix == ".npy",
+    }
+    try:
+        if suffix in _UNREAD:
+            raise ValueError(f"{suffix} files are not read; unpack it, or save it as {FORMATS}")
+        for option in filter(unused.get, unused):
+            raise ValueError(f"{option} means nothing for such a file; leave it out")
+        if suffix == ".npy":
+            return _array(path, transpose, mapped)
+
+        require("pyarrow")
+        from stiefel_spca.cli.tables import columns, grid, numbers, text, typed
+
+        notes: list[str] = []
+        if suffix in _PARQUET:
+            table = typed.parquet_grid(path)
+        else:
+            if is_text:
+                cells, separator = text.text_cells(path, encoding, separator, notes)
+            else:
+                cells = typed.workbook_cells(path, sheet)
+            cells = cells._replace(text=numbers.without(cells.text, missing))
+            known = () if transpose else variables or ()
+            table = grid.grid_of(cells, header, known, ragged=not is_text, transpose=transpose)
+            del cells
+        table = table._replace(notes=notes + table.notes)
+        marks = decimal, None if separator == ";" else "."
+        found = numbers.numbers_in(table.columns, table.typed, *marks)
+        if transpose:
+            table = grid.transposed(table, columns.labels_of(table, found))
+            found = numbers.numbers_in(table.columns, table.typed, *marks)
+        asked = dict.fromkeys(ignore, "asked") | ({label: "the label"} if label else {})
+        return columns.table_of(table, found, variables, asked, keep, missing, empty)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def _array(path: Path, transpose: bool, mapped: bool) -> Sheet:
+    """A .npy file as a memory map, which cannot hold Python objects: nothing is ever unpickled."""
+    with opening("a .npy array of numbers, as numpy.save writes"):
+        array = np.lib.format.open_memmap(path, mode="r")
+    if array.dtype.kind not in "biufc" or array.ndim < 2 or not array.size:
+        raise ValueError(
+            f"it has dtype {array.dtype} and shape {array.shape}; "
+            "save an array of numbers, with samples in rows"
+        )
+    refuse_past(0 if mapped else array.size)
+    values = array.swapaxes(0, 1) if transpose else array
+    return Sheet(values, None, np.arange(1, len(values) + 1))

@@ -1,0 +1,156 @@
+"""Delimited text: charset-normalizer decodes it, CleverCSV finds its separator, Arrow splits it."""
+
+import gzip
+import re
+from collections import defaultdict
+from pathlib import Path
+from statistics import mode
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute, csv
+
+from stiefel_spca.cli.tables.cells import HEAD, Cells
+from stiefel_spca.cli.tables.sheet import opening, refuse_past
+from stiefel_spca.files import require
+
+MAX_BYTES = 10**9
+COMMENT = r"^(#(\D|$)|[!%^]|@[A-Za-z]+( |$))"  # as NumPy, GEO, MATLAB and ARFF begin one
+_MARKS = ",;\t|"
+_SAMPLE = 20_000  # characters that are asked for the separator
+_NUMBER = r"[-+]?(\d+([.,]\d+|\.)?|\.\d+)([eE][-+]?\d+)?"
+_SPACED = re.compile(rf"(?<!\S)(?!-?\d{{1,3}} \d{{3}}\b(?!\.)){_NUMBER} +(?={_NUMBER}(?!\S))")
+
+
+def text_cells(
+    path: Path, encoding: str | None, separator: str | None, notes: list[str]
+) -> tuple[Cells, str]:
+    """The rows of a text file, and what separates their cells."""
+    text = _decoded(_contents(path), encoding, notes)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    sample = _sample(text)
+    separator = separator or _separator(sample)
+    data, mark = text.encode(), separator.encode()
+    del text
+    if separator == " ":
+        data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
+    elif mark + b" " in data:
+        data = re.sub(re.escape(mark) + b' +"', mark + b'"', data)  # Arrow wants the quote first
+    width = 1 + mode(" ".join(filter(None, line.split(" "))).count(separator) for line in sample)
+    return _split(data + b"\n" * (not data.endswith(b"\n")), separator, width), separator
+
+
+def _contents(path: Path) -> bytes:
+    """The file's bytes, which are measured piece by piece before they are held."""
+    packed = path.suffix.lower() == ".gz"
+    refuse_past(path.stat().st_size, MAX_BYTES, "bytes")
+    size = cells = 0
+    with gzip.open(path) if packed else path.open("rb") as file:
+        while True:
+            with opening("a .gz file" if packed else "text"):
+                piece = file.read(2**22)
+            if not piece:
+                file.seek(0)
+                return file.read()
+            some = piece[:_SAMPLE]
+            marks = (_MARKS + "\n" + " " * (b"  " not in some)).encode()
+            size, cells = size + len(piece), cells + piece.count(max(marks, key=some.count))
+            refuse_past(size, MAX_BYTES, "bytes when unpacked")
+            refuse_past(cells)
+
+
+def _decoded(data: bytes, encoding: str | None, notes: list[str]) -> str:
+    if encoding is None:
+        # Left free, it misreads short files, and it may rank cp1252 above valid UTF-8.
+        usual = ["utf_8", "utf_16", "cp1252"]
+        found = require("charset_normalizer").from_bytes(data, cp_isolation=usual, threshold=np.inf)
+        best = min(found, key=lambda match: usual.index(match.encoding), default=None)
+        text = "\0" if best is None else str(best)
+        if best is not None and best.encoding != "utf_8":
+            notes.append(f"read it as {best.encoding.replace('_', '-')} (else pass --encoding)")
+    else:
+        try:
+            text = data.decode(encoding)
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(f"--encoding {encoding} fails ({error}); pass another") from None
+    if "\0" in text:
+        raise ValueError(
+            f"it is not text in {encoding or 'UTF-8, UTF-16 or cp1252'}; pass its --encoding, "
+            "or save it as CSV, Excel, Parquet or .npy"
+        )
+    return text.removeprefix("\ufeff")
+
+
+def _sample(text: str) -> list[str]:
+    """Some whole lines from the top of the table, but below most of what stands above it."""
+    lines: list[str] = []
+    for found in re.finditer(r"[^\n]+", text):
+        if found[0].strip() and not (re.match(COMMENT, found[0]) and found.end() < len(text) - 1):
+            lines.append(found[0].strip(" "))
+        if len(lines) == HEAD:
+            break
+    if not lines:
+        raise ValueError("it holds no table")
+    return lines[-max(2, _SAMPLE * len(lines) // sum(map(len, lines))) :]
+
+
+def _separator(lines: list[str]) -> str:
+    """CleverCSV's separator, unless spaces part more numbers than it does."""
+    dialect = require("clevercsv").Detector().detect("\n".join(lines), delimiters=_MARKS)
+    mark = dialect and dialect.delimiter
+    spaced = [len(_SPACED.findall(line)) for line in lines]
+    cut = [len(re.findall(r"(?<!\d),|,(?!\d)|[;\t|]", line)) for line in lines]
+    return mark if mark and np.median(np.subtract(spaced, cut)) <= 0 else " "
+
+
+def _split(data: bytes, separator: str, width: int) -> Cells:
+    """Arrow reads rows of one length at a time, beginning with the likeliest `width`."""
+    others = defaultdict(list)
+
+    def defer(row: Any) -> str:
+        others[row.actual_columns].append(row)
+        return "skip"
+
+    def read(data: bytes, width: int) -> Any:
+        names = list(map(str, range(width)))
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+            csv.ParseOptions(
+                delimiter=separator, ignore_empty_lines=False, invalid_row_handler=defer
+            ),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+        return [chunk for column in table.columns for chunk in column.chunks]
+
+    n_lines = data.count(b"\n")
+    refuse_past(n_lines * width)
+    chunks = read(data, width)
+    groups = [(size, np.array([row.number - 1 for row in rows])) for size, rows in others.items()]
+    odd = [i for _, rows in groups for i in rows]
+    n = sum(map(len, chunks)) // width + len(odd)
+    groups.insert(0, (width, np.delete(np.arange(n), odd)))
+    for size, rows in list(others.items()):
+        chunks += read("".join(f"{row.text}\n" for row in rows).encode(), size)
+
+    text = pa.concat_arrays(chunks)
+    breaks = compute.count_substring(text, "\n").to_numpy() if n < n_lines else None
+    cells = Cells(text, None, *np.zeros((4, n), int), np.arange(1, n + 1))
+    text = compute.utf8_trim_whitespace(text)
+    filled, start = compute.binary_length(text).to_numpy() > 0, 0
+    spans = np.ones(n, int)
+    for size, rows in groups:
+        part = slice(start, start := start + size * len(rows))
+        cells.starts[rows], cells.strides[rows] = part.start + np.arange(len(rows)), len(rows)
+        cells.lengths[rows], cells.filled[rows] = size, filled[part].reshape(size, -1).sum(axis=0)
+        if breaks is not None:
+            spans[rows] += breaks[part].reshape(size, -1).sum(axis=0)
+    cells.lines[1:] = 1 + np.cumsum(spans[:-1])
+    lines = data.split(b"\n") if n < n_lines else []
+    for i in np.flatnonzero(spans > 1):  # Arrow lets an open quote swallow the rows beneath it
+        source = b"\n".join(lines[cells.lines[i] - 1 : cells.lines[i] - 1 + spans[i]]).decode()
+        if any('"' + c.replace('"', '""') + '"' not in source for c in cells.row(i) if "\n" in c):
+            raise ValueError(f"line {cells.lines[i]} is not valid CSV; close its quotes")
+    return cells._replace(text=text)
