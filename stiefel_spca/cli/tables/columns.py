@@ -77,7 +77,7 @@ def table_of(
         values, [names[j] for j in chosen], codes, "none" not in missing
     )
     holes = np.isnan(values)
-    if not (named or empty) and (void := holes.all(axis=0)).any():
+    if not (named or empty) and (void := np.asarray(holes.all(axis=0))).any():
         reasons |= dict.fromkeys(compress(chosen, void), "empty")
         values, chosen = values[:, ~void], list(compress(chosen, ~void))
     if not chosen:

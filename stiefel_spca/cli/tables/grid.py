@@ -37,7 +37,7 @@ def grid_of(
     remarks = (cells.filled[rows] == 1) & matching(labels, r"[^-+.,\deE]|^[eE]")
     for i in np.flatnonzero(comments & ~remarks):
         remarks[i] = not any(map(_is_number, cells.row(rows[i])[1:]))
-    begin = 0 if header else max(np.argmin(comments) - 1, 0)  # the last one may hold the names
+    begin = 0 if header else max(int(np.argmin(comments)) - 1, 0)  # the last may hold the names
     head, found = _head(cells, rows[begin : begin + HEAD])
     numbers, lower = ~np.isnan(found.values), slice(len(head) // 2, None)
     numeric = numbers[lower].sum(axis=0) > found.words[lower].sum(axis=0)
@@ -45,7 +45,8 @@ def grid_of(
     at = 0 if header is not None else _first_full_row(cells, head, found, known)
     if begin + at:
         notes.append(f"passed over the title above line {cells.lines[head[at]]}")
-    names, roles, first = None, {}, at
+    roles: dict[int, str] = {}
+    names, first = None, at
     if header or (header is None and _is_header(cells, head, found, numeric, at, known, notes)):
         first = at + 1
         while not transpose and _is_subheader(cells, head, found, numeric, first, not header):
@@ -91,7 +92,7 @@ def transposed(grid: Grid, labels: list[int]) -> Grid:
 
 
 def _without_flags(cells: Cells, notes: list[str]) -> Cells:
-    """Eurostat, known by its colons or by a corner such as geo\\time, puts letters after a value."""
+    """Eurostat, known by its colons or its corner geo\\time, puts letters after a value."""
     flagged = r"^(:|-?[\d.,]*\d) ?[bcdefimnprsuz@CNP]{1,3}$"
     corner = cells.text[:1].tolist()
     if re.search(r"\\\\(time|geo)", str(corner).lower()) or np.any(compute.equal(cells.text, ":")):
@@ -226,7 +227,7 @@ def _header(cells: Cells, rows: Array, width: int) -> tuple[list[str], dict[int,
     if rows[0] and cells.filled[rows[0] - 1] > 1:  # a merged cell has its text in its first one
         above = (cells.row(rows[0] - 1) + [""] * len(names))[: len(names)]
         names[1:] = [name or group for name, group in zip(names[1:], above[1:], strict=True)]
-        tiers.append(list(accumulate(above, lambda left, cell: cell or left)))
+        tiers.append(list(accumulate(above, lambda left, cell: str(cell or left))))
     return _told_apart(names, tiers), roles
 
 
@@ -253,13 +254,13 @@ def _end(cells: Cells, rows: Array, numeric: Array, header: int | None, notes: l
         found = numbers_in(*cells.block(rows[i : i + HEAD], max(len(numeric), len(row))))
         if np.isnan(found.values[1:, j:]).all() and i + HEAD >= len(rows):
             notes.append(f"passed over the footnotes from line {line} on")
-            return i
+            return int(i)
         if (
             row[1:] == names[1:]
             or len({row[c] for c in np.flatnonzero(found.words[0]) if c >= j}) > 1
         ):
             notes.append(f"left out a second table from line {line} (read it with --header {line})")
-            return i
+            return int(i)
     return len(rows)
 
 

@@ -132,24 +132,25 @@ def _split(data: bytes, separator: str, width: int) -> Cells:
     odd = [i for _, rows in groups for i in rows]
     n = sum(map(len, chunks)) // width + len(odd)
     groups.insert(0, (width, np.delete(np.arange(n), odd)))
-    for size, rows in list(others.items()):
-        chunks += read("".join(f"{row.text}\n" for row in rows).encode(), size)
+    for size, deferred in list(others.items()):
+        chunks += read("".join(f"{row.text}\n" for row in deferred).encode(), size)
 
     text = pa.concat_arrays(chunks)
     breaks = compute.count_substring(text, "\n").to_numpy() if n < n_lines else None
-    cells = Cells(text, None, *np.zeros((4, n), int), np.arange(1, n + 1))
+    starts, strides, lengths, counts = np.zeros((4, n), int)
+    cells = Cells(text, None, starts, strides, lengths, counts, np.arange(1, n + 1))
     text = compute.utf8_trim_whitespace(text)
     filled, start = compute.binary_length(text).to_numpy() > 0, 0
     spans = np.ones(n, int)
     for size, rows in groups:
         part = slice(start, start := start + size * len(rows))
-        cells.starts[rows], cells.strides[rows] = part.start + np.arange(len(rows)), len(rows)
-        cells.lengths[rows], cells.filled[rows] = size, filled[part].reshape(size, -1).sum(axis=0)
+        starts[rows], strides[rows] = part.start + np.arange(len(rows)), len(rows)
+        lengths[rows], counts[rows] = size, filled[part].reshape(size, -1).sum(axis=0)
         if breaks is not None:
             spans[rows] += breaks[part].reshape(size, -1).sum(axis=0)
     cells.lines[1:] = 1 + np.cumsum(spans[:-1])
     lines = data.split(b"\n") if n < n_lines else []
-    for i in np.flatnonzero(spans > 1):  # Arrow lets an open quote swallow the rows beneath it
+    for i in np.flatnonzero(spans > 1).tolist():  # Arrow lets an open quote swallow later rows
         source = b"\n".join(lines[cells.lines[i] - 1 : cells.lines[i] - 1 + spans[i]]).decode()
         if any('"' + c.replace('"', '""') + '"' not in source for c in cells.row(i) if "\n" in c):
             raise ValueError(f"line {cells.lines[i]} is not valid CSV; close its quotes")
