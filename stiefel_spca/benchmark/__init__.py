@@ -1,9 +1,8 @@
 """Comparing solvers, and the synthetic data and metrics to compare them on."""
 
-from stiefel_spca.benchmark.comparison import Comparison
+from stiefel_spca.benchmark.comparison import Comparison, compare
 from stiefel_spca.benchmark.experiments import study
 from stiefel_spca.benchmark.findings import Study
-from stiefel_spca.benchmark.harness import compare
 from stiefel_spca.benchmark.instances import compressed_modes, random_sparse_pca
 from stiefel_spca.benchmark.metrics import fraction_of_energy
 from stiefel_spca.benchmark.synthetic import spiked_data

@@ -1,26 +1,155 @@
-"""The report of a comparison: its gaps, table, figure and CSV file."""
+"""Several methods on one problem, and their gaps, table, figure and CSV file."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.benchmark.entries import is_seeded
-from stiefel_spca.benchmark.gaps import APART, HIGHER, distance, gaps_of, noise_in, seconds_to
-from stiefel_spca.benchmark.typeset import aligned
+from stiefel_spca.benchmark.gaps import (
+    APART,
+    HIGHER,
+    distance,
+    gaps_of,
+    is_unexplained,
+    noise_in,
+    seconds_to,
+    seeks_variance,
+)
+from stiefel_spca.benchmark.runner import Methods, Race, failure, fine_clock, labelled, own_options
+from stiefel_spca.benchmark.tables import aligned
+from stiefel_spca.checks import Seed, generator, number, warn, whole_number
+from stiefel_spca.data.threads import blas_threads, limited
 from stiefel_spca.files import write_csv
+from stiefel_spca.models.problem import Problem, model_of
 from stiefel_spca.plots.convergence import plot_convergence
 from stiefel_spca.results.result import Result
+from stiefel_spca.solvers.methods import METHODS, suitable_methods
 from stiefel_spca.stored import Stored
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+MAX_SECONDS = 10.0
+
+# The gap falls as the square of the gradient, so this takes it well past the plot's 1e-10.
+_TOLERANCE = 1e-7
+_ROUNDING_MARGIN = 100  # single precision cannot resolve a gradient that small
 _TABLE_GAPS = (1e-4, 1e-8)
+_WALL_NOTE = "The times are wall times, as the CPU clock is too coarse."
+
+
+def compare(
+    problem: Problem,
+    methods: Methods = None,
+    *,
+    start: ArrayLike | str | None = None,
+    repeats: int = 3,
+    seed: Seed = 0,
+    threads: int = 1,
+    max_seconds: float | None = MAX_SECONDS,
+    progress: bool = False,
+    max_cpu_seconds: float | None = None,
+    target: float | None = None,
+) -> Comparison:
+    """Time several methods on one problem, from one start.
+
+    After a warm-up of each, the methods take turns, so that a busy moment of the machine does not
+    fall on one of them. All are scored by `problem.cost` at feasible points, with the clock
+    stopped. A method that stops short or raises an error gives no warning: the table reports it,
+    and the others go on. Only if every method fails is the first error raised.
+
+    Parameters
+    ----------
+    problem : Problem
+    methods : list or dict, optional
+        Anything that `solve` takes as `method`, in a list; or a dict from a label to a method or
+        to `(method, options)`, where the options go to `solve`. By default, those that suit the
+        problem and whose steps cost no more than a few passes over the data.
+    start : array or {"random", "subgradient", "pca", "spherical"}, optional
+        By default random. A problem that needs a good start, as under `L1`, gets the default of
+        `solve`, which `seed` seldom varies. The table names the start.
+    repeats : int
+        Timed runs of each method, all from the same start.
+    seed : int or numpy.random.Generator
+        Source of the random start.
+    threads : int
+        BLAS threads during the runs. CPU time adds up over threads.
+    max_seconds : float or None
+        Limit on the wall time of each run. The default gives way to `max_cpu_seconds`.
+    progress : bool
+        Show a progress bar.
+    max_cpu_seconds : float, optional
+        Limit on the CPU time of each run.
+    target : float, optional
+        A cost at which each run stops. It is also the f* of the gaps.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> import stiefel_spca as spca
+    >>> problem = spca.compressed_modes(32, 1, 0.15)
+    >>> comparison = spca.compare(problem, ["soc", "slpg"], target=0.7, repeats=1)
+    >>> [str(result.status) for result in comparison.results.values()]
+    ['target', 'target']
+    """
+    from tqdm import tqdm
+
+    model = model_of(problem, "compare(huber_pca(X, k))")
+    repeats, threads = whole_number(repeats, "repeats"), whole_number(threads, "threads")
+    if methods is None:
+        usual = [name for name in suitable_methods(model) if METHODS[name].usual]
+        methods = usual if model.count is None else ["auto"]
+    entries, clock = labelled(methods), fine_clock(time.process_time)
+    budget: dict[str, Any] = {"cpu_clock": clock}
+    if max_cpu_seconds is not None:
+        budget["max_cpu_seconds"] = number(max_cpu_seconds, "max_cpu_seconds", zero=True)
+        max_seconds = None if max_seconds is MAX_SECONDS else max_seconds
+    if target is not None:
+        if isinstance(target, bool) or not (isinstance(target, Real) and abs(target) < np.inf):
+            raise ValueError(f"target={target!r} is not valid; pass a finite cost at which to stop")
+        budget["target"] = float(target)
+    tol = max(_TOLERANCE, _ROUNDING_MARGIN * model.precision)
+    race = Race(problem, start, generator(seed), budget, tol=tol, max_seconds=max_seconds)
+
+    runs: dict[str, list[Result]] = {label: [] for label in entries}
+    errors: dict[str, Exception] = {}
+    with limited(threads) as obeyed:
+        if not obeyed:
+            warn(
+                f"BLAS kept {blas_threads()} threads in place of threads={threads}; call compare "
+                "from the main thread, or set OPENBLAS_NUM_THREADS before Python starts"
+            )
+        for entry in entries.values():
+            race.solve(entry, max_iterations=0)
+        turns, total = race.runs(entries, repeats), repeats * len(entries)
+        for label, run in tqdm(turns, total=total, unit="run", leave=False, disable=not progress):
+            if isinstance(run, Exception):
+                errors[label], runs[label] = run, []
+            else:
+                runs[label].append(run)
+    if len(errors) == len(entries):
+        raise errors[next(iter(entries))]
+    searched = any(seeks_variance(run) for repeated in runs.values() for run in repeated)
+    return Comparison(
+        runs,
+        model.precision,
+        failures={label: failure(error) for label, error in errors.items()},
+        start=race.start.name,
+        ranked_by="adjusted variance" if searched and target is None else "cost",
+        target=budget.get("target"),
+        counted=model.count is not None,
+        notes=own_options(entries) + [_WALL_NOTE] * (clock is time.perf_counter),
+    )
 
 
 class Comparison(Stored):
@@ -50,6 +179,8 @@ class Comparison(Stored):
     ('random', 'cost', True)
     """
 
+    _notes: Sequence[str] = ()
+
     def __init__(
         self,
         runs: Mapping[str, Sequence[Result]],
@@ -60,9 +191,10 @@ class Comparison(Stored):
         ranked_by: str = "cost",
         target: float | None = None,
         counted: bool = False,
+        notes: Sequence[str] = (),
     ) -> None:
         self._runs, self.failures, self.start = runs, dict(failures or {}), start
-        self.ranked_by, self._target, self._counted = ranked_by, target, counted
+        self.ranked_by, self._target, self._counted, self._notes = ranked_by, target, counted, notes
         self.results = {
             label: sorted(repeats, key=lambda run: run.trace.cpu_time[-1])[len(repeats) // 2]
             for label, repeats in runs.items()
@@ -148,7 +280,7 @@ class Comparison(Stored):
             work = [str(run.iterations), f"{run.trace.passes[-1]:.0f}"]
             ending = [f"{self._gaps(run)[-1]:.0e}", "yes" if run.converged else "no"]
             rows.append([label, *seconds, *work, *ending])
-        return "\n".join([*aligned(rows), "", *self._conditions(), *self._endings()])
+        return "\n".join([*aligned(rows), "", *self._conditions(), *self._notes, *self._endings()])
 
     def _values(self, run: Result) -> Array:
         if self.ranked_by == "cost":
@@ -169,7 +301,11 @@ class Comparison(Stored):
         elif self._counted:
             notes.append("Ranked by the cost, and not by adjusted variance.")
         if self.start != "unknown":
-            fixed = "" if is_seeded(self.start) else "; seed does not vary it"
+            fixed = (
+                ""
+                if self.start.startswith(("random", "subgradient"))
+                else "; seed does not vary it"
+            )
             notes.append(f"Start: {self.start}{fixed}.")
         return notes
 
@@ -183,6 +319,8 @@ class Comparison(Stored):
                 notes.append(f"{label}: {run.message}")
             elif excess > max(HIGHER * (self._first - least), self._noise):
                 apart = distance(run.point, best.point, run.loadings.shape[1]) > APART
+                size = max(self._first - least, abs(least))
+                apart = apart or is_unexplained(excess, size, run.stationarity)
                 where = "at a different minimum, of" if apart else "near the best subspace, at"
                 shown = run.cost if self.ranked_by == "cost" else -value
                 notes.append(f"{label}: ended {where} {self.ranked_by} {shown:.10g}")

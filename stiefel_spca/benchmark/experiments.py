@@ -1,25 +1,33 @@
 """Running a grid of settings × instances × methods."""
 
 import time
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, as_completed
 from contextlib import closing
 from itertools import product
 from numbers import Integral
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stiefel_spca.benchmark.archive import Archive
-from stiefel_spca.benchmark.entries import Methods, labelled
-from stiefel_spca.benchmark.findings import Study
-from stiefel_spca.benchmark.grid import digest, settings_of, signature
-from stiefel_spca.benchmark.ranking import ranked
-from stiefel_spca.benchmark.trials import Instance, Trial
+from stiefel_spca.benchmark.archive import Archive, digest, machine, signature
+from stiefel_spca.benchmark.findings import Setting, Study
+from stiefel_spca.benchmark.ranking import FIELDS, Trial, ranked, trial_of
+from stiefel_spca.benchmark.runner import (
+    Clock,
+    Entry,
+    Methods,
+    Race,
+    fine_clock,
+    labelled,
+    own_options,
+)
+from stiefel_spca.benchmark.tables import title
 from stiefel_spca.checks import Seed, generator, number, whole_number
-from stiefel_spca.data.threads import limited
+from stiefel_spca.data.threads import blas_threads, limited
 from stiefel_spca.models.problem import Problem
+from stiefel_spca.solvers.methods import METHODS, suitable_methods
 
 MAX_CPU_SECONDS = 10.0
 
@@ -63,7 +71,9 @@ def study(
         As for `compare`. "subgradient" is the warm start of the papers on `L1`.
     out : path, optional
         A folder that keeps each finished run, with the machine and the versions. A later call
-        runs only what is not there, so it may also add settings, instances and methods.
+        runs only what is not there, so it may also add settings, instances and methods. A method
+        runs again if its code, options or closure have changed, or a global that it reads other
+        than a list. A changed `build`, or changed data, is refused.
     executor : concurrent.futures.Executor, optional
         It gets one task for each instance. For Dask, pass ``client.get_executor()``. With
         processes, `build` and the methods must pickle.
@@ -107,41 +117,36 @@ def study(
     budget = number(max_cpu_seconds, "max_cpu_seconds")
     tol = None if tol is None else number(tol, "tol", zero=True)
     start = start.lower() if isinstance(start, str) else start
-    root = _root(seed)
+    rng = generator(seed := 0 if seed is None else seed)
+    root = int(seed if isinstance(seed, Integral) else rng.integers(2**32))
     seeds = [
         int(np.random.SeedSequence([root, instance]).generate_state(1)[0])
         for instance in range(whole_number(instances, "instances"))
     ]
-    places = list(product(range(len(settings)), range(len(seeds))))
+    tasks = {
+        (s, i): Instance(build, settings[s], seeds[i], start, tol, budget)
+        for s, i in product(range(len(settings)), range(len(seeds)))
+    }
 
-    trials: dict[Place, dict[str, Trial]] = {place: {} for place in places}
+    trials: dict[Place, dict[str, Trial]] = {place: {} for place in tasks}
     if out is not None:
-        given = {
-            "build": build,
-            "seed": root,
-            "start": start,
-            "max_cpu_seconds": budget,
-            "tol": tol,
-        }
-        archive = Archive(out, {name: signature(value) for name, value in given.items()})
-        marks = list(map(signature, settings))
-        methods_known = {label: signature([label, *entry]) for label, entry in entries.items()}
-        names = {
-            (place, label): digest(f"{marks[place[0]]} {place[1]} {methods_known[label]}")
-            for place, label in product(places, entries)
-        }
+        conditions = {"build": build, "seed": root, "start": start, "max_cpu_seconds": budget}
+        archive = Archive(out, conditions | {"tol": tol})
+        # Version 0.2 named a run without what its method reads by name.
+        names, released = (_names(settings, len(seeds), entries, reach) for reach in (True, False))
         for (place, label), name in names.items():
-            if trial := archive.load(name):
+            if trial := archive.load(name, released[place, label]):
                 trials[place][label] = trial
+        _check_problems(tasks, trials)
 
     waiting = {
-        place: Instance(build, settings[place[0]], seeds[place[1]], left, start, tol, budget)
-        for place in places
+        place: (task, left)
+        for place, task in tasks.items()
         if (left := {label: e for label, e in entries.items() if label not in trials[place]})
     }
-    total, done = len(places) * len(entries), sum(map(len, trials.values()))
+    total, reused = len(tasks) * len(entries), sum(map(len, trials.values()))
     finished = _finished(waiting, executor)
-    bar = tqdm(total=total, initial=done, unit="run", leave=False, disable=not progress)
+    bar = tqdm(total=total, initial=reused, unit="run", leave=False, disable=not progress)
     # An executor's threads in this process are bound by this limit too.
     with limited(1), bar, closing(finished):
         for place, label, trial in finished:
@@ -152,33 +157,146 @@ def study(
 
     runs = [
         run
-        for place in places
-        for run in ranked(
-            {label: trials[place][label] for label in entries}, *place, seeds[place[1]]
-        )
+        for place, own in trials.items()
+        for run in ranked({label: own[label] for label in entries}, *place, seeds[place[1]])
     ]
-    return Study(settings, runs, budget)
+    notes = [f"Tolerance: {'the default of solve' if tol is None else f'tol = {tol:g}'}."]
+    notes += own_options(entries) + [f"Reused {reused} of {total} runs."] * bool(reused)
+    return Study(settings, runs, budget, notes=notes)
 
 
-def _root(seed: Any) -> int:
-    rng = generator(0 if seed is None else seed)
-    return int(seed if isinstance(seed, Integral) else 0 if seed is None else rng.integers(2**32))
+class Instance(NamedTuple):
+    """A problem still to be built, perhaps in another thread or machine, and its conditions."""
+
+    build: Callable[..., Problem]
+    setting: Setting
+    seed: int
+    start: Any
+    tol: float | None
+    max_cpu_seconds: float
+
+    def trials(self, entries: dict[str, Entry], clock: Clock) -> Iterator[tuple[str, Trial]]:
+        """Each method's label and trial, as soon as it is done."""
+        problem = self.problem()
+        budget = {
+            "max_cpu_seconds": self.max_cpu_seconds,
+            "cpu_clock": (clock := fine_clock(clock)),
+        }
+        # The start must not repeat the numbers that `build` drew from the same seed.
+        race = Race(
+            problem, self.start, np.random.default_rng([self.seed, 1]), budget, tol=self.tol
+        )
+        # A method that suits other settings of the grid, but not this one, is a failed run.
+        unsuitable = set(METHODS) - set(suitable_methods(problem._model))
+        for entry in entries.values():
+            if str(entry.method).lower().replace("_", "-") not in unsuitable:
+                race.solve(entry, max_iterations=0)
+        host = machine() | ({"clock": "wall"} if clock is time.perf_counter else {})
+        probe, threads = _probe(problem), blas_threads()
+        for label, run in race.runs(entries):
+            trial = trial_of(problem._model, run)
+            trial.facts["start"], trial.notes["probe"] = race.start.name, probe
+            trial.notes["machine"] = host | {"threads": max(threads, blas_threads())}
+            yield label, trial
+
+    def in_worker(self, entries: dict[str, Entry]) -> list[tuple[str, Trial]]:
+        """All trials, by the clock of this thread, as others may share its process."""
+        with limited(1, wait=False):
+            return list(self.trials(entries, time.thread_time))
+
+    def problem(self) -> Problem:
+        """What `build` returns."""
+        try:
+            problem = self.build(**self.setting, seed=self.seed)
+        except Exception as error:
+            error.add_note(f"in build(**{self.setting}, seed={self.seed})")
+            raise
+        if not isinstance(problem, Problem):
+            raise ValueError(
+                f"build returned a {type(problem).__name__}; return a Problem, as "
+                "compressed_modes and huber_pca do"
+            )
+        return problem
+
+
+def _probe(problem: Problem) -> float:
+    """The cost at a fixed random point, which changes with the data wherever they come from."""
+    return problem.cost(problem.start("random", 0))
+
+
+def _check_problems(tasks: dict[Place, Instance], trials: dict[Place, dict[str, Trial]]) -> None:
+    """Build one stored instance of each setting again, and refuse it if it has changed."""
+    stored = {
+        place[0]: (tasks[place], trial.notes)
+        for place, own in trials.items()
+        for trial in own.values()
+        if "probe" in trial.notes
+    }
+    for task, notes in stored.values():
+        problem = task.problem()
+        rounding = problem._model.precision**0.75
+        if not np.isclose(_probe(problem), notes["probe"], rtol=rounding, atol=0, equal_nan=True):
+            raise ValueError(
+                f"out holds a study with another build: its problem at {title(task.setting)} has "
+                "changed, or is not fixed by the seed; restore the data, or pass another out"
+            )
+
+
+def _names(
+    settings: list[Setting], instances: int, entries: dict[str, Entry], reach: bool
+) -> dict[tuple[Place, str], str]:
+    """The name of each run in the archive."""
+    marks = [signature(setting, reach=reach) for setting in settings]
+    methods = {label: signature([label, *entry], reach=reach) for label, entry in entries.items()}
+    return {
+        ((s, i), label): digest(f"{marks[s]} {i} {methods[label]}")
+        for s, i, label in product(range(len(settings)), range(instances), entries)
+    }
 
 
 def _finished(
-    waiting: dict[Place, Instance], executor: Executor | None
+    waiting: dict[Place, tuple[Instance, dict[str, Entry]]], executor: Executor | None
 ) -> Generator[tuple[Place, str, Trial], None, None]:
     """The trials as they end. Whatever stops the study cancels the tasks that have not begun."""
     if executor is None:
-        for place, instance in waiting.items():
-            yield from ((place, *found) for found in instance.trials(time.process_time))
+        for place, (task, left) in waiting.items():
+            yield from ((place, *found) for found in task.trials(left, time.process_time))
         return
     futures = {}
     try:
-        for place, instance in waiting.items():
-            futures[executor.submit(Instance.in_worker, instance)] = place
+        for place, (task, left) in waiting.items():
+            futures[executor.submit(Instance.in_worker, task, left)] = place
         for future in as_completed(futures):
             yield from ((futures[future], *found) for found in future.result())
     finally:
         for future in futures:
             future.cancel()
+
+
+def settings_of(grid: Any) -> list[Setting]:
+    """Every combination of a dict of lists, or the dicts of a list."""
+    if isinstance(grid, Mapping):
+        axes = [values if _is_list(values) else [values] for values in grid.values()]
+        grid = [dict(zip(grid, values, strict=True)) for values in product(*axes)]
+    given = list(grid) if _is_list(grid) else []
+    if not given or not all(isinstance(setting, Mapping) for setting in given):
+        raise ValueError(
+            "grid holds no settings; pass a dict of lists, such as {'p': [64, 128], 'k': [4]}, or "
+            "a list of dicts, such as [{'p': 64, 'k': 4}]"
+        )
+    settings = [
+        {name: v.item() if isinstance(v, np.generic) else v for name, v in s.items()} for s in given
+    ]
+    for name in {name for setting in settings for name in setting}:
+        if not isinstance(name, str) or name in FIELDS:
+            cure = "study draws the seeds" if name == "seed" else "rename that argument of build"
+            raise ValueError(f"grid has the key {name!r}, which a record cannot hold; {cure}")
+    known = [signature(setting) for setting in settings]
+    for setting, mark in zip(settings, known, strict=True):
+        if known.count(mark) > 1:
+            raise ValueError(f"grid has the setting {title(setting)} twice; list each one once")
+    return settings
+
+
+def _is_list(values: Any) -> bool:
+    return isinstance(values, Iterable) and not isinstance(values, str | Mapping)

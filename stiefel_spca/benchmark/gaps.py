@@ -25,6 +25,15 @@ def gaps_of(values: Array, first: float, best: float, noise: float) -> Array:
     return np.where(excess <= noise, 0, excess / (abs(first) or 1))
 
 
+def is_unexplained(excess: float, size: float, stationarity: float) -> bool:
+    """Whether a run ended higher than stopping early explains, beside values of this `size`.
+
+    An ℓ₁ norm depends on the basis, so its minima may share a span. Near one of them the relative
+    excess is at most of the order of the stationarity.
+    """
+    return excess > 10 * stationarity * size
+
+
 def seconds_to(gap: float, seconds: Array, gaps: Array) -> float:
     """The time of the first iterate within `gap`; inf if there is none."""
     if not gap >= 0:

@@ -1,14 +1,45 @@
-"""Judging the runs on one instance against the best of them."""
+"""What a study keeps of a run, and how it judges the runs on one instance against their best."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stiefel_spca.algebra import Array
-from stiefel_spca.benchmark.gaps import APART, HIGHER, distance, gaps_of
-from stiefel_spca.benchmark.trials import Trial
+from stiefel_spca.algebra import Array, dagger, norm
+from stiefel_spca.benchmark.gaps import (
+    APART,
+    HIGHER,
+    distance,
+    gaps_of,
+    is_unexplained,
+    noise_in,
+    seeks_variance,
+)
+from stiefel_spca.benchmark.runner import failure
+from stiefel_spca.models.model import Model
+from stiefel_spca.results.result import Result
 
 OUTCOMES = ("converged", "other-minimum", "unfinished", "diverged", "failed")
+_NUMBERS = (
+    *("cpu_time", "iterations", "cost", "sparsity"),
+    *("feasibility", "wall_time", "passes", "stationarity"),
+)
+# What a record holds beside the setting.
+FIELDS = (
+    *("instance", "seed", "method", "outcome", *_NUMBERS, "adjusted_variance"),
+    *("gap", "excess", "time_to_gap", "distance", "converged", "status", "message", "start"),
+)
+
+_ZERO = 1e-5  # the papers count a loading of this size as a zero
+_TIME_RESOLUTION = 0.01  # a curve keeps one iterate for each such rise in the time
+
+
+class Trial(NamedTuple):
+    """What is kept of one run. One that failed has an empty curve and no point."""
+
+    facts: dict[str, Any]  # for its record
+    notes: dict[str, Any]  # for ranking it, and the machine
+    curve: Array  # rows of CPU time, the least cost so far and perhaps −(most adjusted variance)
+    point: Array  # in single precision, which tells minima apart
 
 
 class Run(NamedTuple):
@@ -44,8 +75,13 @@ def ranked(trials: dict[str, Trial], setting: int, instance: int, seed: int) -> 
             apart = (
                 distance(trial.point, best.point, trial.notes["k"]) if trial is not best else 0.0
             )
-            higher = final(trial) - final(best) > max(HIGHER * (first - final(best)), noise)
-            outcome = _outcome(trial.facts["status"], elsewhere=higher and apart > APART)
+            excess, drop = final(trial) - final(best), first - final(best)
+            elsewhere = excess > max(HIGHER * drop, noise) and (
+                apart > APART
+                or is_unexplained(excess, max(drop, abs(least)), trial.facts["stationarity"])
+            )
+            endings = {"converged": OUTCOMES[int(elsewhere)], "diverged": "diverged"}
+            outcome = endings.get(trial.facts["status"], "unfinished")
         facts = {"instance": instance, "seed": seed, "method": label, "outcome": outcome}
         facts |= trial.facts | {"gap": gap, "distance": apart}
         seconds, costs = trial.curve.T[:2]
@@ -53,7 +89,46 @@ def ranked(trials: dict[str, Trial], setting: int, instance: int, seed: int) -> 
     return runs
 
 
-def _outcome(status: str, *, elsewhere: bool) -> str:
-    if status == "converged":
-        return "other-minimum" if elsewhere else "converged"
-    return "diverged" if status == "diverged" else "unfinished"
+def trial_of(model: Model, result: Result | Exception) -> Trial:
+    """What is kept of a result, or of the error that a method raised."""
+    if isinstance(result, Exception):
+        ending = {"converged": False, "status": "failed", "message": failure(result)}
+        return Trial(
+            dict.fromkeys(_NUMBERS, np.nan) | ending, {}, np.empty((0, 3)), np.empty((0, 0))
+        )
+    trace, point, field = result.trace, result.point, model.field
+    excess = dagger(point) @ point - np.eye(point.shape[1])
+    facts = {
+        "cpu_time": float(trace.cpu_time[-1]),
+        "iterations": result.iterations,
+        "cost": float(result.cost),
+        "sparsity": float(np.mean(field.moduli(result._matrix) <= _ZERO)),
+        "feasibility": norm(excess) / field.multiplicity**0.5,
+        "wall_time": float(trace.wall_time[-1]),
+        "passes": int(trace.passes[-1]),
+        "stationarity": result.stationarity,
+        "converged": result.converged,
+        "status": str(result.status),
+        "message": result.message,
+    }
+    values = [trace.cost]
+    if trace.adjusted_variance is not None:
+        facts["adjusted_variance"] = float(trace.adjusted_variance[-1])
+        values.append(-trace.adjusted_variance)
+    notes = {
+        "k": model.k,
+        "noise": noise_in(1.0, model.precision),
+        "seeks_variance": seeks_variance(result),
+    }
+    single = point.astype(np.float32 if field.beta == 1 else np.complex64)
+    return Trial(facts, notes, _thinned(trace.cpu_time, np.transpose(values)), single)
+
+
+def _thinned(seconds: Array, values: Array) -> Array:
+    """The start, and the iterates that set a record, as far as their times can be told apart."""
+    least = np.minimum.accumulate(values)
+    curve = np.column_stack([seconds, least])[np.r_[True, np.diff(least, axis=0).any(axis=1)]]
+    ticks = np.log(curve[:, 0] + 1e-12) // _TIME_RESOLUTION
+    kept = np.r_[np.diff(ticks) > 0, True]
+    kept[0] = True
+    return curve[kept]

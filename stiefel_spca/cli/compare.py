@@ -10,7 +10,7 @@ from typing import Any
 
 import stiefel_spca as spca
 from stiefel_spca.algebra import Array
-from stiefel_spca.benchmark.harness import MAX_SECONDS
+from stiefel_spca.benchmark.comparison import MAX_SECONDS
 from stiefel_spca.checks import number
 from stiefel_spca.cli.options import add_table_options, table_from
 from stiefel_spca.files import check_folder, staging

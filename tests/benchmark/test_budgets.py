@@ -8,7 +8,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import stiefel_spca as spca
-from stiefel_spca.benchmark import entries
+from stiefel_spca.benchmark import runner
 from stiefel_spca.plots.convergence import plot_convergence
 
 X = spca.spiked_data(60, 12, 2, nonzeros=4, outliers=0.1, seed=0)[0]
@@ -48,9 +48,9 @@ def test_a_cpu_budget_ends_a_run_and_lifts_the_default_limit_on_wall_time(monkey
         while sum(range(20_000)):
             yield start
 
-    limits, solve = [], entries.solve_quietly
+    limits, solve = [], runner.solve_quietly
     monkeypatch.setattr(
-        entries, "solve_quietly", lambda *a, **k: limits.append(k["max_seconds"]) or solve(*a, **k)
+        runner, "solve_quietly", lambda *a, **k: limits.append(k["max_seconds"]) or solve(*a, **k)
     )
     problem = spca.huber_pca(X, 2)
     result = spca.compare(problem, busy, repeats=1, max_cpu_seconds=0.01).results["busy"]

@@ -21,7 +21,7 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_limits
 
 import stiefel_spca as spca
-from stiefel_spca.benchmark.trials import _thinned
+from stiefel_spca.benchmark.ranking import _thinned
 from stiefel_spca.data.threads import blas_threads
 
 STORED = Path(__file__).parents[1] / "release" / "v2"

@@ -1,0 +1,130 @@
+"""The one runner of `compare` and `study`: several methods, one problem, one start, one clock."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stiefel_spca.benchmark.tables import title
+from stiefel_spca.models.problem import Problem
+from stiefel_spca.results.result import Result
+from stiefel_spca.solvers.driver.start import starting_point
+from stiefel_spca.solvers.solve import solve_quietly
+
+Methods = Iterable[Any] | Mapping[str, Any] | None
+Clock = Callable[[], float]
+
+# Time is the budget that is fair to cheap and costly steps alike.
+_MAX_ITERATIONS = 1_000_000
+_COARSE_TICK = 1e-4  # seconds, which is more than an iteration of a small problem takes
+
+
+class Entry(NamedTuple):
+    """A method, with the options that go to `solve` beside it."""
+
+    method: Any
+    options: dict[str, Any]
+
+
+class Race:
+    """The conditions that all methods share. `budget` holds fields of `Limits`.
+
+    The start is random, unless one is named or the problem needs a good one. Its name says which.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        start: Any,
+        rng: np.random.Generator,
+        budget: dict[str, Any],
+        **settings: Any,
+    ) -> None:
+        self.problem, model = problem, problem._model
+        if start is None and not (
+            model.fit.needs_good_start or model.favours_sparse_basis or model.count
+        ):
+            start = "random"
+        self.start = starting_point(model, start, rng)
+        if start is None:
+            source = model.fit.default_start
+            name = source if isinstance(source, str) else "the problem's own"
+            self.start = self.start._replace(
+                name=name + ", turned by varimax" * model.favours_sparse_basis
+            )
+        shared = {"start": self.start, "seed": int(rng.integers(2**32)), "_budget": budget}
+        self._settings = {"max_iterations": _MAX_ITERATIONS, **shared, **settings}
+
+    def solve(self, entry: Entry, **limits: Any) -> Result:
+        """One run. With `max_iterations=0` it raises only what is wrong with the call itself."""
+        return solve_quietly(self.problem, entry.method, **self._settings | entry.options | limits)
+
+    def runs(
+        self, entries: dict[str, Entry], repeats: int = 1
+    ) -> Iterator[tuple[str, Result | Exception]]:
+        """Each label with its result, in turns. A method that raises an error takes no more."""
+        failed = set()
+        for repeat, (label, entry) in product(range(repeats), entries.items()):
+            try:
+                if repeat == 0:  # pay for imports and the Lipschitz constant before the clock runs
+                    self.solve(entry, max_iterations=2)
+                if label not in failed:
+                    yield label, self.solve(entry)
+            except Exception as error:
+                failed.add(label)
+                yield label, error
+
+
+@cache
+def fine_clock(cpu_clock: Clock) -> Clock:
+    """This clock, or the wall's if it cannot time an iteration, as with Windows' 15.6 ms."""
+    readings: set[float] = set()
+    while len(readings) < 5:
+        readings.add(cpu_clock())
+    return cpu_clock if np.diff(sorted(readings)).min() < _COARSE_TICK else time.perf_counter
+
+
+def labelled(methods: Any) -> dict[str, Entry]:
+    """Methods in any accepted form, by their labels."""
+    if isinstance(methods, Mapping):
+        named = [(str(label), entry) for label, entry in methods.items()]
+    else:
+        single = isinstance(methods, str) or not isinstance(methods, Iterable)
+        named = [(_name_of(method), method) for method in ([methods] if single else methods)]
+    if not named:
+        raise ValueError("methods is empty; name at least one, such as 'auto'")
+
+    entries = {}
+    for label, entry in named:
+        match entry:
+            case _ if label in entries:
+                raise ValueError(f"methods has {label!r} twice; label each one in a dict")
+            case (_, {"start": _}):
+                raise ValueError(f"methods[{label!r}] has its own start; pass one start for all")
+            case (method, Mapping() as options):
+                entries[label] = Entry(method, dict(options))
+            case _:
+                entries[label] = Entry(entry, {})
+    return entries
+
+
+def own_options(entries: dict[str, Entry]) -> list[str]:
+    """A table's notes on the methods that depart from the common conditions."""
+    return [f"{label} ran with {title(e.options)}." for label, e in entries.items() if e.options]
+
+
+def failure(error: Exception) -> str:
+    """What a method raised, in one line."""
+    return " ".join(f"raised {type(error).__name__}: {error}".split())
+
+
+def _name_of(method: Any) -> str:
+    match method:
+        case str():
+            return method
+        case (method, _):
+            return _name_of(method)
+    return getattr(method, "__name__", type(method).__name__)
