@@ -1,6 +1,7 @@
 import csv
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -44,7 +45,7 @@ def refusal(capsys):
     return run
 
 
-def test_with_no_file_it_prints_the_table_and_writes_the_files(folder):
+def test_with_no_file_it_prints_the_table_and_writes_the_files(folder, final_cost):
     command = [sys.executable, "-m", "stiefel_spca", "compare", "--methods", "mm", "auto"]
     finished = subprocess.run(command, capture_output=True, text=True, check=True, timeout=100)
     assert finished.stderr == ""
@@ -53,6 +54,7 @@ def test_with_no_file_it_prints_the_table_and_writes_the_files(folder):
     assert (folder / "results/compare.pdf").read_bytes().startswith(b"%PDF")
     rows = csv.DictReader((folder / "results/compare.csv").read_text().splitlines())
     assert max({row["method"]: float(row["gap"]) for row in rows}.values()) < 1e-10
+    final_cost("x.npy")  # it knows those files for its own
 
 
 def test_the_khan_genes_give_the_svds_residual(shared_data, final_cost):
@@ -151,31 +153,45 @@ def test_a_bad_out_is_found_before_the_problem_is_built(folder, refusal):
 
 
 def test_the_study_command_writes_its_files_and_resumes(folder, capsys):
-    words = [
-        "study",
-        "--quick",
-        "--family",
-        "sparse-pca",
-        "-p",
-        "20",
-        "30",
-        "-k",
-        "2",
-        "--weight",
-        ".5",
-        "--methods",
-        "soc,slpg",
-    ]
+    options = "--family sparse-pca -p 20 30 -k 2 --weight .5 --methods soc,slpg --relative-to best"
+    words = ["study", "--quick", *options.split()]
     cli.main(words)
     first, out = capsys.readouterr().out, folder / "results/sparse-pca"
     assert "p = 30, k = 2, weight = 0.5" in first and "Start: subgradient" in first
     assert (out / "table.txt").read_text(encoding="utf-8") in first
     assert len(list(csv.DictReader((out / "runs.csv").read_text().splitlines()))) == 2 * 2 * 2
     assert {"table.csv", "table.tex", "profile.pdf", "curves.png"} < {f.name for f in out.iterdir()}
+    assert "|f*|" in first and b"/Type3" not in (out / "profile.pdf").read_bytes()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cli.study, "_save", lambda *_: None)
         cli.main(words)
-    assert capsys.readouterr().out == first  # the times too, so nothing ran again
+    again = capsys.readouterr().out
+    assert again != again.replace("Reused 8 of 8 runs.\n", "") == first  # the times too
+    (out / "table.tex").write_text("my own table")
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(words)
+    assert "table.tex was not written by this command" in capsys.readouterr().err
+
+
+def test_compare_replaces_only_its_own_files(folder, refusal, final_cost):
+    (folder / "results").mkdir()
+    for name in ("compare.csv", "compare.png"):
+        (mine := folder / "results" / name).write_bytes(b"Software\0Matplotlib")
+        assert f"{name} was not written" in refusal("x.npy", *QUICK)
+        final_cost("x.npy", "--overwrite")
+        mine.unlink()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs pipes that children inherit")
+def test_the_workers_of_a_killed_study_end_with_it(folder):
+    words = "study --family sparse-pca -p 30 -k 2 --weight 1 --methods slpg --instances 5000"
+    line = [sys.executable, "-m", "stiefel_spca", *words.split(), "--jobs", "2"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE) as command:
+        while not any(folder.glob("results/*/runs/*.npz")):
+            assert command.poll() is None
+            time.sleep(0.05)
+        command.kill()
+        command.communicate(timeout=20)  # the pipe stays open while any worker lives
 
 
 @pytest.mark.parametrize(
@@ -266,7 +282,7 @@ def test_an_array_of_objects_is_refused_unread(folder, refusal):
             return (folder / "unpickled").touch, ()
 
     np.save("objects.npy", np.array([[LeavesAMark()]]))
-    assert "numeric dtype" in refusal("objects.npy")
+    assert "array of numbers" in refusal("objects.npy")
     assert not (folder / "unpickled").exists()
 
 

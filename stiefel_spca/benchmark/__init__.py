@@ -4,8 +4,7 @@ from stiefel_spca.benchmark.comparison import Comparison, compare
 from stiefel_spca.benchmark.experiments import study
 from stiefel_spca.benchmark.findings import Study
 from stiefel_spca.benchmark.instances import compressed_modes, random_sparse_pca
-from stiefel_spca.benchmark.metrics import fraction_of_energy
-from stiefel_spca.benchmark.synthetic import spiked_data
+from stiefel_spca.benchmark.synthetic import fraction_of_energy, spiked_data
 
 __all__ = [
     "Comparison",

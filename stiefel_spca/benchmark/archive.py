@@ -5,6 +5,7 @@ has an .npz file for each run, named after the setting, the instance and the met
 pickled, and a file appears only once it is whole.
 """
 
+import dis
 import hashlib
 import inspect
 import json
@@ -157,7 +158,8 @@ def digest(text: str) -> str:
 
 def _reached(code: CodeType, space: dict[str, Any]) -> Iterator[Any]:
     """The code within code, and the globals that they name. A list is taken for a log."""
-    named = [space[name] for name in code.co_names if name in space]
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    named = [space[name] for name in dict.fromkeys(names) if name in space]
     for module in filter(_is_users, list(filter(inspect.ismodule, named))):
         named += [vars(module)[name] for name in code.co_names if name in vars(module)]
     yield from (value for value in named if not isinstance(value, list))

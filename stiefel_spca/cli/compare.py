@@ -1,30 +1,24 @@
 """`stiefel-spca compare`: several solvers on one problem."""
 
 import argparse
+import re
 import runpy
 import sys
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import stiefel_spca as spca
 from stiefel_spca.algebra import Array
 from stiefel_spca.benchmark.comparison import MAX_SECONDS
-from stiefel_spca.checks import number
-from stiefel_spca.cli.options import add_table_options, table_from
+from stiefel_spca.checks import number, whole_number
+from stiefel_spca.cli.options import FITS, TABLE_OPTIONS, add_table_options, table_from
 from stiefel_spca.files import check_folder, staging
-from stiefel_spca.models.factories.probabilistic import MODELS
-from stiefel_spca.models.losses import LOSSES
 from stiefel_spca.models.penalties import PENALTIES
 
-FITS: dict[str, Callable[..., spca.Problem]] = {
-    "geometric": spca.geometric_pca,
-    **{name: partial(spca.robust_pca, loss=loss) for name, loss in LOSSES.items()},
-    **{name: partial(spca.probabilistic_pca, model=name) for name in MODELS},
-}
 DEFAULT_K = 10
-_TABLE_OPTIONS = ("ignore", "header", "sheet", "decimal", "encoding")
+# What the first bytes of our own files hold, in every release.
+PNG, PDF = rb"Software\0Matplotlib", rb"\A%PDF-1\.4\n%\xac\xdc"
+_FILES = {"compare.csv": rb"\Amethod,repeat,iteration,", "compare.png": PNG, "compare.pdf": PDF}
 
 
 def add_to(commands: Any) -> None:
@@ -68,13 +62,15 @@ def add_to(commands: Any) -> None:
     add("--max-cpu-seconds", type=float, metavar="S", help="limit on the CPU time of each run")
     add("--target", type=float, metavar="COST", help="stop at this cost, and measure gaps from it")
     add("--out", type=Path, default="results", metavar="DIR", help="default: %(default)s")
+    add("--overwrite", action="store_true", help="replace files there that it did not write")
     add_table_options(parser)
 
 
 def _compare(arguments: argparse.Namespace) -> None:
-    if arguments.seed < 0:
-        raise ValueError(f"--seed {arguments.seed} must not be negative")
-    check_folder(arguments.out)
+    whole_number(arguments.seed, "--seed", 0)
+    check_files(arguments.out, _FILES, arguments.overwrite)
+    if arguments.file and arguments.file.resolve() == (arguments.out / "compare.csv").resolve():
+        raise ValueError(f"{arguments.file} would be replaced by the results; pass another --out")
     comparison = spca.compare(
         _problem(arguments),
         listed(arguments.methods),
@@ -96,12 +92,27 @@ def listed(words: list[str] | None) -> list[str] | None:
     return words and " ".join(words).replace(",", " ").split()
 
 
+def check_files(folder: Path, signatures: dict[str, bytes], overwrite: bool) -> None:
+    """Refuse to replace files that we did not write. None is ours unless the first one is."""
+    check_folder(folder)
+    ours = True
+    for place, (name, signature) in enumerate(() if overwrite else signatures.items()):
+        if not (folder / name).is_file():
+            ours = ours and place > 0
+            continue
+        with (folder / name).open("rb") as file:
+            if not (ours and re.search(signature, file.read(4096))):
+                cure = "pass another --out, or --overwrite"
+                raise ValueError(f"{folder / name} was not written by this command; {cure}")
+
+
 def save_figure(figure: Any, stem: Path) -> None:
     """Write a figure as .png and .pdf, and close it."""
     from matplotlib import pyplot
 
     figure.savefig(f"{stem}.png", dpi=150)
-    figure.savefig(f"{stem}.pdf")
+    with pyplot.rc_context({"pdf.fonttype": 42}):  # publishers refuse fonts of Type 3
+        figure.savefig(f"{stem}.pdf")
     pyplot.close(figure)
 
 
@@ -120,7 +131,7 @@ def _problem(arguments: argparse.Namespace) -> spca.Problem:
         )
     is_code = path is not None and path.suffix.lower() == ".py"
     if path is None or is_code:
-        for name in filter(lambda name: vars(arguments)[name] not in (None, []), _TABLE_OPTIONS):
+        for name in filter(lambda name: vars(arguments)[name] not in (None, []), TABLE_OPTIONS):
             raise ValueError(f"--{name} says how to read a table, and there is none; drop it")
     if is_code:
         if {k, arguments.fit, arguments.penalty, weight} != {None}:

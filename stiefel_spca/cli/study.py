@@ -1,46 +1,40 @@
-"""`stiefel-spca study`: the standard suite of problems with an ℓ₁ penalty."""
+"""`stiefel-spca study`: the standard suite of nonsmooth problems."""
 
 import argparse
+import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
+from inspect import signature
+from multiprocessing import parent_process
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
-from stiefel_spca.benchmark import Study, compressed_modes, random_sparse_pca, study
+import stiefel_spca as spca
 from stiefel_spca.checks import number, whole_number
-from stiefel_spca.cli.compare import listed, save_figure
-from stiefel_spca.files import check_folder, staging
+from stiefel_spca.cli.compare import PDF, PNG, check_files, listed, save_figure
+from stiefel_spca.files import staging
 from stiefel_spca.plots.convergence import share_legend
+from stiefel_spca.solvers.methods import suitable_methods
 
-# Each family's factory, and the (p, k, weight) of its settings from small to large.
-SUITE = {
-    "compressed-modes": (
-        compressed_modes,
-        [
-            (64, 4, 0.1),
-            (128, 4, 0.1),
-            (128, 8, 0.15),
-            (512, 4, 0.1),
-            (200, 20, 0.1),
-            (1000, 20, 0.1),
-        ],
-    ),
-    "sparse-pca": (
-        random_sparse_pca,
-        [
-            (100, 5, 0.8),
-            (200, 5, 0.8),
-            (500, 5, 0.8),
-            (400, 8, 0.8),
-            (1500, 5, 0.8),
-            (2000, 20, 1.0),
-        ],
-    ),
+_FEW_MODES = [(64, 4, 0.1), (128, 4, 0.1), (128, 8, 0.15), (512, 4, 0.1)]
+_FEW_VARIABLES = [(100, 5, 0.8), (200, 5, 0.8), (500, 5, 0.8), (400, 8, 0.8)]
+# Each family's factory, and its leading arguments in each setting, from small to large.
+SUITE: dict[str, tuple[Any, list[tuple[Any, ...]]]] = {
+    "compressed-modes": (spca.compressed_modes, [*_FEW_MODES, (200, 20, 0.1), (1000, 20, 0.1)]),
+    "sparse-pca": (spca.random_sparse_pca, [*_FEW_VARIABLES, (1500, 5, 0.8), (2000, 20, 1.0)]),
 }
 METHODS = ["auto", "manpg", "manpg-ada", "amanpg", "soc", "radmm", "slpg", "subgradient"]
 # The settings of each family, the instances of each setting, and the CPU seconds of each run.
 FULL, QUICK = (6, 5, 5.0), (1, 2, 0.1)
+_FILES = {
+    "runs.csv": rb",instance,seed,method,outcome,",
+    "table.csv": rb",method,cpu_time,cpu_time_sd,",
+    "table.txt": rb"\Amethod +CPU s",
+    "table.tex": rb"\nmethod & CPU s & iterations",
+    **{"profile.png": PNG, "profile.pdf": PDF, "curves.png": PNG, "curves.pdf": PDF},
+}
 
 
 def add_to(commands: Any) -> None:
@@ -55,8 +49,8 @@ def add_to(commands: Any) -> None:
     parser.set_defaults(run=_study)
     add = parser.add_argument
     add("--quick", action="store_true", help="the smallest settings only, in a few seconds")
-    add("--family", choices=SUITE, help="default: both")
-    add("--settings", type=int, metavar="N", help="only the N smallest of each family's six")
+    add("--family", choices=SUITE, help="default: all")
+    add("--settings", type=int, metavar="N", help="only the N smallest of each family")
     add("-p", type=int, nargs="+", help="your own grid in their place: its numbers of variables,")
     add("-k", type=int, nargs="+", help="its numbers of components,")
     add("--weight", type=float, nargs="+", help="and its weights")
@@ -66,13 +60,20 @@ def add_to(commands: Any) -> None:
     add(
         "--start",
         choices=["subgradient", "random"],
-        default="subgradient",
-        help="default: %(default)s, the warm start of the papers",
+        help="default: subgradient, the papers' warm start, if the family has one",
     )
     add("--seed", type=int, default=0, help="seed of the instances and starts (default: 0)")
-    add("--gap", type=float, default=1e-4, help="that of the profiles (default: %(default)s)")
+    add("--gap", type=float, default=1e-4, help="the gap that is timed (default: %(default)s)")
+    add(
+        "--relative-to",
+        choices=["start", "best"],
+        default="start",
+        help="the gap is (f - f*)/(f0 - f*), the default, or (f - f*)/|f*|",
+    )
+    add("--same-minimum", action="store_true", help="only instances on which all methods meet")
     add("--jobs", type=int, default=1, metavar="N", help="processes (default: 1)")
     add("--out", type=Path, default="results", metavar="DIR", help="default: %(default)s")
+    add("--overwrite", action="store_true", help="replace files there that it did not write")
 
 
 def _study(arguments: argparse.Namespace) -> None:
@@ -90,36 +91,54 @@ def _study(arguments: argparse.Namespace) -> None:
         raise ValueError("each -k must be at least 1, and at most every -p")
     size, gap = whole_number(size, "--settings"), number(arguments.gap, "--gap")
     seed, jobs = whole_number(arguments.seed, "--seed", 0), whole_number(arguments.jobs, "--jobs")
-    check_folder(arguments.out)
+    families = [arguments.family] if arguments.family else list(SUITE)
+    if own["p"]:
+        families = [name for name in families if "weight" in signature(SUITE[name][0]).parameters]
+    if not families:
+        raise ValueError(f"--family {arguments.family} has no weight; drop -p, -k and --weight")
+    for family in families:
+        check_files(arguments.out / family, _FILES, arguments.overwrite)
 
-    for family in [arguments.family] if arguments.family else SUITE:
+    for family in families:
         (build, settings), folder = SUITE[family], arguments.out / family
-        grid = own if own["p"] else [dict(zip(own, s, strict=True)) for s in settings[:size]]
-        with ProcessPoolExecutor(jobs) if jobs > 1 else nullcontext() as executor:
-            found = study(
+        grid = [dict(zip(signature(build).parameters, s, strict=False)) for s in settings[:size]]
+        model = build(**grid[0])._model
+        methods = [name for name in METHODS if name in ("auto", *suitable_methods(model))]
+        pool = ProcessPoolExecutor(jobs, initializer=_end_with_parent) if jobs > 1 else None
+        with pool or nullcontext():
+            found = spca.study(
                 build,
-                grid,
-                listed(arguments.methods) or METHODS,
+                own if own["p"] else grid,
+                listed(arguments.methods) or methods,
                 instances=whole_number(instances, "--instances"),
                 max_cpu_seconds=number(budget, "--max-cpu-seconds"),
                 seed=seed,
-                start=arguments.start,
+                start=arguments.start or ("subgradient" if model.exact else "random"),
                 out=folder,
-                executor=executor,
+                executor=pool,
                 progress=sys.stderr.isatty(),
+            ).scored(
+                gap=gap, relative_to=arguments.relative_to, same_minimum=arguments.same_minimum
             )
         print(f"{family}\n\n{found}")
         _save(found, gap, folder)
         print(f"Wrote the tables and figures to {folder}\n")
 
 
-def _save(found: Study, gap: float, folder: Path) -> None:
+def _end_with_parent() -> None:
+    """Make a worker end as soon as the command does, even if that was killed."""
+    parent: Any = parent_process()
+    Thread(target=lambda: (parent.join(), os._exit(1)), daemon=True).start()
+
+
+def _save(found: spca.Study, gap: float, folder: Path) -> None:
     from matplotlib.figure import Figure
 
-    columns = min(len(found.settings), 3)
-    rows = -(-len(found.settings) // columns)
+    kept = [s for s in found.settings if any(s.items() <= r.items() for r in found.records)]
+    columns = min(len(kept), 3)
+    rows = -(-len(kept) // columns)
     curves = Figure(figsize=(1.8 + 3.4 * columns, 0.4 + 3 * rows), layout="constrained")
-    for place, setting in enumerate(found.settings, 1):
+    for place, setting in enumerate(kept, 1):
         found.plot(curves.add_subplot(rows, columns, place), setting=setting)
     share_legend(curves)
     with staging(folder) as drafts:

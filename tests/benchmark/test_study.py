@@ -5,14 +5,17 @@ import json
 import pickle
 import shutil
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -166,6 +169,7 @@ def height(line, x):
     return ys[np.searchsorted(xs, x, side="right") - 1]
 
 
+@pytest.mark.filterwarnings("ignore:.*stopped by tol")
 def test_profiles_and_quartiles_by_hand():
     study = spca.study(corners, {"size": 1}, {"a": jump, "b": jump}, instances=5)
     study = with_times(study, [1, 2, 8, 2, 3, None, None, None, 5, 5])
@@ -202,7 +206,9 @@ def test_the_budget_ends_a_run():
             sum(range(20_000))
             yield start
 
-    (record,) = spca.study(corners, {"size": 1}, busy, instances=1, max_cpu_seconds=0.02).records
+    study = spca.study(corners, {"size": 1}, busy, instances=1, max_cpu_seconds=0.02)
+    (record,) = study.records
+    assert "busy & -- & 0 & 1" in study.to_latex(measures="cpu_time")
     assert record["outcome"] == "unfinished" and 0.02 <= record["cpu_time"] < 0.2
 
 
@@ -250,13 +256,158 @@ def test_a_folder_of_other_conditions_is_refused(tmp_path, change):
         spca.study(**arguments | change, out=tmp_path)
 
 
+SCRIPT = """
+import helpers
+def mine(problem, start):
+    yield helpers.unit((lambda: (lambda: (lambda: AXIS + {deep})())())())
+class Mine:
+    def __call__(self, problem, start):
+        yield helpers.unit({own})
+def closed(axis):
+    def mine(problem, start):
+        yield helpers.unit(int(np.asarray(axis).flat[40]))
+    return mine
+methods = {{"global": mine, "class": Mine(), "closure": closed({held})}}
+AXIS = {axis}
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "rerun"),
+    [
+        ({}, []),
+        ({"axis": 1}, ["global"]),
+        ({"deep": 1}, ["global"]),
+        ({"own": 1}, ["class"]),
+        ({"held": "pd.DataFrame(np.eye(80, 1, -40))"}, ["closure"]),
+        ({"shift": 1}, ["global", "class", "closure"]),
+    ],
+)
+def test_only_a_method_that_has_changed_runs_again(tmp_path, monkeypatch, change, rerun):
+    def run(**parts):
+        parts = {"axis": 0, "deep": 0, "own": 0, "shift": 0} | parts
+        parts.setdefault("held", "pd.DataFrame(np.zeros((80, 1)))")
+        helpers, script = ModuleType("helpers"), {"__name__": "script", "np": np, "pd": pd}
+        monkeypatch.setitem(sys.modules, "helpers", helpers)
+        source = "import numpy\ndef unit(j): return numpy.eye(3)[:, [j + {shift}]]"
+        exec(source.format(**parts), vars(helpers)), exec(SCRIPT.format(**parts), script)
+        return spca.study(corners, {"size": 1}, script["methods"], instances=1, out=tmp_path)
+
+    before, after = run(), run(**change)
+    for old, new in zip(before.records, after.records, strict=True):
+        assert new["cost"] == pytest.approx(old["cost"] + (old["method"] in rerun))
+    assert (f"Reused {3 - len(rerun)} of 3 runs" in str(after)) == (len(rerun) < 3)
+
+
+@pytest.mark.parametrize("source", ["pandas", "polars", "closure", "file"])
+def test_changed_data_is_refused(tmp_path, source):
+    def run(X):
+        np.save(tmp_path / "X.npy", X)
+        if source == "file":
+            build = lambda seed: spca.geometric_pca(np.load(tmp_path / "X.npy"), 1)  # noqa: E731
+        elif source == "closure":
+            build = lambda seed: spca.geometric_pca(X, 1)  # noqa: E731
+        else:
+            frame = pytest.importorskip(source).DataFrame(X)
+            build = partial(lambda data, seed: spca.geometric_pca(data, 1), frame)
+        return spca.study(build, [{}], "mm", instances=1, out=tmp_path / "out")
+
+    X = np.random.default_rng(0).standard_normal((200, 3))
+    run(X)
+    assert "Reused 1 of 1" in str(run(X.copy()))
+    X[100, 1] += 1e-3
+    with pytest.raises(ValueError, match="another build"):
+        run(X)
+
+
+def test_damage_anywhere_in_a_run_never_changes_the_result(tmp_path):
+    run = partial(spca.study, corners, {"size": 1}, jump, instances=1, out=tmp_path)
+    cost = run().records[0]["cost"]
+    (path,) = (tmp_path / "runs").iterdir()
+    whole = path.read_bytes()
+    with pytest.warns(UserWarning, match="damaged"):
+        for at in range(8, len(whole), 50):
+            path.write_bytes(whole[:at] + b"\xff" + whole[at + 1 :])
+            assert run().records[0]["cost"] == cost
+
+
+def test_excess_relative_gap_and_time_to_a_gap(found):
+    best, other = found.scored(gap=0.01, relative_to="best").records[:2]
+    assert (best["excess"], other["excess"]) == (0, pytest.approx(0.5))
+    assert other["gap"] == pytest.approx(0.5 / best["cost"])
+    assert (best["time_to_gap"], other["time_to_gap"]) == (best["cpu_time"], np.inf)
+    loose = found.scored(gap=0.05, relative_to="best")
+    assert loose.records[1]["time_to_gap"] == other["cpu_time"]
+    assert loose.scored().records[1] == found.records[1]
+    assert r"other & $5.0\mathrm{e}{-1}" in found.to_latex(measures="excess")
+    with pytest.raises(ValueError, match="relative_to='end'"):
+        found.scored(relative_to="end")
+
+
+def test_it_keeps_the_instances_on_which_the_methods_meet(found):
+    def lucky(problem, start):
+        yield np.eye(3)[:, [int(start[0, 0] < 0)]]
+
+    study = spca.study(corners, {"size": 1}, [jump, lucky], instances=8, start="random")
+    expected = [i for i, start in enumerate(CALLS[::2]) if start[0, 0] > 0]
+    met = study.scored(same_minimum=True)
+    assert [record["instance"] for record in met.records[::2]] == expected
+    assert 0 < len(expected) < 8 and f"Kept the {len(expected)} of 8" in str(met)
+    assert [line.get_ydata()[-1] for line in met.plot_profile(ax=Figure().subplots()).lines] == [
+        1,
+        1,
+    ]
+    with pytest.raises(ValueError, match="meet on none"):
+        found.scored(same_minimum=True)
+
+
+def test_a_higher_minimum_in_the_same_span_is_another_minimum():
+    """Both bases are stationary and span one plane, but their ℓ₁ norms differ."""
+
+    def build(seed):
+        return spca.geometric_pca(np.diag([3.0, 3, 1]), 2, penalty=spca.L1(0.01), center=False)
+
+    def turned(problem, start, angle):
+        c, s = np.cos(angle), np.sin(angle)
+        yield np.array([[c, -s], [s, c], [0, 0]])
+
+    methods = {"axes": (turned, {"angle": 0}), "diagonals": (turned, {"angle": np.pi / 4})}
+    axes, diagonals = spca.study(build, [{}], methods, instances=1, start="random").records
+    assert diagonals["distance"] < 1e-6
+    assert (axes["outcome"], diagonals["outcome"]) == ("converged", "other-minimum")
+
+
+def test_a_looser_tolerance_is_shown_and_explains_a_late_run():
+    methods = {"loose": ("slpg", {"tol": 1e-2}), "slpg": "slpg"}
+    study = spca.study(
+        spca.random_sparse_pca, {"p": 60, "k": 3, "weight": 0.5}, methods, instances=1
+    )
+    assert study.records[0]["outcome"] == "converged" and "loose ran with tol = 0.01" in str(study)
+    with pytest.warns(UserWarning, match="stopped by tol above the gap of 1e-12"):
+        study.plot_profile(1e-12, Figure().subplots())
+
+
+def test_times_survive_a_coarse_cpu_clock(monkeypatch):
+    fine = time.process_time
+    monkeypatch.setattr(time, "process_time", lambda: fine() // 0.015625 * 0.015625)
+    study = spca.study(corners, {"size": 1}, jump, instances=3)
+    assert all(0 < record["cpu_time"] != 0.015625 for record in study.records)
+    comparison = spca.compare(corners(1, 0), jump, start="random")
+    assert comparison.time_to(1e-8)["jump"] > 0
+    assert "clock wall" in str(study) and "wall times" in str(comparison)
+
+
 def test_a_stored_folder_resumes_and_a_stored_study_opens(tmp_path):
     shutil.copytree(STORED / "study", tmp_path / "out")
     grid, methods = SMALL | {"p": 12}, {"=a": "slpg", "b": ("radmm", {"max_iterations": 3})}
     resumed = spca.study(spca.random_sparse_pca, grid, methods, instances=2, out=tmp_path / "out")
     for study in (resumed, pickle.loads((STORED / "objects.pickle").read_bytes())["study"]):
         study.to_csv(tmp_path / "table.csv")
-        assert rows_of(tmp_path / "table.csv") == rows_of(STORED / "study.csv")
+        study.to_csv(tmp_path / "runs.csv", runs=True)
+        for name, old in (("table.csv", "study.csv"), ("runs.csv", "study-runs.csv")):
+            for row, released in zip(rows_of(tmp_path / name), rows_of(STORED / old), strict=True):
+                assert released.items() <= row.items()
+        assert "|f*|" in str(study.scored(relative_to="best"))
         assert len(study.plot(Figure().subplots()).lines) == 2
 
 
