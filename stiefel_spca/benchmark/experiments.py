@@ -26,6 +26,7 @@ from stiefel_spca.benchmark.runner import (
 from stiefel_spca.benchmark.tables import title
 from stiefel_spca.checks import Seed, generator, number, whole_number
 from stiefel_spca.data.threads import blas_threads, limited
+from stiefel_spca.models.metric import default_tolerance
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.solvers.methods import METHODS, suitable_methods
 
@@ -160,7 +161,8 @@ def study(
         for place, own in trials.items()
         for run in ranked({label: own[label] for label in entries}, *place, seeds[place[1]])
     ]
-    notes = [f"Tolerance: {'the default of solve' if tol is None else f'tol = {tol:g}'}."]
+    usual = f"the default, {default_tolerance(0):g} in double precision"
+    notes = [f"Common tol: {usual if tol is None else tol}."]
     notes += own_options(entries) + [f"Reused {reused} of {total} runs."] * bool(reused)
     return Study(settings, runs, budget, notes=notes)
 
