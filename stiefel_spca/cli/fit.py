@@ -68,6 +68,9 @@ def _fit(arguments: argparse.Namespace) -> None:
 
     robust = arguments.fit not in _LEAST_SQUARES
     options: dict[str, Any] = {"scale": not arguments.no_scale, "missing": "fit"}
+    unasked = [c for c in table.aside.values() if c.reason not in ("asked", "the label", "empty")]
+    if any(column.numbers is not None for column in unasked):
+        say("To fit a column of numbers that was set aside, name it after --keep.")
     tell(_of_the_table(table))
     if constant:
         tell(

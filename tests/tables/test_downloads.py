@@ -162,6 +162,14 @@ DOWNLOADS = {
         HOLED,
         "-200 as missing in 8 cells of b and d",
     ),
+    "diagnoses": (body(RNG.integers(8e3, 9e8, 24)), None, X, "identifiers: column 1"),
+    "prose above aligned columns": (
+        "Means of the four stations, by month and year\nid  a  b  c  d\n" + body(mark="  "),
+        ABCD,
+        X,
+        "title above line 2",
+    ),
+    "units after a gap": ("id,a,b,c,d\n\n,m,s,kg,A\n" + body(), ABCD, X, "line 3 as more"),
     "auto-mpg": (
         "".join("   ".join(map(str, row)) + f'\t"car, {i}"\n' for i, row in enumerate(X)),
         None,
@@ -238,7 +246,15 @@ def test_marks_of_missing_cells_can_be_added(read):
 def test_a_measurement_that_sorts_the_rows_is_fitted(read):
     rows = X[np.argsort(X.sum(axis=1))]
     table = read("size,a,b,c,d\n" + body((rows.sum(axis=1) * 1000).round(), rows))
-    assert table.names == ["size", *ABCD] and "sorted" in table.notes[0]
+    assert table.names == ["size", *ABCD] and "sorts" in table.notes[0]
+
+
+def test_a_series_that_grows_steadily_is_no_axis(read):
+    people = (5e6 * 1.01 ** np.arange(24)).round()
+    assert (
+        "people"
+        in read(lines(["day", "people", "b"], *zip(DAYS, people, X[:, 0], strict=True))).names
+    )
 
 
 def test_keep_brings_a_column_back(read):

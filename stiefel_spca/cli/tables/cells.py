@@ -9,6 +9,7 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.cli.tables.sheet import refuse_past
 
 HEAD = 100  # rows that show how a table is laid out
+COMMENT = r"^(#(\D|$)|[!%^]|@[A-Za-z]+( |$))"  # as NumPy, GEO, MATLAB and ARFF begin one
 UNSAVED = "a formula with no saved value"
 
 
@@ -25,9 +26,12 @@ class Cells(NamedTuple):
 
     def row(self, i: int) -> list[str]:
         """One row as text."""
-        return self.text.take(
-            self.starts[i] + self.strides[i] * np.arange(self.lengths[i])
-        ).tolist()
+        places = self.starts[i] + self.strides[i] * np.arange(self.lengths[i])
+        return self.text.take(places).tolist()
+
+    def after_gap(self, rows: Array) -> Array:
+        """Which rows of several cells follow an empty row, or a title."""
+        return (self.filled[rows - 1] <= 1) & (self.filled[rows] > 1)
 
     def block(self, rows: Array, width: int) -> tuple[list[Any], Array | None]:
         """The text columns and the typed numbers of these rows, cut or padded to one width."""

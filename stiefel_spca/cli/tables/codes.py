@@ -10,7 +10,9 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.cli.tables.sheet import in_words
 
 # Runs of nines and their neighbours in surveys, the ends of 16 bits, and the fill values of grids.
-_CODE = re.compile(r"-9|-?(9+[789](\.9+|\.25)?|77+|88+|3276[78]|65535|[\d.]+e\+[23]\d)|-9\.9+")
+_CODE = re.compile(
+    r"-9(\.9+)?|-?(9+[789](\.9+|\.25)?|77+|88+|3276[78]|65535|(1|9\.9\d*|3\.4\d*)e\+[23]\d)"
+)
 _ROUND = re.compile(r"-[1-8]|-[1-9]00+")  # which are as often measured, and need more evidence
 
 
@@ -23,7 +25,7 @@ def blank_codes(
     rest, and repeats. A negative one then also holds wherever else it ends a column.
     """
     ends: dict[tuple[float, int], bool] = {}
-    taken = {(code, j) for code in given for j in np.flatnonzero((values == code).any(axis=0))}
+    taken = {(code, j) for code in given for j in range(len(names)) if code in values[:, j]}
     extremes = np.transpose([np.fmin.reduce(values), np.fmax.reduce(values)]).tolist()
     for j, pair in enumerate(extremes if detect else []):
         if any(_looks_like_code(x) or x in given for x in pair):
@@ -51,7 +53,8 @@ def blank_codes(
 
 
 def _looks_like_code(x: float) -> bool:
-    return bool(_CODE.fullmatch(f"{x:.7g}") or _ROUND.fullmatch(f"{x:.7g}"))
+    text = f"{x:.0f}" if 1e6 < abs(x) < 1e12 else f"{x:.7g}"  # all that single precision keeps
+    return bool(_CODE.fullmatch(text) or _ROUND.fullmatch(text))
 
 
 def _codes_at_ends(distinct: Array) -> dict[float, bool]:
@@ -62,7 +65,8 @@ def _codes_at_ends(distinct: Array) -> dict[float, bool]:
         low += 1
     while low < high and distinct[high - 1] > 0 and _looks_like_code(distinct[high - 1]):
         high -= 1
-    rest, found = distinct[low:high], {}
+    rest = distinct[low:high]
+    found: dict[float, bool] = {}
     for code in [*distinct[:low].tolist(), *distinct[high:].tolist()]:
         if len(rest) < 2:
             found |= {code: False} if abs(code) > 99 else {}
@@ -71,10 +75,8 @@ def _codes_at_ends(distinct: Array) -> dict[float, bool]:
         lone_sign, usual = code < 0 <= rest[0], np.ptp(np.quantile(rest, [0.25, 0.75]))
         if code > 0:  # prices end in nines too
             prices = np.mean([f"{x:.7g}".endswith("9") for x in rest[-10:]]) > 0.5
-            apart, doubtful = (
-                gap > 2 * span and not prices,
-                gap > span or (code > 999 and gap > usual),
-            )
+            apart = gap > 2 * span and not prices
+            doubtful = gap > (usual if code > 999 else span)
         elif _ROUND.fullmatch(f"{code:.7g}") and not (code in (-8, -7) and -9 in distinct):
             doubtful = len(rest) >= 10 and (lone_sign or gap > usual) and (low == 1 or code < -8)
             apart = doubtful and gap > span

@@ -13,7 +13,7 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.cli.tables.cells import UNSAVED, Grid
 from stiefel_spca.cli.tables.codes import blank_codes
-from stiefel_spca.cli.tables.grid import WAVELENGTH
+from stiefel_spca.cli.tables.header import WAVELENGTH, in_order
 from stiefel_spca.cli.tables.numbers import Numbers, codes_among, matching
 from stiefel_spca.cli.tables.sheet import Aside, Sheet, in_words
 
@@ -24,7 +24,7 @@ _IDENTIFIER = re.compile(
     r"|.*[a-z](ID|Id)"
 )
 _CLASS = re.compile(r"class|label|target|group|category|cluster|batch", re.IGNORECASE)
-_DATE_NAME = re.compile(r"(.*[ _.])?(date|timestamp)|datum|year|month", re.IGNORECASE)
+_DATE_NAME = re.compile(r"(.*[ _.])?(date|timestamp)|datum|year|yr|quarter|month", re.IGNORECASE)
 _DATE = re.compile(
     r"\d{1,4}([-/.])\d\d?(\1\d{1,4})?([ T].*)?|\d\d?:\d\d.*"
     r"|(\d\d?[-. ]+)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-., ]+\d[\d, ]*",
@@ -34,7 +34,9 @@ _SUMMARY = (
     r"(?i)^\s*((grand |sub-?)?totals?|sum|mean|average|avg|median|std|summe|gesamt|mittelwert)"
     r"\s*:?\s*$"
 )
-_COMPACT_DATE = r"^(1[89]|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])([0-2]\d[0-5]\d(\d\d)?)?)?$"
+_COMPACT_DATE = (
+    r"^(1[89]|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])([0-2]\d[0-5]\d(\d\d)?)?)?$|^$"
+)
 _FEATURES = re.compile(r"id_ref|(gene|probe|feature|otu)s?([ _.]?(id|name|symbol))?", re.IGNORECASE)
 _RUN = 10  # values in order that are no chance: one table in 10! has them
 
@@ -63,11 +65,13 @@ def table_of(
         raise ValueError(f"{names[j]!r} is a variable of the model or of --keep; do not ignore it")
     for j in wanted - set(chosen) if named else ():
         raise ValueError(f"{names[j]!r} is no variable of the model; do not --keep it")
-    first = _first_of_numbers(found)
-    for j in sorted(set(range(len(names))) - wanted - set(reasons)):
-        reason = _reason_to_set_aside(grid, found, j, j == first)
-        if named or (reason and not (reason == "empty" and empty and given[j])):
-            reasons[j] = reason or "not in the model"
+    leading = True
+    for j in range(len(names)):
+        if j not in wanted and j not in reasons:
+            reason = _reason_to_set_aside(grid, found, j, leading)
+            if named or (reason and not (reason == "empty" and empty and given[j])):
+                reasons[j] = reason or "not in the model"
+        leading &= reasons.get(j, "dates") != "dates"
     chosen = chosen or [j for j in range(len(names)) if j not in reasons]
     _refuse_summary_rows(grid, found, chosen)
     _refuse_stray_cells(grid, found, names, chosen)
@@ -100,8 +104,8 @@ def table_of(
         for j, reason in sorted(reasons.items())
         if given[j] or found.words[:, j].any() or not np.isnan(found.values[:, j]).all()
     }
-    if first in chosen and not named and _is_ordered(found.values[:, first]):
-        notes.append(f"fitted {names[first]!r}, by which the rows are sorted (else pass --ignore)")
+    if chosen[0] not in wanted and _is_ordered(values[:, 0]) and "dates" not in reasons.values():
+        notes.append(f"fitted {names[chosen[0]]!r}, which sorts the rows (else pass --ignore)")
     samples = np.mean([bool(re.match(r"(?i)GSM\d|sample[ _.]?\d", name)) for name in names]) > 0.5
     in_columns = samples or "wavelengths" in reasons.values() or _FEATURES.fullmatch(names[0])
     if in_columns and grid.unit == "line":
@@ -113,17 +117,15 @@ def table_of(
 
 def labels_of(grid: Grid, found: Numbers) -> list[int]:
     """Of a table with samples in columns, the columns that describe its variables instead."""
-    numbers, words = (~np.isnan(found.values)).sum(axis=0), found.words.sum(axis=0)
-    labels = (numbers <= words) | np.isin(np.arange(len(words)), list(grid.roles))
-    first = _first_of_numbers(found)
-    name = grid.names[first] if grid.names else ""
-    if _FEATURES.fullmatch(name) or _reason_to_set_aside(grid, found, first, leading=True):
-        labels[first] = True
-    return np.flatnonzero(labels & (numbers + words > 0)).tolist()
-
-
-def _first_of_numbers(found: Numbers) -> int:
-    return int(np.argmax((~np.isnan(found.values)).sum(axis=0) > found.words.sum(axis=0)))
+    labels: list[int] = []
+    for j, name in enumerate(grid.names or [""] * len(grid.columns)):
+        reason = _reason_to_set_aside(grid, found, j, leading=j == 0)
+        numbered = re.search(r"\d", name) and not found.words[:, j].all()  # as samples are
+        if reason == "wavelengths":
+            labels.insert(0, j)
+        elif _FEATURES.fullmatch(name) or (reason not in (None, "empty") and not numbered):
+            labels.append(j)
+    return labels
 
 
 def _places_of(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
@@ -150,7 +152,7 @@ def _loosely(name: str) -> str:
 
 
 def _reason_to_set_aside(grid: Grid, found: Numbers, j: int, leading: bool) -> str | None:
-    """What a column holds, unless it is a variable. The `leading` one is the first of numbers."""
+    """What a column holds, unless a variable. No variable or date precedes a `leading` one."""
     values, words, name = found.values[:, j], found.words[:, j], grid.names[j] if grid.names else ""
     numbers = values[np.isfinite(values)]
     if words.any():
@@ -167,34 +169,31 @@ def _reason_to_set_aside(grid: Grid, found: Numbers, j: int, leading: bool) -> s
     if not numbers.size:
         return None if np.isinf(values).any() else "empty"
     whole, steps = (numbers == np.round(numbers)).all(), np.diff(numbers)
-    compact = (
-        whole and steps.any() and matching(grid.columns[j], _COMPACT_DATE).sum() == len(numbers)
-    )
-    if _DATE_NAME.fullmatch(name) or (compact and (leading or len(numbers) > 3)):
+    compact = whole and steps.any() and (leading or len(numbers) > 3) and numbers[0] > 1e5
+    if _DATE_NAME.fullmatch(name) or (compact and matching(grid.columns[j], _COMPACT_DATE).all()):
         return "dates"
     if whole and _CLASS.fullmatch(name) and len(np.unique(numbers)) <= max(20, len(numbers) / 10):
         return "class labels"
-    ordered = (leading or whole) and _is_ordered(numbers)
-    if (
-        WAVELENGTH.search(name)
-        and leading
-        and _is_ordered(numbers, 3)
-        and not re.match(r"\d", name)
-    ):
+    ordered, unnamed = _is_ordered(numbers), grid.names is not None and j == 0 and not name
+    if ordered and WAVELENGTH.search(name) and not re.search(r"\d\d", name):
         return "wavelengths"
-    unnamed = grid.names is not None and j == 0 and not name
     if whole and ((ordered and (steps == 1).all()) or unnamed or _IDENTIFIER.fullmatch(name)):
         return "identifiers"
-    if unnamed or (leading and ordered and np.mean(np.isclose(steps[1:], steps[:-1], 0.2)) > 0.8):
+    if unnamed or (leading and ordered and np.mean(np.isclose(steps[1:], steps[:-1], 0.05)) > 0.8):
         return "an axis"
     # Identifiers rise by a few at a time, or else say nothing of the other columns. A measurement
     # by which the rows were sorted has ties or long steps, and its neighbours rise or fall with it.
     rising = leading and whole and ordered and steps[0] > 0
-    return "identifiers" if rising and (np.median(steps) < 5 or not _drifts(found, j)) else None
+    if rising and (np.median(steps) < 5 or not _drifts(found, j)):
+        return "identifiers"
+    # Without a header, they may also show by coming first, and being longer than all the rest.
+    bare = grid.names is None and j == 0 and whole and len(set(numbers)) > 0.9 * len(numbers)
+    rest = np.nan_to_num(np.abs(found.values[: len(values) * bare, 1:]))
+    return "identifiers" if rest.size and numbers.min() > max(1000, rest.max()) else None
 
 
-def _is_ordered(numbers: Array, fewest: int = _RUN) -> bool:
-    return len(numbers) >= fewest and abs(np.sign(np.diff(numbers)).sum()) == len(numbers) - 1
+def _is_ordered(numbers: Array) -> bool:
+    return len(numbers) >= _RUN and in_order(numbers)
 
 
 def _drifts(found: Numbers, j: int) -> bool:

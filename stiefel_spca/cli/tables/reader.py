@@ -68,6 +68,7 @@ def read_table(
         notes: list[str] = []
         if suffix in _PARQUET:
             table = typed.parquet_grid(path)
+            table.columns[:] = [numbers.without(column, missing) for column in table.columns]
         else:
             if is_text:
                 cells, separator = text.text_cells(path, encoding, separator, notes)

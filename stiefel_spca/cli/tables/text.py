@@ -11,12 +11,11 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv
 
-from stiefel_spca.cli.tables.cells import HEAD, Cells
+from stiefel_spca.cli.tables.cells import COMMENT, HEAD, Cells
 from stiefel_spca.cli.tables.sheet import opening, refuse_past
 from stiefel_spca.files import require
 
 MAX_BYTES = 10**9
-COMMENT = r"^(#(\D|$)|[!%^]|@[A-Za-z]+( |$))"  # as NumPy, GEO, MATLAB and ARFF begin one
 _MARKS = ",;\t|"
 _SAMPLE = 20_000  # characters that are asked for the separator
 _NUMBER = r"[-+]?(\d+([.,]\d+|\.)?|\.\d+)([eE][-+]?\d+)?"
@@ -87,12 +86,11 @@ def _sample(text: str) -> list[str]:
     """Some whole lines from the top of the table, but below most of what stands above it."""
     lines: list[str] = []
     for found in re.finditer(r"[^\n]+", text):
-        if found[0].strip() and not (re.match(COMMENT, found[0]) and found.end() < len(text) - 1):
+        if found[0].strip() and not re.match(COMMENT, found[0]):
             lines.append(found[0].strip(" "))
         if len(lines) == HEAD:
             break
-    if not lines:
-        raise ValueError("it holds no table")
+    lines = lines or [text[-_SAMPLE:].strip().rpartition("\n")[2] or ","]
     return lines[-max(2, _SAMPLE * len(lines) // sum(map(len, lines))) :]
 
 

@@ -14,6 +14,7 @@ from zipfile import ZipFile
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
+from tqdm import tqdm
 
 from stiefel_spca.cli.tables.cells import HEAD, UNSAVED, Cells, Grid
 from stiefel_spca.cli.tables.sheet import opening, refuse_past
@@ -40,7 +41,8 @@ def workbook_cells(path: Path, sheet: str | None) -> Cells:
         if len(chosen) != 1:
             cause = "several sheets hold tables" if chosen else f"it has no sheet {sheet!r}"
             raise ValueError(f"{cause}; pass --sheet with one of {chosen or list(sheets)}")
-        for row in sheets[chosen[0]][1]():
+        rows = sheets[chosen[0]][1]()
+        for row in tqdm(rows, "reading", unit=" rows", delay=1, leave=False, disable=None):
             values += row or [None]
             lengths.append(len(row) or 1)
             refuse_past(len(values))

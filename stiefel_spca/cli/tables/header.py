@@ -1,0 +1,139 @@
+"""Which of a table's first rows are its header, and what they call its columns."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate, zip_longest
+from unicodedata import normalize
+
+import numpy as np
+
+from stiefel_spca.algebra import Array
+from stiefel_spca.cli.tables.cells import COMMENT, Cells
+from stiefel_spca.cli.tables.numbers import matching, numbers_in
+
+WAVELENGTH = re.compile(r"wave ?(length|number)|raman.?shift|\b(nm|cm-1|1/cm|m/z)\b", re.IGNORECASE)
+_ROLES = {"class": "class labels", "discrete": "categories", "meta": "notes", "ignore": "notes"}
+
+
+class Head:
+    """The first rows of a file, as far as its first table goes. `at` is a place among them."""
+
+    def __init__(self, cells: Cells, rows: Array) -> None:
+        values, words, *_ = numbers_in(*cells.block(rows, cells.lengths[rows].max()))
+        counts = (~np.isnan(values)).sum(axis=1)
+        wordy = (counts == 0) & (words.sum(axis=1) > 1)
+        end = np.argmax(wordy & cells.after_gap(rows) & (np.cumsum(counts > 1) > 2)) or len(rows)
+        self.cells, self.rows, self.wordy = cells, rows[:end], wordy[:end]
+        self.values, self.words, lower = values[:end], words[:end], slice(end // 2, end)
+        self.numeric = (~np.isnan(values[lower])).sum(axis=0) > words[lower].sum(axis=0)
+
+    def first_full_row(self, known: Sequence[str]) -> int:
+        """A title leaves columns of numbers unnamed; a header names nearly all."""
+        cells, rows, wanted = self.cells, self.rows, set(known)
+        for at, i in enumerate(rows if wanted else []):
+            if 2 * len(wanted.intersection(cells.row(i))) > len(wanted):
+                return at
+        counts, gaps, lower = cells.filled[rows], cells.after_gap(rows), slice(len(rows) // 2, None)
+        typical, widest = np.median(counts[lower]), cells.lengths[rows[lower]].max()
+        comments = matching(cells.text.take(cells.starts[rows]), COMMENT)
+        for at, count in enumerate(counts[:-1]):
+            short = count < min(typical - 1, 0.8 * typical) or count == 1 < typical
+            # Later words are the header if they are more, or as many after a gap, or fit better.
+            rivals = gaps & (counts >= max(typical, count)) | (counts <= widest) & (
+                count > widest + 1
+            )
+            rivals[at + 1] |= comments[at] or self.words[at + 1].sum() > count
+            remark = comments[at] and (comments[at + 1] or rows[at + 1] > rows[at] + 1)
+            if not (short or remark or (rivals & self.wordy)[at + 1 :].any()):
+                return at
+        return 0
+
+    def is_header(self, at: int, known: Sequence[str], notes: list[str]) -> bool:
+        """Whether the first full row holds names."""
+        line, row = self.cells.lines[self.rows[at]], self.cells.row(self.rows[at])
+        if not self.numeric.any() or set(known) & set(row):
+            return True
+        words, (numbers, below) = self.numeric & self.words[at], self._numbers(at)
+        if _are_names(numbers, below):
+            notes.append(f"took the numbers on line {line} as names (else pass --header 0)")
+        elif not words.any():
+            notes.append(f"found no header (if line {line} is one, pass --header {line})")
+            return False
+        elif words.sum() == 1 and len(numbers) > 2:
+            raise ValueError(
+                f"line {line} has {row[np.argmax(words)]!r} among numbers; pass --header {line} "
+                "if it names the columns, or mend that cell"
+            )
+        return True
+
+    def continues(self, at: int, by_numbers: bool) -> bool:
+        """Whether a row beneath the names holds units, questions, types or a second axis."""
+        if at + 1 >= len(self.rows) or not self.numeric.any():
+            return False
+        (numbers, below), row = self._numbers(at), self.cells.row(self.rows[at])
+        if not numbers.size:  # pandas names the index on a third row, where Orange has its roles
+            index = at > 1 and not any(row[1:])
+            return bool(self.words[at, self.numeric].any() or index or _ROLES.keys() & row)
+        axis = len(numbers) > 5 and in_order(numbers) and _apart(numbers, below).all()
+        labels = row[0], self.cells.row(self.rows[-1])[0]
+        own, last = (label.endswith(":") or WAVELENGTH.search(label) for label in labels)
+        return by_numbers and bool(axis or (own and not last))
+
+    def _numbers(self, at: int) -> tuple[Array, Array]:
+        """A row's numbers, and those far enough below them to be data if it is a header."""
+        values = self.values[:, self.numeric & np.isfinite(self.values[at])]
+        return values[at], values[at + 1 + min(2, (len(values) - at) // 5) :]
+
+
+def in_order(numbers: Array) -> bool:
+    """Whether they rise at every step, or fall at every step."""
+    return abs(np.sign(np.diff(numbers)).sum()) == len(numbers) - 1
+
+
+def _apart(row: Array, below: Array) -> Array:
+    """Which numbers lie outside their column's range by more than its length."""
+    low, high = np.fmin.reduce(below, initial=np.inf), np.fmax.reduce(below, initial=-np.inf)
+    with np.errstate(invalid="ignore"):
+        return ((row < 2 * low - high) | (row > 2 * high - low)) & (len(below) > 2)
+
+
+def _are_names(row: Array, below: Array) -> bool:
+    """Whether a row of numbers is unlike those below, as wavelengths, years or codes are."""
+    if len(row) < 2 or not (data := below[np.isfinite(below)]).size:
+        return False
+    whole, fractions = not (row % 1).any(), np.mean(data % 1 != 0)
+    if whole and len(set(row)) == len(row) and (1 - fractions) ** len(row) < 1e-3:
+        return True
+    if not in_order(row):
+        return False
+    years = whole and (abs(row - 1950) <= 150).all() and np.mean(abs(data - 1950) <= 150) < 0.5
+    alone = (
+        len(row) >= 8 and not (np.sign(np.diff(below)) == np.sign(np.diff(row))).all(axis=1).any()
+    )
+    counted = np.array_equal(row, np.arange(len(row))) and fractions
+    return bool(years or alone or counted or _apart(row, below).mean() > 0.5)
+
+
+def names_in(cells: Cells, rows: Array, width: int) -> tuple[list[str], dict[int, str]]:
+    """The names in the first of these rows, and the roles that Orange writes in the others."""
+    names, *tiers = (cells.row(i) for i in rows)
+    roles = {j: _ROLES[cell] for tier in tiers for j, cell in enumerate(tier) if cell in _ROLES}
+    names[0] = names[0].removeprefix("# ")  # as NumPy writes it
+    if names[0] == "#" and len(names) > width:
+        del names[0]
+    if len(tiers) > 1 and not any(tiers[-1][1:]) and not roles:
+        names[0] = tiers[-1][0]  # pandas names the index on a row of its own
+    if rows[0] and cells.filled[rows[0] - 1] > 1:  # a merged cell has its text in its first one
+        above = (cells.row(rows[0] - 1) + [""] * len(names))[: len(names)]
+        names[1:] = [name or group for name, group in zip(names[1:], above[1:], strict=True)]
+        tiers.append(list(accumulate(above, lambda left, cell: str(cell or left))))
+    return told_apart(names, tiers), roles
+
+
+def told_apart(names: list[str], tiers: list[list[str]]) -> list[str]:
+    """The names, of which those that recur are joined with their cells in further rows."""
+    for tier in tiers:
+        counts, pairs = Counter(filter(None, names)), zip_longest(names, tier[: len(names)])
+        names = [f"{name} {more or ''}" if counts[name] > 1 else name for name, more in pairs]
+    return [normalize("NFC", " ".join(name.split())) for name in names]
