@@ -114,7 +114,7 @@ def study(
         )
     if methods is None:
         raise ValueError("methods is None; name those to study, such as ['auto', 'manpg']")
-    settings, entries = settings_of(grid), labelled(methods)
+    settings, entries = _settings_of(grid), labelled(methods)
     budget = number(max_cpu_seconds, "max_cpu_seconds")
     tol = None if tol is None else number(tol, "tol", zero=True)
     start = start.lower() if isinstance(start, str) else start
@@ -133,11 +133,15 @@ def study(
     if out is not None:
         conditions = {"build": build, "seed": root, "start": start, "max_cpu_seconds": budget}
         archive = Archive(out, conditions | {"tol": tol})
-        # Version 0.2 named a run without what its method reads by name.
-        names, released = (_names(settings, len(seeds), entries, reach) for reach in (True, False))
-        for (place, label), name in names.items():
-            if trial := archive.load(name, released[place, label]):
-                trials[place][label] = trial
+        # A run has two names: version 0.2 left out what a function reads by name.
+        marks = [[signature(s, reach=r) for r in (True, False)] for s in settings]
+        names: dict[tuple[int, int, str], list[str]] = {}
+        for label, entry in entries.items():
+            method = [signature([label, *entry], reach=r) for r in (True, False)]
+            for s, i in tasks:
+                names[s, i, label] = [digest(f"{marks[s][j]} {i} {method[j]}") for j in (0, 1)]
+                if trial := archive.load(*names[s, i, label]):
+                    trials[s, i][label] = trial
         _check_problems(tasks, trials)
 
     waiting = {
@@ -153,7 +157,7 @@ def study(
         for place, label, trial in finished:
             trials[place][label] = trial
             if out is not None:
-                archive.save(names[place, label], trial)
+                archive.save(names[*place, label][0], trial)
             bar.update()
 
     runs = [
@@ -179,15 +183,10 @@ class Instance(NamedTuple):
 
     def trials(self, entries: dict[str, Entry], clock: Clock) -> Iterator[tuple[str, Trial]]:
         """Each method's label and trial, as soon as it is done."""
-        problem = self.problem()
-        budget = {
-            "max_cpu_seconds": self.max_cpu_seconds,
-            "cpu_clock": (clock := fine_clock(clock)),
-        }
-        # The start must not repeat the numbers that `build` drew from the same seed.
-        race = Race(
-            problem, self.start, np.random.default_rng([self.seed, 1]), budget, tol=self.tol
-        )
+        problem, clock = self.problem(), fine_clock(clock)
+        budget = {"max_cpu_seconds": self.max_cpu_seconds, "cpu_clock": clock}
+        rng = np.random.default_rng([self.seed, 1])  # not the numbers that `build` drew
+        race = Race(problem, self.start, rng, budget, tol=self.tol)
         # A method that suits other settings of the grid, but not this one, is a failed run.
         unsuitable = set(METHODS) - set(suitable_methods(problem._model))
         for entry in entries.values():
@@ -244,18 +243,6 @@ def _check_problems(tasks: dict[Place, Instance], trials: dict[Place, dict[str, 
             )
 
 
-def _names(
-    settings: list[Setting], instances: int, entries: dict[str, Entry], reach: bool
-) -> dict[tuple[Place, str], str]:
-    """The name of each run in the archive."""
-    marks = [signature(setting, reach=reach) for setting in settings]
-    methods = {label: signature([label, *entry], reach=reach) for label, entry in entries.items()}
-    return {
-        ((s, i), label): digest(f"{marks[s]} {i} {methods[label]}")
-        for s, i, label in product(range(len(settings)), range(instances), entries)
-    }
-
-
 def _finished(
     waiting: dict[Place, tuple[Instance, dict[str, Entry]]], executor: Executor | None
 ) -> Generator[tuple[Place, str, Trial], None, None]:
@@ -275,7 +262,7 @@ def _finished(
             future.cancel()
 
 
-def settings_of(grid: Any) -> list[Setting]:
+def _settings_of(grid: Any) -> list[Setting]:
     """Every combination of a dict of lists, or the dicts of a list."""
     if isinstance(grid, Mapping):
         axes = [values if _is_list(values) else [values] for values in grid.values()]

@@ -25,34 +25,19 @@ _LEGEND: dict[str, Any] = {"handlelength": 3.2, "fontsize": 9}
 _MOMENTS = 200  # at which quartiles are taken
 
 
-def plot_convergence(
-    curves: Mapping[str, tuple[Array, Array]], *, floor: float = _FLOOR, ax: Axes | None = None
-) -> Axes:
-    """Draw each method's gap (f − f*)/(f₀ − f*), on a log scale, against CPU time.
+def plot_convergence(curves: Mapping[str, tuple[Array, Array]], *, ax: Axes | None = None) -> Axes:
+    """Draw each method's (seconds, gaps), the start first, until it crosses the lower edge.
 
     The time axis is logarithmic too when the methods' running times differ more than tenfold.
-
-    Parameters
-    ----------
-    curves : dict from label to (seconds, gaps)
-        Two arrays with an entry per iterate, the start first.
-    floor : float
-        The lower edge of the plot. A curve ends where it first crosses it.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure with the legend beside the axes.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     ax, beside = _axes(ax)
-    shown = [_down_to(floor, *curve) for curve in curves.values()]
+    shown = [_down_to_floor(*curve) for curve in curves.values()]
     ends = [seconds[-1] for seconds, _ in shown if len(seconds) > 1]
     logarithmic = bool(ends) and max(ends) > _LINEAR_RANGE * min(ends) > 0
     drawn = slice(1 if logarithmic else 0, None)
     lines = [_line(ax, i, seconds[drawn], gaps[drawn]) for i, (seconds, gaps) in enumerate(shown)]
     top = max((np.max(gaps, initial=1) for _, gaps in shown), default=1)
-    _label_gaps(ax, floor, top, logarithmic=logarithmic)
+    _label_gaps(ax, top, logarithmic=logarithmic)
     return _finish(ax, lines, curves, beside=beside)
 
 
@@ -70,9 +55,9 @@ def plot_quartiles(
     for index, curves in enumerate(runs.values()):
         held = [np.r_[1, gaps][np.searchsorted(t, moments, side="right")] for t, gaps in curves]
         lower, median, upper = np.quantile(np.maximum(held, _FLOOR / 100), [0.25, 0.5, 0.75], 0)
-        lines.append(_line(ax, index, *_down_to(_FLOOR, moments, median)))
+        lines.append(_line(ax, index, *_down_to_floor(moments, median)))
         ax.fill_between(moments, lower, upper, color=lines[-1].get_color(), alpha=0.13, linewidth=0)
-    _label_gaps(ax, _FLOOR, 1, logarithmic=True, span=(moments[0], moments[-1]))
+    _label_gaps(ax, 1, logarithmic=True, span=(moments[0], moments[-1]))
     ax.set_title(title, fontsize=10, **LITERAL)
     return _finish(ax, lines, runs, beside=beside)
 
@@ -137,11 +122,9 @@ def _line(ax: Axes, index: int, x: Array, y: Array, **style: Any) -> Line2D:
     return ax.plot(x, y, **(look | line_style(index) | style))[0]
 
 
-def _label_gaps(
-    ax: Axes, floor: float, top: float, *, logarithmic: bool, span: Span | None = None
-) -> None:
+def _label_gaps(ax: Axes, top: float, *, logarithmic: bool, span: Span | None = None) -> None:
     ax.set(xlabel="CPU time (s)", ylabel=r"$(f - f^*)\,/\,(f_0 - f^*)$", yscale="log")
-    ax.set_ylim(floor, 2 * top)
+    ax.set_ylim(_FLOOR, 2 * top)
     if logarithmic:
         _logarithmic_x(ax, span)
     else:
@@ -171,8 +154,8 @@ def _finish(ax: Axes, lines: list[Line2D], labels: Iterable[str], *, beside: boo
     return ax
 
 
-def _down_to(floor: float, seconds: Array, gaps: Array) -> tuple[Array, Array]:
+def _down_to_floor(seconds: Array, gaps: Array) -> tuple[Array, Array]:
     """The curve up to its first point below the floor, which is kept off log(0)."""
-    below = np.flatnonzero(np.asarray(gaps) <= floor)
+    below = np.flatnonzero(np.asarray(gaps) <= _FLOOR)
     end = below[0] + 1 if len(below) else len(gaps)
-    return np.asarray(seconds)[:end], np.maximum(gaps[:end], floor / 100)
+    return np.asarray(seconds)[:end], np.maximum(gaps[:end], _FLOOR / 100)
