@@ -170,6 +170,15 @@ DOWNLOADS = {
         "title above line 2",
     ),
     "units after a gap": ("id,a,b,c,d\n\n,m,s,kg,A\n" + body(), ABCD, X, "line 3 as more"),
+    "seeds": (lines(*X[:5], mark="\t\t") + lines(*X[5:], mark="\t"), None, X, "no header"),
+    "Fama-French as text": (
+        "Made in 2024.\n\nAverage Weighted Returns -- Monthly\n  a  b  c  d\n"
+        + body(MONTHS, mark="  "),
+        ABCD,
+        X,
+        "title above line 4",
+    ),
+    "bands": ("id,a,b,c,d\n,450,550,700,900\n" + body(), ABCD, X, "line 2 as more"),
     "auto-mpg": (
         "".join("   ".join(map(str, row)) + f'\t"car, {i}"\n' for i, row in enumerate(X)),
         None,

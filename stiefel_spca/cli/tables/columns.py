@@ -19,7 +19,7 @@ from stiefel_spca.cli.tables.sheet import Aside, Sheet, in_words
 
 _IDENTIFIER = re.compile(
     r"(?i:(.*[ _.-])?id|id[ _.-].*|index|no\.?|nr\.?|#|row|sample|subject|patient|case|obs|zip"
-    r"|(sample|row|serial|case|record)([ _.]code)?[ _.]?(no\.?|nr\.?|number|names?)|unnamed: \d+"
+    r"|(sample|subject|row|serial|case|record)([ _.]code)?[ _.]?(no\.?|nr\.?|number|names?|#)|unnamed: \d+"
     r"|(.*[ _.]|zip|post)?(code|fips))"
     r"|.*[a-z](ID|Id)"
 )
@@ -132,7 +132,7 @@ def _places_of(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
     """The columns of these names; where none is spelled just so, in another case or spacing."""
     wanted = list(dict.fromkeys(wanted))
     taken, exact = set(wanted), {name: j for j, name in enumerate(names)}
-    loose = {_loosely(name): j for j, name in enumerate(names) if name not in taken}
+    loose = {_loosely(name): j for j, name in enumerate(names) if taken and name not in taken}
     places = {
         name: exact[name] if name in exact else loose.pop(_loosely(name), None) for name in wanted
     }
@@ -188,8 +188,8 @@ def _reason_to_set_aside(grid: Grid, found: Numbers, j: int, leading: bool) -> s
         return "identifiers"
     # Without a header, they may also show by coming first, and being longer than all the rest.
     bare = grid.names is None and j == 0 and whole and len(set(numbers)) > 0.9 * len(numbers)
-    rest = np.nan_to_num(np.abs(found.values[: len(values) * bare, 1:]))
-    return "identifiers" if rest.size and numbers.min() > max(1000, rest.max()) else None
+    longest = bare and numbers.min() > np.fmax.reduce(abs(found.values[:, 1:]), None, initial=1000)
+    return "identifiers" if longest else None
 
 
 def _is_ordered(numbers: Array) -> bool:

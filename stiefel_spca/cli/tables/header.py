@@ -13,7 +13,12 @@ from stiefel_spca.cli.tables.cells import COMMENT, Cells
 from stiefel_spca.cli.tables.numbers import matching, numbers_in
 
 WAVELENGTH = re.compile(r"wave ?(length|number)|raman.?shift|\b(nm|cm-1|1/cm|m/z)\b", re.IGNORECASE)
-_ROLES = {"class": "class labels", "discrete": "categories", "meta": "notes", "ignore": "notes"}
+_ROLES = {
+    "class": "class labels",
+    "discrete": "categories",
+    "meta": "metadata",
+    "ignore": "metadata",
+}
 
 
 class Head:
@@ -40,10 +45,10 @@ class Head:
         for at, count in enumerate(counts[:-1]):
             short = count < min(typical - 1, 0.8 * typical) or count == 1 < typical
             # Later words are the header if they are more, or as many after a gap, or fit better.
-            rivals = gaps & (counts >= max(typical, count)) | (counts <= widest) & (
-                count > widest + 1
-            )
+            rivals = gaps & (counts >= max(typical, count))
+            rivals |= (counts <= widest) & (count > widest + comments[at])
             rivals[at + 1] |= comments[at] or self.words[at + 1].sum() > count
+            rivals[at + 1] |= at > 0 and cells.lengths[rows[at + 1]] == widest - 1  # as R's header
             remark = comments[at] and (comments[at + 1] or rows[at + 1] > rows[at] + 1)
             if not (short or remark or (rivals & self.wordy)[at + 1 :].any()):
                 return at
@@ -75,7 +80,8 @@ class Head:
         if not numbers.size:  # pandas names the index on a third row, where Orange has its roles
             index = at > 1 and not any(row[1:])
             return bool(self.words[at, self.numeric].any() or index or _ROLES.keys() & row)
-        axis = len(numbers) > 5 and in_order(numbers) and _apart(numbers, below).all()
+        enough = len(numbers) > (5 if row[0] and np.diff(numbers, 2).any() else 2)
+        axis = enough and in_order(numbers) and _apart(numbers, below).all()
         labels = row[0], self.cells.row(self.rows[-1])[0]
         own, last = (label.endswith(":") or WAVELENGTH.search(label) for label in labels)
         return by_numbers and bool(axis or (own and not last))
@@ -116,9 +122,10 @@ def _are_names(row: Array, below: Array) -> bool:
 
 
 def names_in(cells: Cells, rows: Array, width: int) -> tuple[list[str], dict[int, str]]:
-    """The names in the first of these rows, and the roles that Orange writes in the others."""
+    """The names in the first of these rows, and the roles that Orange gives to columns."""
     names, *tiers = (cells.row(i) for i in rows)
     roles = {j: _ROLES[cell] for tier in tiers for j, cell in enumerate(tier) if cell in _ROLES}
+    roles |= {j: "metadata" for j, name in enumerate(names) if re.match(r"([cmi][CDST]?|D)#", name)}
     names[0] = names[0].removeprefix("# ")  # as NumPy writes it
     if names[0] == "#" and len(names) > width:
         del names[0]

@@ -1,6 +1,6 @@
 """Numbers as people write them: 1.5, 1,5, 1 234,5, $1,234.50, (1.5) and 1.5%."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,12 +43,12 @@ def numbers_in(
         ]
     sample = pa.concat_arrays([column[: 1 + _SAMPLE // shape[0]] for column in columns])
     shown = decimal or _mark_shown(sample)
-    hard = []
-    for j, column in enumerate(columns):
+    hard: list[int] = []
+    for some in np.array_split(np.arange(shape[0]), min(shape[0], 500)):  # few calls, if it is wide
         try:
-            found.values[j] = _plain(column, shown)
+            found.values[some] = _plain(_joined(columns, some), shown).reshape(len(some), -1)
         except pa.ArrowInvalid:
-            hard.append(j)
+            hard += some.tolist()
     if not shown and (usual != "." or matching(_joined(columns, hard), r"\d,\d").any()):
         hard = list(range(len(columns)))  # once a comma is in play, 1.234 is no longer plain
     if hard:
@@ -89,8 +89,9 @@ def _plain(column: Any, mark: str | None) -> Array:
     return np.asarray(column.cast(pa.float64()))
 
 
-def _joined(columns: list[Any], chosen: list[int]) -> Any:
-    return pa.concat_arrays([pa.array([], pa.string()), *(columns[j] for j in chosen)])
+def _joined(columns: list[Any], chosen: Iterable[int]) -> Any:
+    parts = [columns[j] for j in chosen] or [pa.array([], pa.string())]
+    return pa.concat_arrays(parts) if len(parts) > 1 else parts[0]
 
 
 def matching(cells: Any, pattern: str) -> Array:

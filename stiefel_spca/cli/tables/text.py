@@ -17,7 +17,7 @@ from stiefel_spca.files import require
 
 MAX_BYTES = 10**9
 _MARKS = ",;\t|"
-_SAMPLE = 20_000  # characters that are asked for the separator
+_SAMPLE = 5000  # characters that are asked for the separator
 _NUMBER = r"[-+]?(\d+([.,]\d+|\.)?|\.\d+)([eE][-+]?\d+)?"
 _SPACED = re.compile(rf"(?<!\S)(?!-?\d{{1,3}} \d{{3}}\b(?!\.)){_NUMBER} +(?={_NUMBER}(?!\S))")
 
@@ -35,7 +35,7 @@ def text_cells(
     del text
     if separator == " ":
         data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
-    elif mark + b" " in data:
+    elif b" " in data and mark + b" " in data:
         data = re.sub(re.escape(mark) + b' +"', mark + b'"', data)  # Arrow wants the quote first
     width = 1 + mode(" ".join(filter(None, line.split(" "))).count(separator) for line in sample)
     return _split(data + b"\n" * (not data.endswith(b"\n")), separator, width), separator
@@ -95,12 +95,16 @@ def _sample(text: str) -> list[str]:
 
 
 def _separator(lines: list[str]) -> str:
-    """CleverCSV's separator, unless spaces part more numbers than it does."""
+    """CleverCSV's separator, unless runs of spaces or tabs align the columns."""
     dialect = require("clevercsv").Detector().detect("\n".join(lines), delimiters=_MARKS)
     mark = dialect and dialect.delimiter
     spaced = [len(_SPACED.findall(line)) for line in lines]
     cut = [len(re.findall(r"(?<!\d),|,(?!\d)|[;\t|]", line)) for line in lines]
-    return mark if mark and np.median(np.subtract(spaced, cut)) <= 0 else " "
+    tabs, words = {line.count("\t") for line in lines}, {len(line.split()) for line in lines}
+    aligned = np.median(np.subtract(spaced, cut)) > 0 or (
+        mark == "\t" and len(tabs) > len(words) == 1
+    )
+    return " " if aligned or not mark else mark
 
 
 def _split(data: bytes, separator: str, width: int) -> Cells:
