@@ -9,7 +9,12 @@ from stiefel_spca.benchmark import (
     spiked_data,
     study,
 )
-from stiefel_spca.benchmark.instances import compressed_modes, random_sparse_pca
+from stiefel_spca.benchmark.instances import (
+    compressed_modes,
+    random_dictionary,
+    random_dpcp,
+    random_sparse_pca,
+)
 from stiefel_spca.data import Covariance
 from stiefel_spca.manifolds import ComplexStiefel, QuaternionStiefel
 from stiefel_spca.models.factories import (
@@ -88,6 +93,8 @@ __all__ = [
     "probabilistic_pca",
     "quadratic_problem",
     "quaternion_pca_2d",
+    "random_dictionary",
+    "random_dpcp",
     "random_sparse_pca",
     "robust_pca",
     "solve",

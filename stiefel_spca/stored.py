@@ -22,7 +22,6 @@ MOVED = {
 
 # For a class and its subclasses, the value of each field that an earlier release did not store.
 ADDED: dict[str, dict[str, Any]] = {
-    "Cardinality": {"nonnegative": False},
     "Comparison": {
         "failures": {},
         "start": "unknown",
@@ -31,7 +30,6 @@ ADDED: dict[str, dict[str, Any]] = {
         "_counted": False,
     },
     "Decomposition": {"_count": float("inf")},
-    "L1": {"nonnegative": False},
     "Prior": {"_labels": None},
     "StiefelPCA": {"nonnegative": False, "cells": False, "groups": None, "inlier_fraction": 0.5},
 }

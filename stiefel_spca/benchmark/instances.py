@@ -1,22 +1,32 @@
-"""The two families on which papers test solvers for an ℓ₁ penalty on the Stiefel manifold."""
+"""The families on which papers test solvers for nonsmooth costs on the Stiefel manifold."""
+
+from typing import Any
 
 import numpy as np
 
-from stiefel_spca.algebra import REAL
-from stiefel_spca.checks import Seed, generator
+from stiefel_spca.algebra import REAL, Array
+from stiefel_spca.checks import Seed, generator, named, share, whole_number
 from stiefel_spca.models.factories.costs import checked_shape, problem_without_data
-from stiefel_spca.models.fits.quadratic import Hermitian, NegativeGram, QuadraticFit, Sparse
-from stiefel_spca.models.penalties import L1
+from stiefel_spca.models.fits.base import Fit
+from stiefel_spca.models.fits.quadratic import (
+    Hermitian,
+    NegativeGram,
+    QuadraticFit,
+    Sparse,
+    ZeroFit,
+)
+from stiefel_spca.models.penalties import L1, L21, Summand
 from stiefel_spca.models.problem import Problem
 
 _RING, _ROWS = 50, 50  # the ring's length, and the rows of the random matrix
+_NORMS = {"l21": L21, "l1": L1}
 
 
 def compressed_modes(p: int, k: int, weight: float, seed: Seed = None) -> Problem:
     """Localised states of a free electron on a ring: minimise tr(UᵀHU) + weight · Σ|U_ij|.
 
     H = (2I − S − Sᵀ) / 2h² is −½ d²/dx² on a ring of length 50, with S the cyclic shift and
-    h = 50/p. The cost is the F that papers tabulate.
+    h = 50/p. The cost is the F that papers tabulate, and H is ``instance["matrix"]``.
 
     Parameters
     ----------
@@ -50,7 +60,7 @@ def random_sparse_pca(p: int, k: int, weight: float, seed: Seed = None) -> Probl
     """Sparse PCA of noise: minimise −‖AU‖² + weight · Σ|U_ij|.
 
     A is (50, p) and standard normal, with its columns then centred and scaled to unit length. The
-    cost is the F that papers tabulate.
+    cost is the F that papers tabulate, and A is ``instance["matrix"]``.
 
     Parameters
     ----------
@@ -78,11 +88,94 @@ def random_sparse_pca(p: int, k: int, weight: float, seed: Seed = None) -> Probl
     return _instance(NegativeGram(table / np.linalg.norm(table, axis=0)), p, k, weight, rng)
 
 
+def random_dictionary(p: int, n: int, density: float = 0.3, seed: Seed = None) -> Problem:
+    """Orthogonal dictionary learning: minimise Σ|YU| over square U, for Y = CQᵀ.
+
+    Q is a random orthogonal matrix, and each entry of the (n, p) code C is standard normal with
+    probability `density`, and else zero. With enough rows the minima are Q, up to the order and the
+    signs of its columns. Y is ``instance["matrix"]``, and Q is ``instance["truth"]``.
+
+    Parameters
+    ----------
+    p, n : int
+        Atoms and samples. Li et al. take n = 10 p^1.5.
+    density : float
+    seed : int or numpy.random.Generator, optional
+        Draws Y, and the default start.
+
+    References
+    ----------
+    Li, X., Chen, S., Deng, Z., Qu, Q., Zhu, Z. and So, A. M.-C. (2021). Weakly convex optimization
+    over Stiefel manifold using Riemannian subgradient-type methods. SIAM Journal on Optimization
+    31, 1605–1634.
+
+    Examples
+    --------
+    >>> import stiefel_spca as spca
+    >>> problem = spca.random_dictionary(5, 200)
+    >>> overlaps = spca.solve(problem).loadings.T @ problem.instance["truth"]
+    >>> abs(overlaps).max(axis=1).round(8).tolist()
+    [1.0, 1.0, 1.0, 1.0, 1.0]
+    """
+    p, n, rng = whole_number(p, "p"), whole_number(n, "n"), _source(seed)
+    truth = REAL.polar(rng.standard_normal((p, p)))
+    code = (rng.random((n, p)) < share(density, "density")) * rng.standard_normal((n, p))
+    return _planted(L1, code @ truth.T, truth, rng)
+
+
+def random_dpcp(
+    p: int, k: int, inliers: int, outliers: int, norm: str = "l21", seed: Seed = None
+) -> Problem:
+    """Dual principal component pursuit: minimise Σ_i ‖Uᵀy_i‖ over the k normals U of a subspace.
+
+    The inliers are uniform on the unit sphere of a random subspace of p − k dimensions, and the
+    outliers on the whole sphere. They are the rows of ``instance["matrix"]``, inliers first, and
+    ``instance["truth"]`` is a (p, k) basis of the normals.
+
+    Parameters
+    ----------
+    p, k : int
+        U has shape (p, k), with k < p.
+    inliers, outliers : int
+    norm : {"l21", "l1"}
+        The Euclidean norm of each Uᵀy_i, or its ℓ1 norm as Li, Ma and Srivastava (2022) take it.
+    seed : int or numpy.random.Generator, optional
+        Draws the samples, and the default start.
+
+    References
+    ----------
+    Tsakiris, M. C. and Vidal, R. (2018). Dual principal component pursuit. Journal of Machine
+    Learning Research 19(18), 1-50.
+
+    Examples
+    --------
+    >>> import stiefel_spca as spca
+    >>> problem = spca.random_dpcp(10, 2, inliers=100, outliers=100)
+    >>> round(spca.fraction_of_energy(spca.solve(problem).loadings, problem.instance["truth"]), 12)
+    1.0
+    """
+    (p, k), rng, kind = checked_shape(p, k), _source(seed), named(_NORMS, norm, "norm")
+    if k == p:
+        raise ValueError(f"k={k} normals leave no subspace for the inliers; pass k < p")
+    basis = REAL.polar(rng.standard_normal((p, p)))
+    within = rng.standard_normal((whole_number(inliers, "inliers"), p - k)) @ basis[:, k:].T
+    rows = np.r_[within, rng.standard_normal((whole_number(outliers, "outliers", 0), p))]
+    return _planted(kind, rows / np.linalg.norm(rows, axis=1, keepdims=True), basis[:, :k], rng)
+
+
 def _source(seed: Seed) -> np.random.Generator:
     return generator(0 if seed is None else seed)
 
 
 def _instance(H: Hermitian, p: int, k: int, weight: float, rng: np.random.Generator) -> Problem:
-    fit = QuadraticFit(H, REAL, p, k)
-    fit.default_start = REAL.polar(REAL.gaussian(rng, p, k))
-    return problem_without_data(fit, L1(weight))
+    return _started(QuadraticFit(H, REAL, p, k), L1(weight), rng, matrix=H.matrix.copy())
+
+
+def _planted(kind: type[L1], rows: Array, truth: Array, rng: np.random.Generator) -> Problem:
+    fit = ZeroFit(REAL, *truth.shape)
+    return _started(fit, kind(1).of(rows), rng, matrix=rows.copy(), truth=truth)
+
+
+def _started(fit: Fit, penalty: Summand, rng: np.random.Generator, **instance: Any) -> Problem:
+    fit.default_start = REAL.polar(REAL.gaussian(rng, fit.p, fit.k))  # type: ignore[assignment]
+    return Problem(problem_without_data(fit, penalty)._model, instance)

@@ -14,6 +14,7 @@ from stiefel_spca.data import Layout
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.penalties import Summand, summands
 from stiefel_spca.models.penalties.count import Cardinality
+from stiefel_spca.models.penalties.mapped import Mapped
 from stiefel_spca.models.penalties.terms import ProxTerm, SmoothTerm, Term
 from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.numerics.support import orthonormal_on_support
@@ -28,6 +29,9 @@ class Evaluation:
     gradient: Array  # Euclidean
     majoriser: Array  # R
     fit: FitValue
+    smooth_cost: float  # without the exact penalty
+    image: Array  # what the exact penalty sees: AU under a map, and else the point
+    dual: Array | None = None  # under a map, a subgradient at the image that suits the point
 
     @cached_property
     def riemannian_gradient(self) -> Array:
@@ -40,7 +44,7 @@ def point_of(iterate: Array | Evaluation) -> Array:
 
 
 class Model:
-    """A fit, with the penalty's smooth terms and at most one exact term or one count.
+    """A fit, with the penalty's smooth terms and at most one `exact`, `mapped` or `count` term.
 
     `starts` holds named starting points once they are found. They depend on the data alone.
     """
@@ -85,6 +89,7 @@ class Model:
             )
         self.exact = next((term for term in nonsmooth if isinstance(term, ProxTerm)), None)
         self.count = next((term for term in nonsmooth if isinstance(term, Cardinality)), None)
+        self.mapped = next((term for term in nonsmooth if isinstance(term, Mapped)), None)
         # The term that a splitting method takes by its proximal map.
         self.split = self.exact or next((t for t in terms if isinstance(t, ProxTerm)), None)
         self.symmetry = min([self.fit.symmetry, *(term.symmetry for term in terms)])
@@ -118,9 +123,15 @@ class Model:
             value, term_gradient, shift = term.evaluate(point)
             cost, gradient = cost + value, gradient + term_gradient
             majoriser = majoriser + point * shift - term_gradient / 2
-        if (nonsmooth := self.exact or self.count) is not None:
-            cost += nonsmooth.value(point)
-        return Evaluation(point, cost, gradient, majoriser, fit)
+        image, nonsmooth = point, self.exact or self.count
+        if self.mapped is not None:
+            image, nonsmooth = self.mapped.map.times(point), self.mapped.outer
+        total = cost if nonsmooth is None else cost + nonsmooth.value(image)
+        return Evaluation(point, total, gradient, majoriser, fit, cost, image)
+
+    def adjoint(self, matrix: Array) -> Array:
+        """AᴴY under a map, and else Y."""
+        return matrix if self.mapped is None else self.mapped.map.adjoint(matrix)
 
     def hessian(self, at: Evaluation, vector: Array) -> Array:
         """The derivative of the Euclidean gradient of the smooth parts along `vector`."""
@@ -145,7 +156,7 @@ class Model:
             return self.count.rounded(matrix)
         if error < 1e-13:
             return matrix
-        if not self.is_smooth and self.terms and not field.moduli(matrix).all():
+        if (self.exact or self.count) and not field.moduli(matrix).all():
             point = orthonormal_on_support(field, matrix)
             if point is not None:
                 return point

@@ -1,11 +1,13 @@
 """A model as users and pymanopt see it."""
 
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pymanopt
 
-from stiefel_spca.algebra import Array
+from stiefel_spca.algebra import Array, Field
 from stiefel_spca.checks import Seed, number
 from stiefel_spca.manifolds import stiefel_over
 from stiefel_spca.models.evaluator import Evaluator
@@ -13,6 +15,7 @@ from stiefel_spca.models.model import Evaluation, Model, snapshot
 from stiefel_spca.models.penalties import Summand
 from stiefel_spca.models.starts import lipschitz, start_of
 from stiefel_spca.models.stationarity import stationarity
+from stiefel_spca.numerics.tangent_prox import proximal_step
 
 
 class Problem(pymanopt.Problem):
@@ -30,6 +33,8 @@ class Problem(pymanopt.Problem):
     ----------
     manifold : pymanopt manifold
         Its random points come from a fixed seed or, within a run, from the `seed` of `solve`.
+    instance : mapping or None
+        Of a standard instance: a copy of its "matrix" and, if one is planted, the "truth".
 
     Examples
     --------
@@ -42,7 +47,8 @@ class Problem(pymanopt.Problem):
     True
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, instance: Mapping[str, Any] | None = None) -> None:
+        self.instance = instance
         self._model, self.field, self.p, self.k = model, model.field, model.p, model.k
         # Without warm starts, what a call returns cannot depend on the calls before it.
         self._evaluator = Evaluator(model, warm_starts=False)
@@ -53,7 +59,7 @@ class Problem(pymanopt.Problem):
         return repr(self._model)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Problem, (self._model,)
+        return Problem, (self._model, self.instance)
 
     @property
     def center(self) -> Array:
@@ -76,9 +82,22 @@ class Problem(pymanopt.Problem):
         """A bound on the Lipschitz constant of `smooth_gradient`, or else an estimate of it."""
         return lipschitz(self._model)
 
+    @property
+    def linear_map(self) -> Any:
+        """The A of a penalty on AU as a SciPy operator on points, with adjoint ``A.H``; or None."""
+        from scipy.sparse.linalg import LinearOperator
+
+        if (mapped := self._model.mapped) is None:
+            return None
+        times, adjoint = (
+            partial(_applied, self.field, f) for f in (mapped.map.times, mapped.map.adjoint)
+        )
+        shape = tuple(self.field.multiplicity * length for length in mapped.map.shape)
+        return LinearOperator(shape, times, adjoint, times, self.field.dtype, adjoint)
+
     def with_penalty(self, penalty: Summand | None) -> "Problem":
         """The same data and fit under another penalty. A robust fit keeps its threshold."""
-        return Problem(self._model.with_penalty(penalty))
+        return Problem(self._model.with_penalty(penalty), self.instance)
 
     def start(self, start: Any = None, seed: Seed = None) -> Array:
         """The point that the arguments `start` and `seed` of `solve` stand for."""
@@ -99,7 +118,7 @@ class Problem(pymanopt.Problem):
     def euclidean_hessian(self, point: Array, vector: Array) -> Array:
         """The derivative of `euclidean_gradient` at `point` along `vector`."""
         self._require_smooth()
-        return self._model.hessian(self._at(point), self._matrix(vector, "vector"))
+        return self.smooth_hessian(point, vector)
 
     def riemannian_gradient(self, point: Array) -> Array:
         """The tangent part of the Euclidean gradient."""
@@ -127,14 +146,34 @@ class Problem(pymanopt.Problem):
             raise ValueError("this fit has no fixed cost to differentiate; solve with method='mm'")
         return self._at(point).gradient.copy()
 
+    def smooth_hessian(self, point: Array, direction: Array) -> Array:
+        """The derivative of `smooth_gradient` at `point` along `direction`."""
+        return self._model.hessian(self._at(point), self._matrix(direction, "direction"))
+
     def prox(self, matrix: Array, step: float) -> Array:
         """The V that minimises exact penalty(V) + ‖V − matrix‖² / (2 step), orthonormal or not.
 
-        Under `Cardinality` it keeps the largest entries. With no exact penalty it is the identity.
+        Under a penalty on AU it is that of the norm, and `matrix` is shaped like AU. Under
+        `Cardinality` it keeps the largest entries. With no exact penalty it is the identity.
         """
-        matrix, step = self._matrix(matrix, "matrix"), number(step, "step", zero=True)
-        term = self._model.exact or self._model.count
-        return matrix if term is None else term.prox(matrix, step)
+        model, step = self._model, number(step, "step", zero=True)
+        if model.mapped is not None:
+            image = self._matrix(matrix, "matrix", model.mapped.map.shape[0])
+            return model.mapped.outer.prox(image, step)
+        term, matrix = model.exact or model.count, self._matrix(matrix, "matrix")
+        return matrix.copy() if term is None else term.prox(matrix, step)
+
+    def proximal_direction(self, point: Array, step: float) -> tuple[Array, Array]:
+        """ManPG's direction V under an exact penalty on U, and its Hermitian multiplier Λ.
+
+        V minimises ⟨G, V⟩ + ‖V‖² / (2 step) + exact penalty(U + V) over the tangent space, for the
+        `smooth_gradient` G. So U + V = prox(U − step · (G − UΛ), step).
+        """
+        if (term := self._model.exact) is None:
+            raise ValueError(f"{self!r} has no exact penalty on the loadings; add one such as L1")
+        at, steps = self._at(point), np.full(self.k, number(step, "step"))
+        target, multiplier = proximal_step(term, at.point, at.gradient, steps, accuracy=1e-8)
+        return target - at.point, multiplier
 
     def stationarity(self, point: Array) -> float:
         """The measure that the `tol` of `solve` bounds; 0 at a stationary point.
@@ -142,7 +181,8 @@ class Problem(pymanopt.Problem):
         It is the root mean square, over the components, of the norm of the Riemannian gradient over
         that of the majoriser R. Under an exact penalty a proximal step on the tangent space stands
         for the gradient. Under `Cardinality` it is the gradient along the point's own supports, of
-        the cost or of the adjusted variance, whichever is less.
+        the cost or of the adjusted variance, whichever is less. Under a penalty on AU it is the
+        residual of the optimality conditions, for the best multiplier that is found.
         """
         return stationarity(self._model, self._at(point))
 
@@ -154,34 +194,44 @@ class Problem(pymanopt.Problem):
         return view
 
     def _at(self, point: Array) -> Evaluation:
-        return self._evaluator(self._matrix(point, "point"))
+        # The evaluation is remembered, and the caller may go on to change the array.
+        return self._evaluator(self._matrix(point, "point").copy())
 
-    def _matrix(self, values: Any, argument: str) -> Array:
+    def _matrix(self, values: Any, argument: str, rows: int | None = None) -> Array:
         field, copies = self.field, self.field.multiplicity
-        shape = copies * self.p, copies * self.k
-        if np.shape(values) != shape:
+        matrix: Array = np.asarray(values, field.dtype)
+        shape = copies * (rows or self.p), copies * self.k
+        if matrix.shape != shape:
             cure = "; convert quaternion loadings with to_adjoint" if copies == 2 else ""
+            kind = "their images AU" if rows else f"points of the {self.manifold}"
             raise ValueError(
-                f"{argument} has shape {np.shape(values)}, but points of the {self.manifold} have "
-                f"shape {shape}{cure}"
+                f"{argument} has shape {matrix.shape}, but {kind} have shape {shape}{cure}"
             )
-        return field.structured(np.array(values, dtype=field.dtype, order="C"))
+        return field.structured(matrix)
 
     def _require_smooth(self) -> None:
         model = self._model
-        if model.exact or model.count:
+        if model.exact or model.count or model.mapped:
             methods = "'admm', 'proximal'" if model.exact else "'support-search', 'support-polish'"
+            methods = "'augmented-lagrangian'" if model.mapped else methods
             raise ValueError(
                 f"the penalty {model.penalty!r} is not differentiable; solve with method={methods} "
                 "or 'auto', or use problem.smooth_gradient and problem.prox"
             )
 
 
+def _applied(field: Field, product: Callable[[Array], Array], columns: Array) -> Array:
+    """A product of matrices over the field, applied to any columns of a matrix form."""
+    columns = np.asarray(columns, field.dtype).reshape(len(columns), -1)
+    return product(field.completed(columns))[:, : columns.shape[1]]
+
+
 def model_of(problem: Any, example: str = "solve(huber_pca(X, k))") -> Model:
     """The model behind a problem, or an error for whatever was passed in its place."""
     if not isinstance(problem, Problem):
+        kind = "plain pymanopt.Problem" if isinstance(problem, pymanopt.Problem) else None
         raise ValueError(
-            f"problem is a {type(problem).__name__}; build one first, as in {example}, or wrap "
-            "your own cost with custom_problem"
+            f"problem is a {kind or type(problem).__name__}; build one first, as in {example}, "
+            "or wrap your own cost with custom_problem"
         )
     return problem._model

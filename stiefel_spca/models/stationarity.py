@@ -9,6 +9,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, dagger, norm
 from stiefel_spca.data.scatter import Scatter
+from stiefel_spca.models.duality import mapped_stationarity
 from stiefel_spca.models.fits.adjusted import AdjustedVarianceFit, innovations
 from stiefel_spca.models.metric import (
     Steps,
@@ -37,6 +38,8 @@ def stationarity(model: Model, at: Evaluation) -> float:
 
 def cost_stationarity(model: Model, at: Evaluation) -> float:
     """The measure of the cost."""
+    if model.mapped is not None:
+        return mapped_stationarity(model, at)
     if model.exact is not None:
         return proximal_residual(model, at)[0]
     if model.symmetry == Symmetry.ROTATION:

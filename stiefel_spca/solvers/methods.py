@@ -22,9 +22,9 @@ from stiefel_spca.solvers.driver.pymanopt import run_optimizer, unlimited
 from stiefel_spca.solvers.driver.start import Start
 from stiefel_spca.solvers.mm import approach_of, mm
 from stiefel_spca.solvers.needs import (
+    COMPOSITE,
     COUNT,
     DESCENT,
-    EXACT,
     GRADIENT,
     HESSIAN,
     SPLIT,
@@ -43,7 +43,7 @@ METHODS = {
     "mm": Method(mm, (DESCENT,)),
     "admm": Method(admm, (SPLIT,)),
     "proximal": Method(proximal, (SPLIT,)),
-    "augmented-lagrangian": Method(augmented_lagrangian, (SPLIT, EXACT), usual=False),
+    "augmented-lagrangian": Method(augmented_lagrangian, (COMPOSITE,), usual=False),
     **PUBLISHED,
     "steepest-descent": Method(optimizers.SteepestDescent, (GRADIENT,)),
     "conjugate-gradient": Method(optimizers.ConjugateGradient, (GRADIENT,)),
@@ -68,6 +68,8 @@ def suitable_methods(model: Model) -> list[str]:
 
 def automatic(model: Model) -> str:
     """The method that "auto" begins with."""
+    if model.mapped:
+        return "augmented-lagrangian"
     return "support-search" if model.count else "proximal" if model.exact else "mm"
 
 
@@ -142,7 +144,7 @@ def _of_generator(problem: Problem, method: Any, options: dict[str, Any], seed: 
         points = method(problem._within(run.evaluate, seed), start.point.copy(), **options)
         if not isinstance(points, Iterator):
             raise ValueError("method returned no iterator; write it as a generator of points")
-        run.follow(map(matrix, points))
+        run.follow(points, matrix)
 
     return Plan(name, drive, stationarity)
 

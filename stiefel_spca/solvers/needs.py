@@ -26,7 +26,8 @@ class Method:
 
 
 MAJORISER = Need(
-    "a linear majoriser of the cost", lambda m: m.fit.majorises and not (m.exact or m.count)
+    "a linear majoriser of the cost",
+    lambda m: m.fit.majorises and not (m.exact or m.count or m.mapped),
 )
 GRADIENT = Need("the gradient of a smooth cost", lambda m: m.is_smooth)
 DESCENT = Need(
@@ -36,9 +37,13 @@ HESSIAN = Need("a Hessian", lambda m: m.is_smooth and m.fit.has_hessian)
 # Under a count, thresholding picks components that repeat one another.
 SPLIT = Need(
     "a cost that splits into a smooth fit and a weighted penalty on the loadings",
-    lambda m: m.fit.takes_penalties and m.count is None,
+    lambda m: m.fit.takes_penalties and not (m.count or m.mapped),
 )
 EXACT = Need("an exact penalty such as L1 on the loadings", lambda m: m.exact is not None)
+COMPOSITE = Need(
+    "an exact penalty such as L1, on the loadings or on a map of them",
+    lambda m: (m.exact or m.mapped) is not None,
+)
 WEIGHTS = Need(
     "a fit with one weight per sample, complete rows, and no penalty",
     lambda m: not m.terms and offered(m.fit, Reweighted) is not None,

@@ -40,8 +40,8 @@ def solve(
         "augmented-lagrangian"; under `Cardinality`, "support-search" or "support-polish";
         pymanopt's "steepest-descent", "conjugate-gradient" or "trust-regions"; the published
         "procrustes-mm", "quadratic-mm", "fixed-point", "projected-gradient" or "newton" and, under
-        an exact penalty, "manpg", "manpg-ada", "amanpg", "soc", "radmm", "slpg" or "subgradient";
-        or your own function of ``(problem, start)`` that yields points.
+        an exact penalty, "manpg", "manpg-ada", "amanpg", "soc", "radmm", "madmm", "slpg", "rpn-cg"
+        or "subgradient"; or your own function of ``(problem, start)`` that yields points.
     start : array, Result, "pca", "spherical", "random" or "subgradient", optional
         An array is shaped like the loadings or like a point, and is made orthonormal. The default
         suits the fit, and is the same on every call. Under `Cardinality` the supports are chosen
@@ -53,7 +53,7 @@ def solve(
         to its own scale, is at most `tol`. By default 1e-6, or 1e-5 for data in single precision.
     max_iterations : int
     max_seconds : float, optional
-        Wall time in the solver.
+        Wall time from the start on. The last iterate is then still judged, and summarised.
     seed : int or numpy.random.Generator, optional
         For a random start, and for a solver that draws from `problem.manifold`.
     callback : callable, optional

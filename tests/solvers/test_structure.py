@@ -152,7 +152,8 @@ def test_a_non_negative_path_keeps_its_signs(penalty):
     assert path.nonzeros[0].sum() > 8 and path.nonzeros[-1].tolist() == [1, 1]
 
 
-def test_the_option_is_shown_only_when_set():
+def test_the_option_is_shown_and_stored_only_when_set():
+    assert vars(spca.Cardinality(2, nonnegative=False)) == {"rows": False, "nonzeros": 2}
     assert repr(spca.L1(1, nonnegative=False)) == "L1(weight=1.0)"
     assert list(map(repr, SIGNED)) == [
         "L1(weight=0.5, nonnegative=True)",

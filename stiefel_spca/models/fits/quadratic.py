@@ -144,3 +144,15 @@ class QuadraticFit(Fit):
     def shifted_solver(self, shift: float) -> Callable[[Array], Array]:
         solve, factor = self.operator.solver(shift / self._factor), self._factor
         return lambda columns: solve(columns) / factor
+
+
+class ZeroFit(Fit):
+    """f(U) = 0, for a cost that is all penalty."""
+
+    majorises, default_start, known_lipschitz = False, "random", 0.0
+
+    def evaluate(self, point: Array, warm: Any = None) -> FitValue:
+        return FitValue(point, 0.0, np.zeros_like(point))
+
+    def hessian(self, at: FitValue, vector: Array) -> Array:
+        return np.zeros_like(vector)

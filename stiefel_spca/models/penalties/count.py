@@ -47,12 +47,14 @@ class Cardinality(Term):
 
     nonzeros: Any
     rows: bool
-    nonnegative: bool
+    nonnegative = False
     counts: Array  # one for each column; with `rows`, each is that of the rows
     per_component: bool  # whether each component has a count of its own
 
     def __init__(self, nonzeros: Any, rows: bool = False, *, nonnegative: bool = False) -> None:
-        vars(self).update(rows=flag(rows, "rows"), nonnegative=flag(nonnegative, "nonnegative"))
+        vars(self)["rows"] = flag(rows, "rows")
+        if flag(nonnegative, "nonnegative"):  # a stored study knows a penalty by what is set
+            vars(self)["nonnegative"] = True
         counts = numeric_array(nonzeros, "nonzeros")[0]
         whole = counts.dtype.kind in "iuf" and np.isfinite(counts).all() and not (counts % 1).any()
         if not whole or counts.ndim > (0 if rows else 1) or (counts < 1).any():

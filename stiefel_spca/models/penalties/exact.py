@@ -8,6 +8,7 @@ import numpy as np
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.checks import Names, flag, order_by_name, row_labels
 from stiefel_spca.models.penalties.count import Disjoint
+from stiefel_spca.models.penalties.mapped import Mapped
 from stiefel_spca.models.penalties.terms import TINY, Summand, Term, WeightedPenalty
 from stiefel_spca.numerics.thresholding import soft_threshold
 
@@ -20,7 +21,7 @@ class Norm(WeightedPenalty):
     rows_alike = True
 
     @property
-    def _is_plain(self) -> bool:
+    def is_plain(self) -> bool:
         """Whether each group is one real number."""
         return self.field.beta == 1 and self.rows_alike and not self.rows
 
@@ -36,16 +37,23 @@ class Norm(WeightedPenalty):
 
     def prox(self, matrix: Array, steps: Any) -> Array:
         levels, spread = self._own_steps(steps) * self.weight, self.field.spread
-        if self._is_plain:
+        if self.is_plain:
             return soft_threshold(matrix, levels)
         return soft_threshold(matrix, spread(levels), spread(self.sizes(matrix)))
+
+    def clipped(self, matrix: Array, step: float) -> Array:
+        """`matrix` less its `prox`: each group is shortened to tλ, if it is longer."""
+        level = step * self.weight / self.field.multiplicity
+        if self.is_plain:
+            return matrix.clip(-level, level)
+        return matrix * self.field.spread(level / np.maximum(self.sizes(matrix), level + TINY))
 
     def prox_derivative(self, matrix: Array, steps: Any) -> tuple[Callable[[Array], Array], Array]:
         # Along a group's own direction it is 1 where the group survives; across it, the shrinkage.
         field, levels = self.field, self._own_steps(steps) * self.weight
         sizes = self.sizes(matrix)
         along = (sizes >= levels).astype(float)
-        if self._is_plain:
+        if self.is_plain:
             return along.__mul__, along
         sizes = np.maximum(sizes, TINY)
         across, phases = along * (1 - levels / sizes), matrix / field.spread(sizes)
@@ -59,7 +67,7 @@ class Norm(WeightedPenalty):
         return derivative, np.broadcast_to(diagonal, (len(sizes), self.k))
 
     def subgradient(self, point: Array) -> Array:
-        if self._is_plain:
+        if self.is_plain:
             return np.sign(point) * self.weight
         sizes = self.sizes(point)
         secants = self.weight / np.where(sizes > 0, sizes, np.inf)
@@ -97,14 +105,40 @@ class L1(Norm):
     0.0
     """
 
-    nonnegative: bool
+    nonnegative = False
 
     def __init__(self, weight: Any, *, nonnegative: bool = False) -> None:
-        super().__init__(weight, nonnegative=flag(nonnegative, "nonnegative"))
+        super().__init__(weight)
+        if flag(nonnegative, "nonnegative"):  # a stored study knows a penalty by what is set
+            vars(self)["nonnegative"] = True
 
     def __repr__(self) -> str:
         sign = ", nonnegative=True" if self.nonnegative else ""
         return f"{type(self).__name__}(weight={np.asarray(self.weight).tolist()!r}{sign})"
+
+    def of(self, A: Any) -> Mapped:
+        """The same norm of AU in place of U, so that AU has zeros; `Result.mapped` shows them.
+
+        Parameters
+        ----------
+        A : array, DataFrame, sparse matrix, Dask array or LinearOperator of shape (m, p)
+            Real, or in the field of the loadings. It is read again while solving, so do not change
+            it. A DataFrame's columns are matched with the data's by name.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import stiefel_spca as spca
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.standard_normal((200, 6)) + rng.standard_normal((200, 1)) * [0, 0, 0, 2, 2, 2]
+        >>> steps = np.diff(np.eye(6), axis=0)
+        >>> result = spca.solve(spca.geometric_pca(X, 1, penalty=spca.L1(2).of(steps)))
+        >>> result.mapped(steps).nonzero()[0].tolist()  # the loadings jump once
+        [2]
+        """
+        if self.nonnegative:
+            raise ValueError("nonnegative=True limits the loadings, and not AU; leave it out")
+        return Mapped(self, A)
 
     def _term(self, field: Field, p: int, k: int) -> Term:
         term = super()._term(field, p, k)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from stiefel_spca.algebra import Array, norm
+from stiefel_spca.models.duality import mapped_stationarity
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.metric import proximal_steps
 from stiefel_spca.models.model import Evaluation, Model
@@ -39,7 +40,7 @@ class Judge:
             # A lower bound on the measure, which spares most of the measurements.
             scale = 20 * self.model.k**0.5 * norm(at.majoriser)
             return norm(at.riemannian_gradient) <= self.enough * scale
-        if self.model.exact is None:
+        if (self.model.exact or self.model.mapped) is None or at.dual is not None:
             return True
         scale = norm(at.gradient) + self.model.fit.least_scale + abs(at.cost - at.fit.cost)
         near = ((_NEAR * self.enough) ** 2 + 16 * self.model.fit.precision) * scale
@@ -57,6 +58,9 @@ class Judge:
         """The stationarity, and the evaluation that it is of: `at`, or a better one nearby."""
         if self._measure is None:
             return np.inf, at
+        if self.model.mapped is not None:
+            self._latest = mapped_stationarity(self.model, at, None if final else self.enough)
+            return self._latest, at
         if self.model.exact is not None:
             self._latest, at = self._with_exact_zeros(at, final)
             return self._latest, at

@@ -15,6 +15,7 @@ from stiefel_spca.results.result import Status, Trace
 from stiefel_spca.solvers.driver.judge import Judge
 
 Callback = Callable[[int, Array, float], Any]
+Check = Callable[[Any], Array]  # makes a matrix of what a user's solver has yielded
 
 
 class Claim(NamedTuple):
@@ -60,6 +61,7 @@ class Run:
         self._rows: list[list[float]] = []
         self._spent = np.zeros(3)  # CPU seconds, wall seconds, passes
         self._lent, self._resumed = np.zeros(3), self._now()
+        self._deadline = time.perf_counter() + limits.max_seconds
 
     @property
     def iterations(self) -> int:
@@ -69,24 +71,24 @@ class Run:
         cost, cpu_time, wall_time, passes, *variance = np.array(self._rows).T
         return Trace(cost, cpu_time, wall_time, passes.astype(int), *variance)
 
-    def follow(self, iterates: Iterator[Iterate]) -> NoReturn:
+    def follow(self, iterates: Iterator[Any], checked: Check | None = None) -> NoReturn:
         """Record a solver's iterates until one ends the run, or it returns, perhaps saying why."""
         self.evaluate.check_time = self._check_time
         try:
             while True:
-                self.record(next(iterates))
+                self.record(next(iterates), checked)
         except StopIteration as end:
             reason = end.value if isinstance(end.value, str) else None
         finally:
             del self.evaluate.check_time  # a cycle of references would keep the data alive
         self.stop(Status.STALLED, reason or "the solver could make no further progress")
 
-    def record(self, iterate: Iterate) -> None:
-        """Round and score an iterate with the clock stopped, and decide whether to go on."""
+    def record(self, iterate: Iterate, checked: Check | None = None) -> None:
+        """Check, round and score an iterate with the clock stopped, and decide whether to go on."""
         if self._rows:
             # A solver that used the last scoring pass owes the time that the pass took.
             self._spent += self._now() - self._resumed + self._lent * self.evaluate.borrowed
-        at = self._scored(iterate)
+        at = self._scored(iterate if checked is None else checked(iterate))
         if at is None or not np.isfinite(at.cost):
             fault = "iterate is not finite" if at is None else f"cost became {at.cost}"
             if self.best is None:
@@ -140,7 +142,7 @@ class Run:
             self.best = at
 
     def _measure(self, *, final: bool = False) -> None:
-        if self.stationarity is None or (final and self.model.exact):
+        if self.stationarity is None or (final and (self.model.exact or self.model.mapped)):
             measure, at = self.judge.measure(self.last, self.evaluate, final=final)
             if at is not self.last:
                 self._accept(at)
@@ -175,9 +177,11 @@ class Run:
         self._stop_if_late(self._spent + self._now() - self._resumed)
 
     def _stop_if_late(self, spent: Array) -> None:
-        for name, seconds in zip(("max_cpu_seconds", "max_seconds"), spent.tolist(), strict=False):
-            if seconds >= (limit := getattr(self.limits, name)):
-                self.stop(Status.MAX_SECONDS, f"reached {name}={limit:g}")
+        """CPU seconds are the solver's own, while `max_seconds` bounds the caller's wait."""
+        if spent[0] >= (limit := self.limits.max_cpu_seconds):
+            self.stop(Status.MAX_SECONDS, f"reached max_cpu_seconds={limit:g}")
+        if time.perf_counter() >= self._deadline:
+            self.stop(Status.MAX_SECONDS, f"reached max_seconds={self.limits.max_seconds:g}")
 
     def _now(self) -> Array:
         return np.array([self.limits.cpu_clock(), time.perf_counter(), self.evaluate.passes])

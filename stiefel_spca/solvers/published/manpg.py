@@ -1,6 +1,7 @@
 """The manifold proximal gradient method (Chen, Ma, So and Zhang, 2020)."""
 
 from collections.abc import Generator
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,6 @@ from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.model import Evaluation
 from stiefel_spca.numerics.tangent_prox import proximal_step
 from stiefel_spca.solvers.published.scales import scales
-
-_SHORTEST = 1e-4
 
 Iterates = Generator[Evaluation, None, str]
 
@@ -25,28 +24,32 @@ class Direction:
 
     def __init__(self, evaluate: Evaluator) -> None:
         self.term, self._ones = scales(evaluate.model).term, np.ones(evaluate.model.k)
-        self._multiplier: Array | None = None
+        self.multiplier: Any = None
         self._size = 1.0
 
     def __call__(self, at: Evaluation, step: float) -> Array:
         steps, accuracy = step * self._ones, min(0.1, 0.3 * self._size)
-        target, self._multiplier = proximal_step(
-            self.term, at.point, at.gradient, steps, self._multiplier, accuracy=accuracy
+        target, self.multiplier = proximal_step(
+            self.term, at.point, at.gradient, steps, self.multiplier, accuracy=accuracy
         )
         self._size = norm(direction := target - at.point)
         return direction
 
 
 def backtrack(
-    evaluate: Evaluator, at: Evaluation, direction: Array, gain: float
-) -> tuple[Evaluation, float]:
-    """polar(U + αV) and α, halved from 1 until the cost has fallen by α · gain or α is tiny."""
+    evaluate: Evaluator, at: Evaluation, direction: Array, gain: float, shortest: float = 1e-4
+) -> tuple[Evaluation, bool]:
+    """polar(U + αV), with α halved from 1 until the cost has fallen by α · gain or α is tiny.
+
+    The flag says whether α = 1 was seen to pass that test, which rounding may hide.
+    """
     length = 1.0
     while True:
         trial = evaluate(evaluate.field.polar(at.point + length * direction))
-        enough = trial.cost < at.cost - length * gain
-        if enough or length < _SHORTEST or evaluate.is_hidden(at, trial):
-            return trial, length
+        if evaluate.is_hidden(at, trial):
+            return trial, False
+        if (enough := trial.cost < at.cost - length * gain) or length < shortest:
+            return trial, enough and length == 1
         length /= 2
 
 
@@ -76,6 +79,6 @@ def _manpg(
         squared = norm(direction) ** 2
         if squared / step**2 <= enough * model.field.multiplicity:
             return f"‖V/t‖² fell to direction_tol={direction_tol:g} times pk"
-        current, length = backtrack(evaluate, current, direction, squared / (2 * step))
-        step = growth * step if length == 1 else max(least, step / growth)
+        current, is_full = backtrack(evaluate, current, direction, squared / (2 * step))
+        step = growth * step if is_full else max(least, step / growth)
         yield current

@@ -18,21 +18,21 @@ def radmm(
     eta: float | None = None,
     gamma: float | None = None,
 ) -> Iterator[Evaluation]:
-    """One gradient step in U, then an exact one in its copy Z under the penalty's Moreau envelope.
+    """One gradient step in U, then an exact one in Z ≈ AU under the penalty's Moreau envelope.
 
-    By default ρ = L, η = 1/(L + ρ) and γ = 10⁻⁸/ρ. The paper takes 100, 0.01 and 10⁻⁸.
+    By default ρ = L without a map, η = 1/(L + ρ‖A‖²) and γ = 10⁻⁸/ρ. On sparse PCA the paper takes
+    100, 0.01 and 10⁻⁸.
     """
-    term, lipschitz, _ = scales(evaluate.model)
-    rho = lipschitz if rho is None else number(rho, "rho")
-    eta = 1 / (lipschitz + rho) if eta is None else number(eta, "eta")
+    model, known = evaluate.model, scales(evaluate.model)
+    rho = known.rho if rho is None else number(rho, "rho")
+    eta = 1 / (known.lipschitz + rho * known.gain) if eta is None else number(eta, "eta")
     gamma = 1e-8 / rho if gamma is None else number(gamma, "gamma")
-    current, copy, scaled = evaluate(point), point, np.zeros_like(point)  # the last is Λ/ρ
+    at = evaluate(point)
+    copy, scaled = at.image, np.zeros_like(at.image)  # Z and Λ/ρ
     while True:
-        gradient = current.gradient + rho * (scaled + point - copy)
-        point = evaluate.field.polar(point - eta * tangent_part(point, gradient))
-        shifted = point + scaled
-        sparse = term.prox(shifted, 1 / rho + gamma)
-        copy = sparse + (shifted - sparse) * (rho * gamma / (1 + rho * gamma))
-        scaled = shifted - copy
-        current = evaluate(point)
-        yield current
+        gradient = at.gradient + rho * model.adjoint(scaled + at.image - copy)
+        at = evaluate(evaluate.field.polar(at.point - eta * tangent_part(at.point, gradient)))
+        shifted = at.image + scaled
+        scaled = (shifted - known.term.prox(shifted, 1 / rho + gamma)) / (1 + rho * gamma)
+        copy = shifted - scaled
+        yield at

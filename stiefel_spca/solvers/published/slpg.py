@@ -22,7 +22,7 @@ def slpg(evaluate: Evaluator, point: Array, inner_steps: int = 5) -> Iterator[Ar
     orthonormal, so each is scored at a point nearby, with the clock stopped. We add one safeguard:
     a step that ends too far from the manifold is halved, as the iterates may never come back.
     """
-    field, (term, _, scale) = evaluate.field, scales(evaluate.model)
+    field, (term, _, scale, *_) = evaluate.field, scales(evaluate.model)
     inner_steps = whole_number(inner_steps, "inner_steps")
     identity, euclidean = np.eye(point.shape[1]), evaluate(point).gradient
     multiplier, direction = 0 * identity, tangent_part(point, euclidean)

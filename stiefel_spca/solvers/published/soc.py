@@ -22,7 +22,7 @@ def soc(evaluate: Evaluator, point: Array, beta: float | None = None) -> Iterato
     units. Under too small a β the copies cycle, so the default one is then doubled.
     """
     model, fit = evaluate.model, required(evaluate.model.fit, Quadratic)
-    (term, lipschitz, penalty), concavity = scales(model), max(-fit.spectrum()[0], 0)
+    (term, lipschitz, penalty, *_), concavity = scales(model), max(-fit.spectrum()[0], 0)
     is_fixed, start = beta is not None, point
     if beta is None:
         root = (lipschitz * penalty * model.k / model.p**0.5) ** 0.5

@@ -43,8 +43,7 @@ class Envelope(Geometry[Pair]):
         sparse = self.term.prox(shifted, self.steps)
         gap = shifted - sparse
         dual = gap * self.spread
-        smooth = at.fit.cost + sum(term.value(at.point) for term in self.model.smooth)
-        value = smooth + self.term.value(sparse) + inner(gap, dual) / 2
+        value = at.smooth_cost + self.term.value(sparse) + inner(gap, dual) / 2
         force = at.gradient + dual
         multiplier = self.multiplier(at.point, force)
         return Pair(at, sparse, dual, value, multiplier, force - at.point @ multiplier)

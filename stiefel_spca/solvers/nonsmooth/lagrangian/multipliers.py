@@ -9,6 +9,7 @@ from stiefel_spca.algebra import Array, norm
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.model import Evaluation
 from stiefel_spca.numerics.lbfgs import Memory, lbfgs
+from stiefel_spca.solvers.nonsmooth.lagrangian.composite import composite_lagrangian
 from stiefel_spca.solvers.nonsmooth.lagrangian.envelope import Envelope, Pair
 from stiefel_spca.solvers.nonsmooth.lagrangian.preconditioners import Preconditioners
 from stiefel_spca.solvers.nonsmooth.lagrangian.semismooth import Newton
@@ -26,6 +27,9 @@ def augmented_lagrangian(evaluate: Evaluator, point: Array) -> Iterator[Evaluati
     L-BFGS steps under a small σ find the support, and semismooth Newton steps finish on it. Where
     columns barely overlap Y only creeps, so proximal steps, which solve for it, have the last word.
     """
+    if evaluate.model.mapped is not None:
+        yield from composite_lagrangian(evaluate, point)
+        return
     at = evaluate(point)
     metric = Preconditioners(evaluate.model, at)
     envelope = Envelope(evaluate, metric, 0 * point, _FIRST_SIGMA * metric.bend)

@@ -1,7 +1,5 @@
 """Guesses at the inverse of ∇²fit + σ(I − J), where J is the derivative of the proximal map."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from stiefel_spca.algebra import Array
@@ -9,8 +7,7 @@ from stiefel_spca.models.fits.protocols import Quadratic, offered
 from stiefel_spca.models.metric import proximal_steps
 from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.numerics.retraction import are_uneven
-
-Map = Callable[[Array], Array]
+from stiefel_spca.numerics.weighted_tangent import Map
 
 
 class Preconditioners:

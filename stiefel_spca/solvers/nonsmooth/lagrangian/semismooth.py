@@ -1,16 +1,14 @@
 """Semismooth Newton steps on the envelope. As σ grows they become Newton's steps on the support."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from stiefel_spca.algebra import Array, dagger, norm
 from stiefel_spca.models.fits.protocols import Quadratic, offered
 from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.numerics.conjugate_gradients import conjugate_gradients
 from stiefel_spca.numerics.lbfgs import armijo
-from stiefel_spca.numerics.weighted_tangent import multiplier_solver
+from stiefel_spca.numerics.weighted_tangent import Map, multiplier_solver
 from stiefel_spca.solvers.nonsmooth.lagrangian.envelope import Envelope, Pair
-
-Map = Callable[[Array], Array]
 
 
 class Newton:

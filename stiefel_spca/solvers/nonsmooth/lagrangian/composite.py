@@ -1,0 +1,186 @@
+"""The same method under a penalty h(AU), with the split AU = Z."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from typing import TypeVar
+
+import numpy as np
+
+from stiefel_spca.algebra import Array, norm, tangent_part
+from stiefel_spca.models.duality import Certificate
+from stiefel_spca.models.evaluator import Evaluator
+from stiefel_spca.models.model import Evaluation
+from stiefel_spca.models.penalties import L21
+from stiefel_spca.models.symmetry import Symmetry
+from stiefel_spca.numerics.conjugate_gradients import conjugate_gradients
+from stiefel_spca.numerics.lbfgs import Memory, armijo, lbfgs
+from stiefel_spca.numerics.weighted_tangent import Map
+from stiefel_spca.solvers.nonsmooth.lagrangian.huber import HuberEnvelope, Trial
+from stiefel_spca.solvers.nonsmooth.lagrangian.semismooth import smooth_hessian
+
+T = TypeVar("T")
+
+_GROWTH, _QUASI_NEWTON_ROUNDS = 3, 6
+_QUASI_NEWTON_STEPS, _NEWTON_STEPS = 50, 6  # for each Y
+_PATIENCE = 60  # values of Y in a row that do not halve the residuals
+
+
+def composite_lagrangian(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
+    """L-BFGS steps under a small σ find the zeros of AU, and Newton's steps finish.
+
+    Where the zeros settle early, least squares on them makes them exact first.
+    """
+    envelope, stages = HuberEnvelope(evaluate, at := evaluate(point)), count()
+    if (span := _best_span(evaluate, at)) is not None:
+        yield (at := span)
+        envelope.sigma, stages = envelope.sigma * _GROWTH**3, count(3)
+    trial, newton, exact = envelope.trial(at), _Newton(envelope), span
+    least, idle = np.inf, 0
+    for stage in stages:
+        if is_early := stage < _QUASI_NEWTON_ROUNDS and exact is span:
+            trial = yield from _quasi_newton(envelope, trial, first=stage == 0)
+        else:
+            trial = newton.steps(trial)
+            yield replace(trial.at, dual=envelope.sigma * trial.scaled)
+        if exact is None and (exact := (yield from _on_settled_zeros(envelope, trial.at))):
+            yield replace(exact, dual=Certificate(evaluate.model, exact).search(1e-7, [1e-11])[1])
+        primal, dual = envelope.primal(trial), envelope.dual(trial)
+        idle, least = (0, primal + dual) if primal + dual < least / 2 else (idle + 1, least)
+        if idle >= _PATIENCE:
+            return
+        # σ grows when U has kept up with it, or if Y goes round in circles. It magnifies the
+        # rounding of AU into the gradient, which sets its limit.
+        noise = 1e-15 * envelope.sigma * envelope.gain / envelope.bend
+        grows = dual < max(primal * (100 if idle % 8 == 7 else 3), 10 * noise)
+        grows &= noise < 1e-6 and primal > 1e-15
+        trial = envelope.update(trial, _GROWTH if grows or is_early else 1.0)
+
+
+def _best_span(evaluate: Evaluator, at: Evaluation) -> Evaluation | None:
+    """A better point at which whole rows of AU vanish, if the ℓ2,1 norm finds one quickly.
+
+    That norm is the mean of ℓ1 over all bases of a span, and has far fewer local minima.
+    """
+    model, mapped = evaluate.model, evaluate.model.mapped
+    assert mapped is not None
+    rows = L21(1.0)._term(model.field, len(at.image) // model.field.multiplicity, model.k)
+    of_span = model.replaced(terms=model.smooth).symmetry == Symmetry.ROTATION
+    if not (of_span and model.symmetry == Symmetry.PERMUTATION and 1 < model.k < model.p):
+        return None
+    weight = (at.cost - at.smooth_cost) / (rows.value(at.image) or 1.0)
+    terms = [*model.smooth, mapped._with(outer=rows._with(weight=weight))]
+    averaged = Evaluator(model.replaced(terms=terms))
+    trial = (envelope := HuberEnvelope(averaged, averaged(at.point))).trial(averaged(at.point))
+    for stage in range(_QUASI_NEWTON_ROUNDS):
+        evaluate.check_time()
+        trial = _outcome(_quasi_newton(envelope, trial, first=stage == 0))
+        if exact := _outcome(_on_settled_zeros(envelope, trial.at)):
+            return better if (better := evaluate(exact.point)).cost < at.cost else None
+        trial = envelope.update(trial, _GROWTH)
+    return None
+
+
+def _outcome(steps: Generator[Evaluation, None, T]) -> T:
+    """What a generator returns."""
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            return end.value
+
+
+def _quasi_newton(
+    envelope: HuberEnvelope, trial: Trial, first: bool
+) -> Generator[Evaluation, None, Trial]:
+    """Steps until the gradient is a tenth of its peak, as it is small near a saddle point too."""
+    steps, peak = lbfgs(envelope, trial, Memory(8)), envelope.dual(trial)
+    for taken in range(_QUASI_NEWTON_STEPS):
+        if taken % 10 == 0:
+            rounded = envelope.outer.sizes(trial.shifted) <= envelope.radius / envelope.sigma
+            weights = envelope.sigma * rounded
+            envelope.inverse = envelope.diagonal_inverse(trial.at, weights, envelope.bend / 10)
+        if (following := next(steps, None)) is None:
+            break
+        yield (trial := following).at
+        peak = max(peak, dual := envelope.dual(trial))
+        if dual < peak / 10 or (not first and dual < envelope.primal(trial)):
+            break
+    return trial
+
+
+def _on_settled_zeros(
+    envelope: HuberEnvelope, at: Evaluation
+) -> Generator[Evaluation, None, Evaluation | None]:
+    """Least squares on the zeros of AU, if they far outnumber the unknowns; None if that fails.
+
+    Entries that are merely small leave the set, as it narrows to four times its mean size. Of
+    entries that are spread evenly, that would be twice the largest.
+    """
+    model, field, outer, linear = envelope.model, envelope.field, envelope.outer, envelope.map
+    sizes, level, cost = outer.sizes(at.image), np.mean(envelope.radius) / envelope.sigma, at.cost
+    zeros, narrowing = (sizes <= level).astype(float), 1.0
+
+    def times(point: Array, mask: Array, vector: Array) -> Array:
+        return tangent_part(point, linear.adjoint(mask * linear.times(vector)))
+
+    while True:
+        counts = np.einsum("ij->j", zeros)
+        spread = 4 * np.max(np.einsum("ij,ij->j", sizes, zeros) / np.maximum(counts, 1))
+        if counts.min() * outer.members() < 2 * model.p or spread > narrowing * level:
+            return None
+        if spread <= 1e-14 * envelope.size / sizes.size**0.5:
+            return at if at.cost <= cost + model.rounding(at) else None
+        level, narrowing = spread, 0.7
+        mask = field.spread(zeros := (sizes <= level).astype(float))
+        side = -tangent_part(at.point, linear.adjoint(mask * at.image))
+        system = partial(times, at.point, mask)
+        step = conjugate_gradients(system, side, np.copy, accuracy=0.06, most_steps=20)
+        at = envelope.evaluate(field.polar(at.point + step))
+        sizes = outer.sizes(at.image)
+        if at.cost <= cost:
+            yield at
+
+
+class _Newton:
+    """Damped Newton steps. The damping and the predicted Y carry over from one Y to the next."""
+
+    def __init__(self, envelope: HuberEnvelope) -> None:
+        self.envelope, self.damping = envelope, 0.1
+        self.lagged: Array | None = None
+
+    def steps(self, trial: Trial) -> Trial:
+        """A few, until the gradient is small beside the change that is due in Y."""
+        envelope = self.envelope
+        for _ in range(_NEWTON_STEPS):
+            dual = envelope.sigma * trial.scaled
+            lagged = dual if self.lagged is None else self.lagged
+            penalty, weights = envelope.second_derivative(trial, lagged)
+            step = self._direction(trial, penalty, weights)
+            if (following := armijo(envelope, trial, trial.gradient, step, 20)) is None:
+                break
+            length = norm(following.at.point - trial.at.point) / norm(step) or 1.0
+            change = penalty(following.at.image - trial.at.image) / length
+            trial, self.lagged = following, envelope.outer.clipped(dual + change, 1.0)
+            self.damping = self.damping / 4 if length > 0.7 else max(2 * self.damping, 1e-4)
+            if envelope.dual(trial) < 3 * envelope.primal(trial):
+                break
+        return trial
+
+    def _direction(self, trial: Trial, penalty: Map, weights: Array) -> Array:
+        envelope, at = self.envelope, trial.at
+        linear, fit = envelope.map, smooth_hessian(envelope.model, at)
+        bend = max((at.cost - at.smooth_cost) / at.point.shape[1], 1e-4 * envelope.bend)
+
+        def times(vector: Array) -> Array:
+            envelope.evaluate.check_time()
+            curved = fit(vector) + linear.adjoint(penalty(linear.times(vector)))
+            curved = tangent_part(at.point, curved - vector @ trial.multiplier)
+            return curved + self.damping * bend * vector
+
+        guess = at, weights, (0.3 + self.damping) * bend
+        inverse = envelope.direct_inverse(*guess) or envelope.diagonal_inverse(*guess)
+        step = conjugate_gradients(times, -trial.gradient, inverse, accuracy=0.2, most_steps=200)
+        # It is zero where the very first direction curves downwards.
+        return envelope.field.structured(step if step.any() else -inverse(trial.gradient))
