@@ -16,6 +16,7 @@ from stiefel_spca.benchmark.instances import (
     random_sparse_pca,
 )
 from stiefel_spca.data import Covariance
+from stiefel_spca.loading import load
 from stiefel_spca.manifolds import ComplexStiefel, QuaternionStiefel
 from stiefel_spca.models.factories import (
     custom_problem,
@@ -42,7 +43,6 @@ from stiefel_spca.models.penalties import (
     SmoothL21,
 )
 from stiefel_spca.models.problem import Problem
-from stiefel_spca.results.loading import load
 from stiefel_spca.results.result import ConvergenceWarning, Result, Status
 from stiefel_spca.selection.components import choose_components
 from stiefel_spca.selection.path import penalty_path

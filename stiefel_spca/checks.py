@@ -11,26 +11,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from stiefel_spca.algebra import Array, Field, norm
+from stiefel_spca.frames import Names as Names
+from stiefel_spca.frames import column_names as column_names
+from stiefel_spca.frames import is_lazy, temporal_columns
+from stiefel_spca.frames import row_labels as row_labels
 
-Names = tuple[Any, ...] | None
 T = TypeVar("T")
 Seed = int | np.random.Generator | None
-_FOR_HOLES = 'fit with missing="fit" where the model takes it, or fill the cell in or drop that row'
-
-
-def column_names(values: Any) -> Names:
-    """Those of a frame from pandas, polars or Arrow; None for anything else."""
-    if hasattr(type(values), "column_names"):  # an Arrow table's columns are its data
-        return tuple(values.column_names)
-    return tuple(values.columns) if hasattr(type(values), "columns") else None
-
-
-def row_labels(values: Any) -> Names:
-    """The keys of a dict, or the index of a pandas object unless it merely numbers the rows."""
-    if isinstance(values, Mapping):
-        return tuple(values)
-    index = getattr(values, "index", None) if hasattr(values, "iloc") else None
-    return None if index is None or type(index).__name__ == "RangeIndex" else tuple(index)
+_FOR_MISSING = (
+    'fit with missing="fit" where the model takes it, or fill the cell in or drop that row'
+)
 
 
 def order_by_name(labels: Names, names: Names, argument: str) -> Array | slice:
@@ -64,23 +54,25 @@ def refuse_lazy_frame(values: Any, argument: str) -> None:
             f"{argument} is a Dask {kind.__name__}; pass {argument}.to_dask_array(lengths=True), "
             f"or {argument}.compute() if it fits in memory"
         )
-    if hasattr(kind, "collect") and hasattr(kind, "columns"):
+    if is_lazy(values):
         raise ValueError(f"{argument} is a {kind.__name__}; pass {argument}.collect()")
 
 
-def numeric_array(values: Any, argument: str, *, holes: bool = False) -> tuple[Array, Names]:
+def numeric_array(values: Any, argument: str, *, missing: bool = False) -> tuple[Array, Names]:
     """An array of numbers, uncopied where possible, and its column names if it had any.
 
-    With `holes`, masked and null cells become NaN.
+    With `missing`, masked and null cells become NaN.
     """
     refuse_lazy_frame(values, argument)
-    if (names := column_names(values)) is not None:
-        _refuse_dates(values, names, argument)
-    if np.ma.is_masked(values) and holes:
+    names = column_names(values)
+    # Converting a whole frame can turn dates into numbers, so they are caught by dtype first.
+    for name in temporal_columns(values):
+        raise ValueError(f"column {name!r} of {argument} holds dates or times; drop it")
+    if np.ma.is_masked(values) and missing:
         values = np.where(values.mask, np.nan, values.data)
     if np.ma.is_masked(values):
         position = np.argwhere(np.ma.getmaskarray(values))[0]
-        cure = _FOR_HOLES if argument == "X" else "pass finite numbers"
+        cure = _FOR_MISSING if argument == "X" else "pass finite numbers"
         raise ValueError(f"{argument} is masked at {cell(position, names)}; {cure}")
     try:
         array = values if isinstance(values, np.memmap) else np.asarray(values)
@@ -94,7 +86,7 @@ def numeric_array(values: Any, argument: str, *, holes: bool = False) -> tuple[A
     if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
         array = np.asarray(values, dtype=object)  # one word turns a whole list into text
     if array.dtype.kind == "O":
-        if holes:
+        if missing:
             array = np.where(np.vectorize(_is_null, [bool])(array), np.nan, array)
         array = _from_objects(array, names, argument)
     if array.dtype.kind not in "biufc":
@@ -202,7 +194,7 @@ def not_finite(argument: str, value: Any, position: Any, names: Names) -> ValueE
     if argument != "X":
         place = f" at {cell(position, names)}" if len(position) else ""
         return ValueError(f"{argument} holds {what}{place}; pass finite numbers")
-    cure = _FOR_HOLES if np.isnan(value) else "replace it or drop that row"
+    cure = _FOR_MISSING if np.isnan(value) else "replace it or drop that row"
     return ValueError(f"{argument} holds {what} at {cell(position, names)}; {cure}")
 
 
@@ -212,14 +204,6 @@ def cell(position: Any, names: Names) -> str:
         return f"index {int(position[0]) if len(position) else 0}"
     name = "" if names is None else f" ({names[position[1]]!r})"
     return f"row {position[0]}, column {position[1]}{name}"
-
-
-def _refuse_dates(frame: Any, names: tuple[Any, ...], argument: str) -> None:
-    # Converting a whole frame can turn dates into numbers, so they are caught by dtype first.
-    dtypes = getattr(getattr(frame, "schema", None), "types", None) or getattr(frame, "dtypes", ())
-    for name, dtype in zip(names, map(str, dtypes), strict=False):
-        if dtype.lower().startswith(("date", "time", "duration", "period")):
-            raise ValueError(f"column {name!r} of {argument} holds dates or times; drop it")
 
 
 def _is_null(value: Any) -> bool:

@@ -12,6 +12,10 @@ from typing import Any
 
 # Where the classes of a module that no longer exists are now.
 MOVED = {
+    "data.holes.filler": "results.migration",
+    "data.images": "results.migration",
+    "data.layout": "results.migration",
+    "diagnostics.limits": "results.migration",
     "diagnostics.check": "results.outliers",
     "models.exact_penalties": "models.penalties",
     "models.penalties.base": "models.penalties",
@@ -30,6 +34,9 @@ ADDED: dict[str, dict[str, Any]] = {
         "_counted": False,
     },
     "Decomposition": {"_count": float("inf")},
+    "L1": {"nonnegative": False},
+    "OutlierCheck": {"changed": False},
+    "Summary": {"notes": ()},
     "Prior": {"_labels": None},
     "StiefelPCA": {"nonnegative": False, "cells": False, "groups": None, "inlier_fraction": 0.5},
 }

@@ -1,4 +1,6 @@
-"""Numbers that were tuned to a machine. They change how long a result takes, and not what it is.
+"""Numbers that were tuned to a machine. They choose among routes, and so how long a result takes.
+
+Where a search is local, as for supports, another route may end at another point of like merit.
 
 Each names the topic of `demos/speed.py` that shows its effect.
 """
@@ -11,11 +13,10 @@ FEWEST_ROWS, MOST_ROWS = 256, 4096  # fewer pay too much for the calls; more gai
 # always repack, and there whole blocks are faster than strips.
 SMALL_PRODUCT = dict.fromkeys(("skylakex", "cooperlake", "sapphirerapids"), 1_000_000)
 TALLEST_STRIP = 128  # rows in one such product
-COLUMN_PICKING = 6  # picking a column out of the data takes this many times as long as reading it
 NUMBERS_PER_THREAD = 750_000  # with fewer, starting the thread takes longer than it saves
 # Data of a size between these gets a copy in single precision. Below, calls cost more than the
 # products that it speeds up; the upper limit keeps the copy within 1 GiB.
-ROUGH_NUMBERS = 2**18, 2**28
+SINGLE_NUMBERS = 2**18, 2**28
 
 # The pass over sparse data (`large`). Each block returns a (width, k) product, so it must hold
 # many entries per column to repay that.
@@ -24,17 +25,16 @@ ENTRIES_PER_ROW = 8  # what a row costs through its scores, even if it is empty
 DENSE_NUMBERS_PER_ENTRY = 8  # a stored entry takes about this many times as long as a dense one
 
 # The steps of `mm` (`published`).
-FEW_SAMPLES, FEW_SAMPLES_PER_COMPONENT = 400, 20  # up to both, the n×n Gram matrix beats passes
 # Between these sizes of the data, Rayleigh–Ritz steps pay. Below, their small products cost more
 # than a pass; above, reading the data twice a step costs what the fewer steps save.
-RAYLEIGH_RITZ_NUMBERS = 2**18, 2**24
+RAYLEIGH_RITZ_NUMBERS = 2**18, 2**25
 LARGEST_DENSE = 600  # beyond this order, Lanczos iterations beat LAPACK's partial solver
 
-# Plain PCA (`whole`). Forming a Gram matrix of order m in single precision takes as long as one
-# product with j vectors for every ORDER_PER_PRODUCT · j of m; Lanczos seldom needs fewer than
-# FEWEST_PRODUCTS, and trying it costs a third of them.
-ORDER_PER_PRODUCT, FEWEST_PRODUCTS = 7, 12
-FEWEST_ROUGH_PRODUCTS = 4  # a Gram matrix that costs fewer beats even a rough start (`supports`)
+# The routes to the principal axes (`real`), in the time of floating-point operations in a product.
+EIGH_COST = 8  # times the cube of the order: LAPACK's leading eigenvectors
+READING_COST = 24  # for each number of the data in a pass
+STEP_COST = 1e7  # the calls to NumPy in one iteration
+SPARSE_BLOCK = 6  # vectors in one Lanczos step on sparse data
 
 # Systems on a support (`sparse`). Between these, k Gram matrices repay their time and memory.
 FEW_COLUMNS, MANY_COLUMNS = 10, 128
@@ -46,5 +46,4 @@ LARGEST_BLOCK = 64  # beyond this count, power steps beat squaring each support'
 # The regression model (`khan`, `images`).
 LARGEST_DIAGONALISED = 2500  # the order of the real matrix; beyond it, S is only multiplied
 LARGEST_FACTOR = 2**24  # numbers in the factor of S
-VARIABLES_PER_RANK = 40  # from this many on, Newton steps in the span of the samples beat passes
 LARGEST_NEWTON_SYSTEM = 400  # real unknowns per column; beyond it, conjugate gradients are faster

@@ -10,7 +10,7 @@ from stiefel_spca.cli.options import add_table_options, say, table_from
 from stiefel_spca.cli.rows import Rows, add_output_options, check_output
 from stiefel_spca.cli.tables.reader import FORMATS
 from stiefel_spca.files import staging
-from stiefel_spca.results.loading import load
+from stiefel_spca.loading import load
 
 FILES = ["scores.csv", "outliers.csv"]
 
@@ -46,7 +46,7 @@ def _apply(arguments: argparse.Namespace) -> None:
         )
     if names is None or table.names is None:
         say(f"{path.name}: took the {p} variables in their order, for want of names")
-    if not result._layout.fits_missing and np.isnan(table.values).any():
+    if not result._subspace.transform.fits_missing and np.isnan(table.values).any():
         row, j = np.argwhere(np.isnan(table.values))[0, :2]
         raise ValueError(
             f"{path}: line {table.lines[row]} has no number under {table.variables[j]!r}; "

@@ -144,7 +144,7 @@ def _scores(rows: Rows) -> Page:
     page.caption(
         "Each point is a row; rows that lie close together are alike."
         + " An arrow is a variable, and points to where it is high."
-        * (arrows and result._layout.field.beta == 1)
+        * (arrows and result._subspace.field.beta == 1)
         + (" Pass --label to colour the rows by a column." if color is None else "")
     )
     planes = _PLANES[min(k, 4)]

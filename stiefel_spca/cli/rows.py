@@ -114,7 +114,7 @@ class Rows:
 
     def _causes(self) -> dict[int, str]:
         """Each flagged row's variable of largest residual or, near the subspace, largest value."""
-        check, layout, rows = self.check, self.result._layout, self.check.worst
+        check, layout, rows = self.check, self.result._subspace.transform, self.check.worst
         if not rows.size:
             return {}
         X, away = self.table.values[rows], check.orthogonal_distances[rows] > check.orthogonal_limit

@@ -38,26 +38,36 @@ class Block(ABC):
         """Some of the rows, written out. Not to be modified."""
 
     @abstractmethod
-    def strips(
-        self, columns: Array | None = None, dtype: type = float
-    ) -> Iterator[tuple[slice, Array]]:
+    def strips(self, columns: Array | None = None) -> Iterator[tuple[slice, Array]]:
         """All the rows, or some columns of them, written out as many at a time as memory allows."""
 
-    @abstractmethod
-    def column_sums(self) -> Array:
-        """Σ x_i, accumulated in double precision."""
+    def picked(self, chosen: Array, columns: Array | None = None) -> Array:
+        """Those of the `chosen` samples, by their ascending numbers, that lie in this block."""
+        own = np.zeros(self.height, bool)
+        first, last = np.searchsorted(chosen, [self.span.start, self.span.stop])
+        own[chosen[first:last] - self.span.start] = True
+        if columns is None:
+            return self.dense(own.nonzero()[0])
+        return np.concatenate([rows[own[span]] for span, rows in self.strips(columns)])
+
+    def gram(self, columns: Array | None, weights: Array) -> Array:
+        """Σ w_i x_i x_iᵀ, over all the columns or some."""
+        roots, total = None if (weights == 1).all() else np.sqrt(weights)[:, None], 0
+        for span, rows in self.strips(columns):
+            rows = rows if roots is None else roots[span] * rows
+            total += rows.T @ rows
+        return np.asarray(total)
+
+    def column_sums(self, weights: Array) -> Array:
+        """Σ w_i x_i, accumulated in double precision."""
+        return weights @ self.dense()
 
     def column_squares(self, weights: Array) -> Array:
         """Σ w_i x_i², entry by entry, for weights of shape (rows,)."""
         rows = self.dense()
-        if np.ptp(weights) == 0:
-            return weights[0] * np.einsum("ij,ij->j", rows, rows)
-        return weights @ (rows * rows)
-
-    @property
-    def rough(self) -> "Block":
-        """The same rows in single precision, where a copy of them pays; else this block."""
-        return self
+        return (
+            np.einsum("ij,ij->j", rows, rows) if (weights == 1).all() else weights @ (rows * rows)
+        )
 
     @staticmethod
     def few_at_a_time(chosen: Array, width: int) -> Iterator[Array]:
@@ -66,14 +76,14 @@ class Block(ABC):
         return (rows[first : first + step] for first in range(0, len(rows), step))
 
     def cell_sums(
-        self, function: Callable[[Array, Any], list[Array]], weights: Array, beta: int
-    ) -> tuple[Array, ...]:
-        """Σ_i w_i f(x_il, l) for each variable l, and each array f that `function` returns.
+        self, function: Callable[[Array, Any], list[Array]], beta: int, weights: Array
+    ) -> Array:
+        """Σ_i w_i f(x_il, l) for each variable l, with the arrays f of `function` side by side.
 
         It is given cells of shape (..., β), and what picks their variables out of an array.
         """
         cells = self.dense().reshape(self.height, -1, beta)
-        return tuple(np.tensordot(weights, values, 1) for values in function(cells, slice(None)))
+        return np.hstack([np.tensordot(weights, each, 1) for each in function(cells, slice(None))])
 
     def first_non_finite(self) -> tuple[int, int, float] | None:
         """The row (among all samples), real column and value of the first NaN or inf."""
@@ -96,10 +106,6 @@ class DenseBlock(Block):
             rows = self.dense()
             self.known_norms = np.vecdot(rows, rows)
         return self.known_norms
-
-    @cached_property
-    def rough(self) -> Block:
-        return DenseBlock(self.rows.astype(np.float32, copy=False), self.span, self.known_norms)
 
     def times(self, matrix: Array) -> Array:
         rows, matrix = self.rows, matrix.astype(self.rows.dtype, copy=False)
@@ -131,16 +137,9 @@ class DenseBlock(Block):
     def dense(self, rows: Array | slice = slice(None)) -> Array:
         return self.rows[rows].astype(float, copy=False)
 
-    def strips(
-        self, columns: Array | None = None, dtype: type = float
-    ) -> Iterator[tuple[slice, Array]]:
+    def strips(self, columns: Array | None = None) -> Iterator[tuple[slice, Array]]:
         rows = self.rows if columns is None else self.rows.take(columns, axis=1)
-        yield slice(0, self.height), rows.astype(dtype, copy=False)
-
-    def column_sums(self) -> Array:
-        if self.rows.dtype == float:
-            return np.ones(self.height) @ self.rows
-        return self.rows.sum(axis=0, dtype=float)
+        yield slice(0, self.height), rows.astype(float, copy=False)
 
 
 class Projection:
@@ -150,7 +149,9 @@ class Projection:
     `scores` are the parts of Uᴴx_i, of shape (rows, kβ).
     """
 
-    shares: Array | float = 1.0  # how much of a whole row each one is, where some have holes
+    shares: Array | float = (
+        1.0  # how much of a whole row each one is, where some have missing cells
+    )
 
     def __init__(
         self, block: Block, basis: Array, beta: int, precision: float, scores: Array

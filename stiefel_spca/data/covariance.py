@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from stiefel_spca.algebra import Array, Field, dagger, field_of, hermitian_part
+from stiefel_spca import tuning
+from stiefel_spca.algebra import dagger, field_of, hermitian_part
 from stiefel_spca.checks import by_name, finite_array, numeric_array, row_labels, whole_number
-from stiefel_spca.data.excerpt import excerpt
-from stiefel_spca.data.storage.dense import DenseTable
+from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.data.table import Table
 
 _SLACK = 1e-6  # of the largest entry: allows for a matrix that was computed in single precision
@@ -74,17 +74,18 @@ class Covariance:
         return f"Covariance({self._field}, p={len(self.S)}, n_samples={self.n_samples})"
 
 
-def covariance_samples(covariance: Covariance) -> DenseTable:
+def covariance_table(covariance: Covariance) -> Table:
     """A few made-up samples with exactly this covariance, so that the one pass serves for it."""
     field, factor = covariance._field, covariance._factor
     if field.multiplicity == 2:
         # A complex column c, completed to an adjoint [c, c′], adds ccᴴ + c′c′ᴴ: twice its share.
         # Averaging [c, 0] into an adjoint halves it, which leaves a factor √2 to make up.
         factor = np.hstack([factor, np.zeros_like(factor)]) * 2**0.5
-    return _with_scatter(field.to_parts(factor).swapaxes(0, 1), field)
+    rows = field.to_parts(factor).swapaxes(0, 1)
+    return in_memory(rows * len(rows) ** 0.5, field)._with(count=covariance.n_samples or np.inf)
 
 
-def condensed(table: Table) -> DenseTable:
+def condensed(table: Table) -> Table:
     """At most `width` made-up samples with the same covariance as these many."""
     gram = table.real_gram()
     # Unit diagonal first: the rank decision must not drop a column for being in small units.
@@ -92,14 +93,12 @@ def condensed(table: Table) -> DenseTable:
     divisors = np.where(scales > 0, scales, 1.0)
     upper, order, rank, _ = lapack.dpstrf(gram / np.outer(divisors, divisors))
     rows = np.triu(upper)[: max(rank, 1), np.argsort(order)] * scales
-    few = _with_scatter(rows.reshape(len(rows), table.p, -1), table.field)
-    few.given_precision, few.count = table.given_precision, table.count
-    few.excerpt = excerpt(table)[1]
-    return few
+    known: dict[str, Any] = {"given_precision": table.given_precision, "_of_means": {"gram": gram}}
+    return in_memory(rows * len(rows) ** 0.5, table.field)._with(count=table.count, **known)
 
 
-def _with_scatter(parts: Array, field: Field) -> DenseTable:
-    """Samples whose mean of xxᴴ is the sum of xxᴴ over these (m, p, β) rows."""
-    table = DenseTable(field.parts_to_loadings(parts * len(parts) ** 0.5), field, keep=True)
-    table.is_made_up = True
-    return table
+def condensing_pays(table: Table, k: int, passes: int) -> bool:
+    """Whether the table is tall, and forming S costs less than so many passes would."""
+    each = 4 * (k + 2) * table.field.beta + 2 * tuning.READING_COST
+    is_plain = not (table.is_sparse or table.has_missing)
+    return is_plain and table.n >= 10 * table.width and table.width <= passes * each

@@ -12,17 +12,16 @@ from stiefel_spca.data.table import Table
 class Scatter:
     """S among some `variables`, in matrix form.
 
-    It is written out where it is small, to seven digits if `rough`. Otherwise `matrix` is None, and
-    each product is a pass.
+    It is written out where it is small. Otherwise `matrix` is None, and each product is a pass.
     """
 
-    def __init__(self, table: Table, variables: Array, *, rough: bool = False) -> None:
+    def __init__(self, table: Table, variables: Array) -> None:
         self.table, self.field, self.variables = table, table.field, variables
         self.rows = self.field.indices(variables, table.p)  # of a matrix on all variables
         self.matrix: Array | None = None
         if len(variables) * self.field.beta <= tuning.LARGEST_FORMED:
             chosen = None if len(variables) == table.p else variables
-            self.matrix = self.field.fold(table.real_gram(chosen, rough=rough))
+            self.matrix = self.field.fold(table.real_gram(chosen))
 
     @cached_property
     def diagonal(self) -> Array:

@@ -1,11 +1,12 @@
-"""The one pass over the data, and the products built on it."""
+"""A table of weighted samples, wherever it is stored, and the one pass over it."""
 
 import copy
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from stiefel_spca.algebra import Array, Field
 from stiefel_spca.data.blocks import Block, Projection
 from stiefel_spca.data.threads import in_threads, lent
 
+T = TypeVar("T")
 Terms = tuple[Any, ...]
-Weigh = Callable[[Block, Array], Array]
 PartWork = Callable[["Table", Any], Any]
 
 _MOST_PARTS = 8  # fixed, so that results do not depend on the machine
+_GRADED = 1e4  # the ratio of variances that leaves single precision three digits
 
 
 def add_terms(terms: Iterable[Terms]) -> Terms:
@@ -49,47 +51,53 @@ class PassCounter:
 
 
 class Table(ABC):
-    """n samples of p numbers in some field, wherever they are stored.
+    """n samples of p numbers in some field, each with a weight. It is a value, and never changes.
 
     A kind of storage implements `_sweep`, `shifted` and `each_part`. Kernels may be sent to other
-    processes, so they must not refer to the `Table` itself.
-
-    Every mean here is under `weights`, and a kernel that sums over rows applies `weigher()`.
+    processes, so they must not refer to the table itself.
     """
 
     is_sparse = False
     is_local = False  # whether a number for each row can be had without sending it anywhere
-    has_rough = False  # whether `Block.rough` is to be used for work that needs few digits
-    has_holes = False  # if so the blocks hold first estimates, which a cost must not take as data
-    axes: Array | None = None  # the principal axes, if filling the holes has found them
-    is_made_up = False  # whether the rows only stand for a covariance
-    excerpt: "Table | None" = None  # some of the true rows, where these are made up
-    weights: Array | None = None  # one for each row, with a mean of 1; None if they are equal
+    streamed = False  # whether it is to be read again in each pass, and never copied whole
+    has_missing = False  # if so the blocks hold estimates, which a cost must not take as data
 
     def __init__(self, n: int, p: int, field: Field, dtype: Any) -> None:
-        self.n, self.p, self.field = n, p, field
+        self.n, self.p, self.field, self.width = n, p, field, p * field.beta
         self.count: float = n  # how many samples the rows are worth, where a formula needs that
         self.dtype: np.dtype[Any] = np.dtype(
             np.float32 if np.dtype(dtype).char in "fF" else np.float64
         )
         self.precision = self.given_precision = float(np.finfo(self.dtype).eps)
-        self.counter = PassCounter()  # shared with the views of these samples
+        self.counter = PassCounter()  # shared with the tables that are derived from this one
+        self.stored_numbers = n * self.width  # how many numbers one pass reads
+        self._weights: Array | None = None
+        self._of_rows: dict[Any, Any] = {}  # what is known of the rows under any weights
+        self._of_means: dict[Any, Any] = {}  # and what holds under these weights alone
 
-    @property
-    def width(self) -> int:
-        """Real numbers in one sample."""
-        return self.p * self.field.beta
+    def _with(self, *, same_rows: bool = False, **changes: Any) -> Self:
+        """A table that differs in these attributes, and forgets what they may have changed."""
+        other = copy.copy(self)
+        vars(other).update({"_of_rows": self._of_rows if same_rows else {}, "_of_means": {}})
+        vars(other).update(changes)
+        return other
+
+    def cached(self, key: str, find: Callable[[], T], *, any_weights: bool = False) -> T:
+        """A function of this table, which is found once; for `any_weights`, if it needs none."""
+        known = self._of_rows if any_weights else self._of_means
+        if key not in known:
+            known[key] = find()
+        return known[key]
+
+    def knows(self, key: str) -> bool:
+        """Whether that has been found."""
+        return key in self._of_means or key in self._of_rows
+
+    # Other tables
 
     @abstractmethod
     def shifted(self, center: Array | None, *, keep: bool = False) -> Self:
         """The stored rows less a real (width,) centre; `keep` says that many passes will follow."""
-
-    def allow_rough(self) -> None:  # noqa: B027 (most storage gains nothing by it)
-        """Set `has_rough` if that pays, for samples whose columns are of like scale."""
-
-    def many_passes(self) -> AbstractContextManager[object]:
-        """The context for passes with only thin products between them."""
-        return nullcontext()
 
     def rescaled(self, scales: Array) -> Self:
         """Uncentred rows divided by a real (width,) row. Centres are then in the new units."""
@@ -97,12 +105,67 @@ class Table(ABC):
 
     def in_double(self) -> Self:
         """The same rows, to be converted to double precision as they are read."""
-        other = self.shifted(None)
-        other.dtype, other.precision = np.dtype(float), float(np.finfo(float).eps)
-        return other
+        return self.shifted(None)._with(dtype=np.dtype(float), precision=2.0**-52)
+
+    def in_single(self) -> "Table":
+        """The same rows in single precision, where a copy of them pays; else this table."""
+        return self
+
+    def weighted(self, factors: Array, count: float | None = None) -> Self:
+        """The same rows with their weights multiplied by these, unless that leaves none."""
+        product = factors * self.weights
+        is_same = factors.min() == factors.max() or not product.any()
+        if is_same and count in (None, self.count):
+            return self
+        weights = self._weights if is_same else product / product.mean()
+        return self._with(same_rows=True, _weights=weights, count=count or self.count)
+
+    def restricted(self, kept: Array) -> Self:
+        """The table with no weight for the rows that are not `kept`, and worth that many fewer."""
+        return self.weighted(1.0 * kept, self.count * (1 - self.weights @ ~kept / self.n))
+
+    @property
+    def weights(self) -> Array:
+        """One for each row, with a mean of 1."""
+        return np.broadcast_to(1.0, self.n) if self._weights is None else self._weights
+
+    # The pass
 
     @abstractmethod
     def _sweep(self, kernel: Callable[[Block], Terms]) -> Terms: ...
+
+    def reduce(self, kernel: Callable[[Block], Terms]) -> Terms:
+        """One pass: the plain sum over all blocks of the tuples that `kernel` returns."""
+        self.counter.add()
+        return self._sweep(kernel)
+
+    def mean(self, kernel: Callable[[Any], Terms]) -> Terms:
+        """One pass: the weighted mean over the samples of each term that `kernel` gives of a block.
+
+        A term is an array with a row for each sample; or a pair (A, B) of such, or of a block and
+        such, for the products a_i b_iᵀ; or a function that sums under the weights that it is given.
+        An array in a list is not averaged, but collected for all the samples.
+        """
+        totals = self.reduce(partial(_weighted_sums, kernel, self._weights))
+        return tuple(
+            np.concatenate(total)
+            if isinstance(total, list)
+            else np.divide(total, self.n, order="C")
+            for total in totals
+        )
+
+    def gather(self, kernel: Callable[[Any], Array], *, reads: bool = True) -> Array:
+        """The arrays that `kernel` returns, a row for each sample: one pass, if it `reads` them."""
+        sweep = self.reduce if reads else self._sweep
+        return np.concatenate(sweep(lambda block: ([kernel(block)],))[0])
+
+    def map_rows(self, kernel: Callable[[Any], Array], shape: tuple[int, ...], dtype: Any) -> Any:
+        """Like `gather`, but lazy storage stays lazy; `shape` and `dtype` describe one row."""
+        return self.gather(kernel)
+
+    def many_passes(self) -> AbstractContextManager[object]:
+        """The context for passes with only thin products between them."""
+        return nullcontext()
 
     @property
     @abstractmethod
@@ -113,51 +176,21 @@ class Table(ABC):
     def each_part(self, work: PartWork, arguments: Sequence[Any]) -> list[Any]:
         """`work(part, argument)` beside each part. It counts as one pass, however many it makes."""
 
-    def weighted(self, weights: Array | None) -> Self:
-        """The same rows with their weights multiplied by these, unless that leaves none."""
-        if weights is None or np.ptp(weights) == 0:
-            return self
-        other, product = (
-            copy.copy(self),
-            weights if self.weights is None else weights * self.weights,
-        )
-        other.weights = product / product.mean() if product.any() else self.weights
-        return other
-
-    def weigher(self) -> Weigh:
-        """The function that multiplies an array, with a row for each sample of a block, by w_i."""
-        if (weights := self.weights) is None:
-            return lambda block, values: values
-        return lambda block, values: (weights[block.span] * values.T).T
-
-    def reduce(self, kernel: Callable[[Block], Terms]) -> Terms:
-        """One pass: the sum over all blocks of the tuples that `kernel` returns."""
-        self.counter.add()
-        return self._sweep(kernel)
-
-    def gather(self, kernel: Callable[[Block], Array], *, reads: bool = True) -> Array:
-        """The arrays that `kernel` returns, a row for each sample: one pass, if it `reads` them."""
-        sweep = self.reduce if reads else self._sweep
-        return np.concatenate(sweep(lambda block: ([kernel(block)],))[0])
-
-    def map_rows(self, kernel: Callable[[Block], Array], shape: tuple[int, ...], dtype: Any) -> Any:
-        """Like `gather`, but lazy storage stays lazy; `shape` and `dtype` describe one row."""
-        return self.gather(kernel)
+    # Products
 
     def projector(self, point: Array, scores: Array | None = None) -> Callable[[Block], Projection]:
         """The function that projects a block on `point`; `scores` are all samples', if known."""
         basis = np.ascontiguousarray(self.field.embed(point))
         beta, precision = self.field.beta, self.precision
 
-        def scores_of(block: Block) -> Array:
-            if scores is not None:
-                return scores[block.span]
-            return block.times(basis)
+        def project(block: Block) -> Projection:
+            own = block.times(basis) if scores is None else scores[block.span]
+            return Projection(block, basis, beta, precision, own)
 
-        return lambda block: Projection(block, basis, beta, precision, scores_of(block))
+        return project
 
     def refitter(self, point: Array) -> Callable[[Block], Projection]:
-        """Like `projector` for an orthonormal point, but any holes are fitted anew."""
+        """Like `projector` for an orthonormal point, but any missing cells are fitted anew."""
         return self.projector(point)
 
     def squared_distances(self, point: Array) -> Array:
@@ -165,86 +198,81 @@ class Table(ABC):
         project = self.refitter(point)
         return self.gather(lambda block: project(block).squared_distances)
 
-    def total_variance(self) -> float:
-        """tr S, the mean of ‖x_i‖²."""
-        weigh = self.weigher()
-        return float(self.reduce(lambda b: (weigh(b, b.squared_norms).sum(),))[0]) / self.n
-
-    def variances(self) -> Array:
-        """The (p,) diagonal of S."""
-        weigh = self.weigher()
-        (sums,) = self.reduce(lambda b: (b.column_squares(weigh(b, np.ones(b.height))),))
-        return sums.reshape(self.p, -1).sum(axis=1) / self.n
-
-    def product(self, matrix: Array, *, rough: bool = False) -> Array:
-        """SV for S = mean x_i x_iᴴ, which is never formed; to seven digits if `rough`."""
-        project, weigh, rough = self.projector(matrix), self.weigher(), rough and self.has_rough
-
-        def kernel(block: Block) -> Terms:
-            block = block.rough if rough else block
-            return (block.transposed_times(weigh(block, project(block).scores)),)
-
-        return self.mean_of(self.reduce(kernel)[0])
-
-    def mean_of(self, real_sum: Array) -> Array:
-        """The matrix mean x sᴴ, from the real sum of x sᵀ over the samples."""
-        return self.field.fold(np.divide(real_sum, self.n, order="C"))
+    def product(self, matrix: Array) -> Array:
+        """SV for S = mean x_i x_iᴴ, without forming S."""
+        project = self.projector(matrix)
+        return self.field.fold(self.mean(lambda block: ((block, project(block).scores),))[0])
 
     def score_covariance(self, matrix: Array) -> Array:
         """VᴴSV, the (k, k) covariance of the scores."""
-        project, weigh = self.projector(matrix), self.weigher()
+        project = self.projector(matrix)
+        return self.field.fold(self.mean(lambda block: (2 * (project(block).scores,),))[0])
 
-        def kernel(block: Block) -> Terms:
-            scores = project(block).scores
-            return (scores.T @ weigh(block, scores),)
+    def real_gram(self, variables: Array | None = None) -> Array:
+        """The mean of x xᵀ over real rows, or over some variables; `field.fold` makes it S.
 
-        return self.mean_of(self.reduce(kernel)[0])
-
-    def evenly(self, most: int) -> Array:
-        """The numbers of at most so many rows, spread evenly over the total weight."""
-        if self.weights is None:
-            return np.arange(self.n) if self.n <= most else (np.arange(most) * self.n) // most
-        if np.count_nonzero(self.weights) <= most:
-            return np.flatnonzero(self.weights)
-        marks = (np.arange(most) + 0.5) * self.n / most
-        return np.unique(np.searchsorted(np.cumsum(self.weights), marks))
-
-    def rows_at(self, chosen: Array, variables: Array | None = None) -> Array:
-        """Some real rows, by their ascending numbers, written out in full or for some variables."""
-        columns = slice(None) if variables is None else real_columns(variables, self.field.beta)
-
-        def kernel(block: Block) -> Array:
-            first, last = np.searchsorted(chosen, [block.span.start, block.span.stop])
-            return block.dense(chosen[first:last] - block.span.start)[:, columns]
-
-        return self.gather(kernel)
+        That of all the variables is formed once, and serves from then on.
+        """
+        columns = None if variables is None else real_columns(variables, self.field.beta)
+        if columns is not None and not self.knows("gram"):
+            return self.mean(lambda block: (partial(block.gram, columns),))[0]
+        gram = self.cached("gram", lambda: self.mean(lambda b: (partial(b.gram, None),))[0])
+        return gram if columns is None else gram[np.ix_(columns, columns)]
 
     def factor(self) -> Array:
         """The (p, n) matrix F of all the samples, scaled so that S = FFᴴ."""
         rows = self.gather(lambda block: block.dense())
-        rows *= np.sqrt(np.atleast_1d(1 if self.weights is None else self.weights) / self.n)[
-            :, None
-        ]
+        rows *= np.sqrt(self.weights / self.n)[:, None]
         return self.field.from_parts(rows.reshape(self.n, self.p, -1).swapaxes(0, 1))
 
-    def real_gram(self, variables: Array | None = None, *, rough: bool = False) -> Array:
-        """The mean of x xᵀ over real rows, or over some variables; `field.fold` makes it S."""
+    # Columns and rows
+
+    def total_variance(self) -> float:
+        """tr S, the mean of ‖x_i‖²."""
+        if self.knows("gram"):
+            return float(self.real_gram().trace())
+        if self.is_local:
+            return float(self.weights @ self.squared_norms()) / self.n
+        return float(self.mean(lambda block: (block.squared_norms,))[0])
+
+    def variances(self) -> Array:
+        """The (p,) diagonal of S. It is exactly zero for a constant column of a centred table."""
+        if self.knows("gram"):
+            return self.real_gram().diagonal().reshape(self.p, -1).sum(axis=1)
+        (real,) = self.cached("squares", lambda: self.mean(lambda block: (block.column_squares,)))
+        return real.reshape(self.p, -1).sum(axis=1)
+
+    def is_graded(self) -> bool:
+        """Whether the columns differ so much in scale that single precision would lose some."""
+        varying = self.variances()[self.variances() > 0]
+        return varying.size > 0 and not varying.max() <= _GRADED * varying.min()
+
+    def squared_norms(self) -> Array:
+        """‖x_i‖² of every sample."""
+        return self.cached(
+            "norms", lambda: self.gather(lambda b: b.squared_norms), any_weights=True
+        )
+
+    def rows_at(self, chosen: Array, variables: Array | None = None) -> Array:
+        """Some real rows, by their ascending numbers, written out in full or for some variables."""
         columns = None if variables is None else real_columns(variables, self.field.beta)
-        weigh, weighted = self.weigher(), self.weights is not None
-        rough = rough and self.has_rough
+        return self.gather(lambda block: block.picked(chosen, columns))
 
-        def kernel(block: Block) -> Terms:
-            dtype = np.float32 if rough else float
-            roots = np.sqrt(weigh(block, np.ones(block.height)), dtype=dtype)[:, None]
-            return add_terms(
-                gram(roots[span] * rows if weighted else rows)
-                for span, rows in (block.rough if rough else block).strips(columns, dtype)
-            )
 
-        def gram(rows: Array) -> Terms:
-            return (rows.T @ rows,)
+def _weighted_sums(kernel: Callable[[Block], Terms], weights: Array | None, block: Block) -> Terms:
+    own = np.ones(block.height) if weights is None else weights[block.span]
 
-        return np.divide(self.reduce(kernel)[0], self.n, dtype=float)
+    def summed(term: Any) -> Any:
+        if isinstance(term, list):
+            return term
+        if callable(term):
+            return term(own)
+        if not isinstance(term, tuple):
+            return own @ term
+        left, right = term[0], term[1] if weights is None else own[:, None] * term[1]
+        return left.transposed_times(right) if isinstance(left, Block) else left.T @ right
+
+    return tuple(map(summed, kernel(block)))
 
 
 def real_columns(variables: Array, beta: int) -> Array:
@@ -257,7 +285,6 @@ class LocalTable(Table):
 
     is_local = True
     block_count: int
-    stored_numbers: int  # how many numbers one pass reads
 
     @abstractmethod
     def block(self, index: int) -> Block:
@@ -275,6 +302,9 @@ class LocalTable(Table):
         return add_terms(kernel(self.block(index)) for index in indices)
 
     def _sweep(self, kernel: Callable[[Block], Terms]) -> Terms:
+        if self.block_count == 1:
+            return kernel(self.block(0))
+
         def sweep(indices: Sequence[int]) -> Terms:
             return self.sweep_blocks(kernel, indices)
 
@@ -307,7 +337,7 @@ class _Part(LocalTable):
         n = whole.block(indices[-1]).span.stop - whole.block(indices[0]).span.start
         super().__init__(n, whole.p, whole.field, whole.dtype)
         self._whole, self._indices, self.block_count = whole, indices, len(indices)
-        self.weights = whole.weights
+        self._weights = whole._weights
         self.stored_numbers = whole.stored_numbers * n // whole.n
 
     def shifted(self, center: Array | None, *, keep: bool = False) -> Self:

@@ -12,15 +12,15 @@ import numpy as np
 from stiefel_spca import tuning
 from stiefel_spca.algebra import Array
 from stiefel_spca.data import Block, Table
+from stiefel_spca.data.axes import leading_axes
 from stiefel_spca.data.table import add_terms, real_columns
 from stiefel_spca.elastic_net.columns import (
     from_columns,
     solve_each,
     to_columns,
 )
-from stiefel_spca.numerics.lanczos import leading_eigenpairs
 
-_LOUD = 100  # a variance counts for at most this many times the k-th largest
+_DOMINANT = 100  # a variance counts for at most this many times the k-th largest
 _GRADED = 1e3  # the ratio of variances beyond which each variable gets a scale of its own
 
 Operator = Callable[[Array], Array]
@@ -43,9 +43,9 @@ class Gram(ABC):
         ordered = np.sort(variances[variances > 0])
         self.varying, self.is_graded = len(ordered), bool(ordered[-1] > _GRADED * ordered[0])
         kth = ordered[-k:][0]
-        if kth > _GRADED * ordered[0]:  # copies of one loud column must not pass for k loud ones
-            kth = min(kth, max(_LOUD * _eigenvalue(table, k), ordered[0]))
-        self.unit = float(np.minimum(ordered, _LOUD * kth).mean())
+        if kth > _GRADED * ordered[0]:  # copies of one dominant column must not pass for k of them
+            kth = min(kth, max(_DOMINANT * leading_axes(table, k, 1e-4).values[k - 1], ordered[0]))
+        self.unit = float(np.minimum(ordered, _DOMINANT * kth).mean())
         self.variances = variances / self.unit
         self.scales = np.where((variances > 0) & self.is_graded, self.variances, 1.0)
         self.top = self.trace = float(self.variances.sum())
@@ -114,7 +114,7 @@ class Factorised(Gram):
         """The eigenvectors and eigenvalues of S."""
         if not self.is_graded:
             return self.factor / np.sqrt(self.values)[:, None], self.values
-        # With the loudest rows first, the quiet ones keep their digits.
+        # With the largest rows first, the small ones keep their digits.
         order = np.argsort(-self._scales)
         axes, roots, _ = np.linalg.svd(self.factor.T[order, ::-1], full_matrices=False)
         return axes[np.argsort(order)].T * self.factor.any(axis=0), roots**2
@@ -147,8 +147,7 @@ class Products(Gram):
     def __init__(self, table: Table, k: int) -> None:
         super().__init__(table, k)
         self.table, self.precision = table, table.precision
-        rows = table.n if table.weights is None else np.count_nonzero(table.weights)
-        self.rank = min(int(rows), self.varying)
+        self.rank = min(int(np.count_nonzero(table.weights)), self.varying)
 
     def times(self, columns: Array) -> Array:
         product = self.table.product(from_columns(self.field, columns))
@@ -169,25 +168,17 @@ class Products(Gram):
         )
 
     def blocks(self, variables: Array) -> Array:
-        field, weigh = self.field, self.table.weigher()
+        field = self.field
         wanted = real_columns(variables, field.beta)
 
-        def kernel(block: Block) -> tuple[Array, ...]:
-            roots = np.sqrt(weigh(block, np.ones(block.height)))[:, None]
+        def sums(block: Block, weights: Array) -> Array:
+            roots = np.sqrt(weights)[:, None]
             strips = (roots[span] * rows for span, rows in block.strips(wanted.ravel()))
             stacks = (rows.reshape(-1, *wanted.shape).swapaxes(0, 1) for rows in strips)
-            return add_terms((stack.mT @ stack,) for stack in stacks)
+            return add_terms((stack.mT @ stack,) for stack in stacks)[0]
 
-        grams = self.table.reduce(kernel)[0] / (self.table.n * self.unit)
+        grams = self.table.mean(lambda block: (partial(sums, block),))[0] / self.unit
         return np.array([field.embed(field.fold(gram)) for gram in grams])
-
-
-def _eigenvalue(table: Table, k: int) -> float:
-    """The k-th largest of S."""
-    found = leading_eigenpairs(
-        table.field, table.product, table.p, k, tolerance=1e-4, most_products=20
-    )
-    return float(found.values[k - 1])
 
 
 def _through(factor: Array, gains: Array | float, columns: Array) -> Array:

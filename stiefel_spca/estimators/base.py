@@ -17,8 +17,7 @@ from stiefel_spca.data import Covariance
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.results.outliers import OutlierCheck
 from stiefel_spca.results.result import ConvergenceWarning, Result
-from stiefel_spca.selection.components import choose_components
-from stiefel_spca.selection.share import components_for_share
+from stiefel_spca.selection.components import choose_components, components_for_share
 from stiefel_spca.solvers.solve import warned
 from stiefel_spca.stored import Stored
 
@@ -79,9 +78,9 @@ class Decomposition(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         result = self._solve(X, k, build)
         self.result_ = result if self._warns_itself else warned(result, _ConvergenceWarning)
         self.components_ = result.loadings.swapaxes(0, 1).copy()
-        self.mean_ = result._layout.center.copy()
+        self.mean_ = result.center
         self.explained_variance_ratio_ = result.explained_variance_ratio
-        self.n_nonzero_ = result._layout.field.moduli(result._matrix).astype(bool).sum(axis=0)
+        self.n_nonzero_ = result._subspace.field.moduli(result._matrix).astype(bool).sum(axis=0)
         self.n_components_, self.n_iter_ = k, max(result.iterations, 1)
 
     def _number_of_components(
@@ -119,13 +118,13 @@ class Decomposition(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     @property
     def explained_variance_(self) -> Array:
         """The (k,) variance of each score that earlier scores leave, with the divisor n − 1."""
-        variances = self._fitted().explained_variance_ratio * self.result_._total_variance
+        variances = self._fitted().explained_variance_ratio * self.result_._subspace.total_variance
         return variances * (1 + 1 / (self._count - 1) if self._count > 1 else 1)
 
     @property
     def scale_(self) -> Array | None:
         """The (p,) numbers by which the centred columns are divided, or None."""
-        scale = self._fitted()._layout.scale
+        scale = self._fitted()._subspace.transform.scale
         return None if scale is None else scale.copy()
 
     def transform(self, X: Any) -> Any:
@@ -166,7 +165,9 @@ class Decomposition(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         refuse_lazy_frame(X, "X")
         if isinstance(X, np.ndarray) and X.dtype == object:
             X = check_array(X, ensure_all_finite=False)
-        is_read_later = any(hasattr(X, name) for name in ("nnz", "__dask_graph__", "columns"))
+        is_read_later = any(
+            hasattr(X, name) for name in ("nnz", "__dask_graph__", "columns", "var_names")
+        )
         if not (is_read_later or np.ma.isMaskedArray(X)):
             X = numeric_array(X, "X")[0]
         if len(X.shape) < 2 or 0 in X.shape:

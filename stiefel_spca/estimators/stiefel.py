@@ -8,7 +8,6 @@ import numpy as np
 from stiefel_spca.checks import flag, named, number, whole_number
 from stiefel_spca.estimators.base import WeightedDecomposition, counts_are_auto
 from stiefel_spca.models.factories import geometric_pca, robust_pca
-from stiefel_spca.models.factories.robust import recalibrated
 from stiefel_spca.models.losses import LOSSES, Loss
 from stiefel_spca.models.penalties import L1, PENALTIES, Cardinality, GroupL1, Summand
 from stiefel_spca.models.penalties.terms import WeightedPenalty
@@ -157,7 +156,7 @@ class StiefelPCA(WeightedDecomposition):
         rows, nonnegative = unit is not None and unit.rows, self.nonnegative
 
         def solved(penalty: Summand | None, start: Any = None) -> Result:
-            problem = recalibrated(build(k), penalty)  # a robust threshold has to suit the sparsity
+            problem = build(k).with_penalty(penalty)
             self.penalty_ = problem.penalty
             return solve_quietly(problem, start=start, tol=self.tol, max_iterations=max_iterations)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, dagger, norm, tangent_part
 from stiefel_spca.checks import Names
-from stiefel_spca.data import Layout
+from stiefel_spca.data import Table
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.penalties import Summand, summands
 from stiefel_spca.models.penalties.count import Cardinality
@@ -18,6 +18,7 @@ from stiefel_spca.models.penalties.mapped import Mapped
 from stiefel_spca.models.penalties.terms import ProxTerm, SmoothTerm, Term
 from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.numerics.support import orthonormal_on_support
+from stiefel_spca.preparation import Transform
 
 
 @dataclass(eq=False)
@@ -46,22 +47,27 @@ def point_of(iterate: Array | Evaluation) -> Array:
 class Model:
     """A fit, with the penalty's smooth terms and at most one `exact`, `mapped` or `count` term.
 
-    `starts` holds named starting points once they are found. They depend on the data alone.
+    `starts` holds named starting points, and the fit's Lipschitz constant, once they are found.
+    `rows` are true rows of the data, from which a result takes its limits for outliers.
     """
 
     def __init__(
         self,
         fit: Fit,
-        layout: Layout,
+        transform: Transform,
         penalty: Summand | None = None,
         starts: dict[str, Array] | None = None,
+        rows: Table | None = None,
     ) -> None:
-        self.fit, self.layout, self.penalty = fit, layout, snapshot(penalty)
+        self.fit, self.transform, self.penalty = fit, transform, snapshot(penalty)
+        self.rows = rows
         self.field, self.p, self.k = fit.field, fit.p, fit.k
         # That of the data as it was given, even where the work is done in double precision.
         self.precision = fit.precision if fit.table is None else fit.table.given_precision
         self.starts = {} if starts is None else starts
-        self._sort(terms_of(self.penalty, fit, layout.feature_names) if fit.takes_penalties else [])
+        self._sort(
+            terms_of(self.penalty, fit, transform.feature_names) if fit.takes_penalties else []
+        )
 
     def __repr__(self) -> str:
         penalty = "" if self.penalty is None else f" + {self.penalty!r}"
@@ -70,7 +76,9 @@ class Model:
 
     def with_penalty(self, penalty: Summand | None) -> "Model":
         """The same data and fit under another penalty."""
-        return Model(self.fit.with_penalty(penalty), self.layout, penalty, self.starts)
+        return Model(
+            self.fit.with_penalty(penalty), self.transform, penalty, self.starts, self.rows
+        )
 
     def replaced(self, *, fit: Fit | None = None, terms: Sequence[Term] | None = None) -> Self:
         """A variant for a solver's own use, with another fit of the same shape or other terms."""

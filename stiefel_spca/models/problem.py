@@ -64,7 +64,7 @@ class Problem(pymanopt.Problem):
     @property
     def center(self) -> Array:
         """What was subtracted from the samples, shaped like one of them."""
-        return self._model.layout.center.copy()
+        return self._model.transform.center.copy()
 
     @property
     def penalty(self) -> Any:
@@ -96,7 +96,7 @@ class Problem(pymanopt.Problem):
         return LinearOperator(shape, times, adjoint, times, self.field.dtype, adjoint)
 
     def with_penalty(self, penalty: Summand | None) -> "Problem":
-        """The same data and fit under another penalty. A robust fit keeps its threshold."""
+        """The problem that the same factory builds under another penalty, for less work."""
         return Problem(self._model.with_penalty(penalty), self.instance)
 
     def start(self, start: Any = None, seed: Seed = None) -> Array:

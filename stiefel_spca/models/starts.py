@@ -7,13 +7,13 @@ import numpy as np
 from stiefel_spca.algebra import Array, Field, dagger, inner
 from stiefel_spca.checks import Seed, as_matrix, by_name, generator
 from stiefel_spca.data import Table
-from stiefel_spca.data.copies import Lengths, lengths_of
+from stiefel_spca.data.axes import APPROXIMATE, EXACT, leading_axes
 from stiefel_spca.models.fits.distance import GeometricFit
 from stiefel_spca.models.model import Model
-from stiefel_spca.models.principal import principal_start
 from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.models.warm_start import warm_start
 from stiefel_spca.numerics.retraction import retracted
+from stiefel_spca.robust.scales import informative
 
 
 def start_of(model: Model, start: Any = None, seed: Seed = None) -> Array:
@@ -30,7 +30,7 @@ def start_of(model: Model, start: Any = None, seed: Seed = None) -> Array:
         point = _orthonormal(
             field,
             as_matrix(
-                by_name(start, model.layout.feature_names, "start"),
+                by_name(start, model.transform.feature_names, "start"),
                 "start",
                 field,
                 model.p,
@@ -50,15 +50,13 @@ def start_of(model: Model, start: Any = None, seed: Seed = None) -> Array:
         raise ValueError(
             f"start={start!r} is not available; pass {names}, 'subgradient' or an array"
         )
-    if name == "pca" and isinstance(fit, GeometricFit) and table.axes is not None:
-        return table.axes.copy()
     if name == "pca" and isinstance(fit, GeometricFit) and model.symmetry == Symmetry.ROTATION:
         name = "exact pca"  # it is the answer, so it is worth finding to the end
     if name not in model.starts:
         model.starts[name] = (
             spherical_start(table, model.k)
             if name == "spherical"
-            else principal_start(table, model.k, exact=name == "exact pca")
+            else leading_axes(table, model.k, EXACT if name == "exact pca" else APPROXIMATE).vectors
         )
     return fit.usable_start(model.starts[name].copy(), given=False)
 
@@ -66,16 +64,17 @@ def start_of(model: Model, start: Any = None, seed: Seed = None) -> Array:
 def lipschitz(model: Model) -> float:
     """That of the smooth gradient, with the fit's taken at its default start."""
     fit = model.fit
-    if fit.known_lipschitz is None:
-        fit.known_lipschitz = fit.lipschitz(fit.evaluate(start_of(model, fit.default_start, 0)))
-    return fit.known_lipschitz + sum(term.lipschitz for term in model.smooth)
+    if "lipschitz" not in model.starts:
+        at = fit.evaluate(start_of(model, fit.default_start, 0))
+        model.starts["lipschitz"] = np.array(fit.lipschitz(at))
+    return float(model.starts["lipschitz"]) + sum(term.lipschitz for term in model.smooth)
 
 
 def _asymmetric(model: Model, point: Array) -> Array:
     """A point close by in which no two entries tie, as a symmetric one may be a maximum."""
     field, table, shares = model.field, model.fit.table, np.ones(model.k)
-    if table is not None and not table.has_rough and model.k > 1:
-        # What a loud component lets slip must not outweigh the penalty and the quiet components.
+    if table is not None and model.k > 1 and table.in_single() is table:
+        # Moving a strong component must cost no more than the penalty or a weak one is worth.
         at = model.evaluate(point)
         curvatures = model.fit.curvature(at.fit) + 1e-300
         bearable = 1e3 * max(curvatures.min(), abs(at.cost - at.fit.cost))
@@ -96,12 +95,12 @@ def _orthonormal(field: Field, matrix: Array) -> Array:
     return field.polar(matrix)
 
 
-def spherical_start(table: Table, k: int, lengths: Lengths | None = None) -> Array:
+def spherical_start(table: Table, k: int) -> Array:
     """The principal axes of the samples scaled to unit length (Locantore et al., 1999)."""
-    squares, _, _, floor = lengths or lengths_of(table)
+    squares, floor = table.squared_norms(), informative(table).floor
     # A row at the centre has no direction.
     weights = np.divide(1, squares, out=np.zeros_like(squares), where=squares > floor)
-    return principal_start(table.weighted(weights), k, exact=False)
+    return leading_axes(table.weighted(weights), k, 10 * APPROXIMATE, most_products=6).vectors
 
 
 def varimax(field: Field, point: Array) -> Array:

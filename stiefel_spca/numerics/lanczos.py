@@ -31,23 +31,30 @@ def leading_eigenpairs(
     most_products: int,
     precision: float = 2.3e-16,
     start: Array | None = None,
+    block: int | None = None,
     impatient: bool = False,
 ) -> Eigenpairs:
     """The top k eigenvectors of a positive semi-definite M, by restarted block Lanczos.
 
     It stops once ‖Mu − λu‖ ≤ tolerance · λ for each of them, as far as `precision` allows, or
-    after `most_products` calls of `product(V) = MV`. The result depends on the arguments alone.
-    If `impatient`, it stops as soon as the gap shows that those calls will not be enough.
+    after `most_products` products MV with about k vectors. If `impatient`, it stops as soon as the
+    gap shows that those will not be enough. A narrower `block` needs more products and fewer
+    vectors in all, but finds no more copies of one eigenvalue than its width.
     """
     size = min(p, k + _GUARDS)
-    basis = field.gaussian(np.random.default_rng(0), p, size)
+    block = size if block is None or start is not None or _MOST_BLOCKS * size > p else block
+    depth = -(-size // block)
+    fresh = field.gaussian(np.random.default_rng(0), p, min(block, size))
     if start is not None:
-        basis = field.join([start, field.columns(basis, np.arange(k, size)) / p**0.5])
-    basis = field.polar(basis)
+        given = start.shape[1] // field.multiplicity
+        fresh = field.join([start, field.columns(fresh, np.arange(given, size)) / p**0.5])
+    basis = field.polar(fresh)
     images = product(basis)
+    basis, images = _extended(field, product, basis, images, images, depth - 1)
     fresh_images = False
     for count in range(1, most_products + 1):
-        width = basis.shape[1] // field.multiplicity
+        if (width := basis.shape[1] // field.multiplicity) < size:  # a narrow block has run dry
+            return Eigenpairs(basis, np.zeros(size), False)
         values, turn = field.principal(dagger(basis) @ images, min(width, _BLOCKS_KEPT * size))
         leading = field.columns(turn, np.arange(size))
         vectors, scales = basis @ leading, np.abs(values[:size])
@@ -64,34 +71,56 @@ def leading_eigenpairs(
         open_ = errors > tolerance * scales + 16 * precision * floors
         if count == most_products or not open_[:k].any():
             break
-        if impatient and count >= _PROBE and size > k and scales[k] > 0:
-            rate = 2 * np.arcsinh(np.sqrt(max(scales[k - 1] / scales[k] - 1, 0)))  # Chebyshev's
+        if impatient and count >= _PROBE and size > k and scales[-1] > 0:
+            rate = 2 * np.arcsinh(np.sqrt(max(scales[k - 1] / scales[-1] - 1, 0)))  # Chebyshev's
             if rate * most_products < -np.log(tolerance):
                 break
         if width >= _MOST_BLOCKS * size:
             basis, images = basis @ turn, images @ turn
-        unit = field.columns(residuals, np.flatnonzero(open_)) / field.spread(errors[open_])
-        fresh = orthonormal_extension(field, basis, unit)
+        if block < size:  # all the residuals lie in one block's span
+            fresh = residuals @ field.eigh(dagger(residuals) @ residuals, block)[1]
+        else:
+            fresh = field.columns(residuals, np.flatnonzero(open_))
+        before, (basis, images) = basis, _extended(field, product, basis, images, fresh, depth)
+        if basis is before:
+            break
+    ties = np.sum(np.abs(scales[:k, None] - scales[:k]) <= 1e-5 * scales[:k], axis=0).max()
+    settled = not open_[:k].any() and (block >= size or ties < block)
+    return Eigenpairs(field.polar(field.columns(vectors, np.arange(k))), scales, bool(settled))
+
+
+def _extended(
+    field: Field,
+    product: Callable[[Array], Array],
+    basis: Array,
+    images: Array,
+    fresh: Array,
+    depth: int,
+) -> tuple[Array, Array]:
+    """The basis and its images, after so many further blocks of the Krylov space of `fresh`."""
+    for _ in range(depth):
+        fresh = orthonormal_extension(field, basis, fresh)
         if fresh.shape[1] == 0:
             break
-        basis, images = field.join([basis, fresh]), field.join([images, product(fresh)])
-    return Eigenpairs(
-        field.polar(field.columns(vectors, np.arange(k))), scales, not open_[:k].any()
-    )
+        basis, fresh = field.join([basis, fresh]), product(fresh)
+        images = field.join([images, fresh])
+    return basis, images
 
 
 def top_eigenvectors(field: Field, matrix: Array, k: int) -> tuple[Array, Array]:
-    """The k largest eigenvalues of a Hermitian matrix and their vectors, without the others."""
-    last = len(matrix) - 1
-    wanted = (last + 1 - k * field.multiplicity, last)
+    """The k largest eigenvalues of a Hermitian matrix and their vectors, by LAPACK."""
+    if len(matrix) < 6 * k * field.multiplicity or len(matrix) <= 24:  # then all are no dearer
+        return field.eigh(matrix, k)
+    wanted = (len(matrix) - k * field.multiplicity, len(matrix) - 1)
     values, vectors = scipy.linalg.eigh(matrix, subset_by_index=wanted, check_finite=False)
-    return values[:: -field.multiplicity], field.polar(
-        field.basis(vectors[:, ::-1].astype(field.dtype))
-    )
+    if len(values) < k * field.multiplicity:  # LAPACK may lose some of a tie
+        return field.eigh(matrix, k)
+    return values[:: -field.multiplicity], field.basis(vectors[:, ::-1])
 
 
 def orthonormal_extension(field: Field, basis: Array, candidates: Array) -> Array:
-    """An orthonormal basis of what columns of about unit length add to an orthonormal `basis`."""
+    """An orthonormal basis of what some columns add to an orthonormal `basis`."""
+    candidates = candidates / field.spread(field.lengths(candidates) + 1e-300)
     for _ in range(2):
         # A candidate may be magnified rounding, which over ℍ is no quaternion vector.
         candidates = field.structured(candidates - basis @ (dagger(basis) @ candidates))

@@ -1,13 +1,13 @@
-"""Objects as an .npz file without pickle: their arrays by name, and all else as JSON.
+"""A result as an .npz file without pickle: its arrays by name, and all else as JSON.
 
-The member "contents" holds the format's version and a tree. In the tree, None, truth values,
+The member "contents" holds the format's version and a tree. In the tree, None, truth values, finite
 numbers, text and lists stand for themselves, and anything else is {"kind": ..., "value": ...}.
+`SCHEMA` lists the kinds of record, whose value is an object with the fields that it names.
 """
 
 import datetime
 import json
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -18,20 +18,38 @@ import numpy as np
 from stiefel_spca.algebra import Array, Field, field_named
 from stiefel_spca.files import staging
 
-FORMAT, VERSION = "stiefel-spca result", 1
+FORMAT, VERSION = "stiefel-spca result", 2
+
+_RUN = "loadings point cost converged message iterations trace explained_variance_ratio parameters"
+_MOMENTS = "score_covariance total_variance cross_covariance variances constant"
+SCHEMA = {
+    "Result": f"{_RUN} subspace stationarity method status",
+    "TRexResult": f"{_RUN} subspace stationarity method status",
+    "Trace": "cost cpu_time wall_time passes adjusted_variance",
+    "Selection": "selected indices occurrences fdp dummies stop voting_level",
+    "Subspace": f"transform loadings {_MOMENTS} limits",
+    "ImageSubspace": f"transform loadings {_MOMENTS} limits",
+    "Transform": "field center feature_names scale center_is_known fits_missing imputer detector "
+    "pretreatment epsilon",
+    "FactorModel": "center noise basis gains bounds",
+    "CellDetector": "model residual_scales column_scales limits",
+    "Pretreatment": "log snv",
+    "TailLimits": "whitening distances weights floor",
+    "OutlierLimits": "whitening beta rank count scale dof floor",
+}
 
 
 def write_archive(value: Any, path: Path) -> None:
     """Write the file whole, or leave what was there."""
     arrays: dict[str, Any] = {}
     contents = {"format": FORMAT, "version": VERSION, "tree": _encoded(value, "", arrays)}
-    arrays["contents"] = np.bytes_(json.dumps(contents).encode())
+    arrays["contents"] = np.bytes_(json.dumps(contents, allow_nan=False).encode())
     path = path.resolve()
     with staging(path.parent) as drafts, (drafts / path.name).open("wb") as file:
         np.savez(file, **arrays)
 
 
-def read_archive(path: Path, classes: Mapping[str, type]) -> Any:
+def read_archive(path: Path, classes: Mapping[str, Any]) -> Any:
     """The object in a file, built of these classes alone."""
     size = path.stat().st_size
     try:
@@ -67,10 +85,13 @@ def _encoded(value: Any, place: str, arrays: dict[str, Array]) -> Any:
     if isinstance(value, Enum):
         return tagged(type(value).__name__, value.value)
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        place = next((name for name, known in arrays.items() if known is value), place)
         arrays[place] = value
         return tagged("array", place)
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, float) and not np.isfinite(value):
+        return tagged("number", str(value))
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, Field):
@@ -82,16 +103,19 @@ def _encoded(value: Any, place: str, arrays: dict[str, Array]) -> Any:
     if type(value) in (list, tuple):
         parts = [inner(index, part) for index, part in enumerate(value)]
         return parts if isinstance(value, list) else tagged("tuple", parts)
-    if type(value).__module__.startswith("stiefel_spca."):
-        names = [each.name for each in fields(value)] if is_dataclass(value) else value._fields
-        return tagged(type(value).__name__, {n: inner(n, getattr(value, n)) for n in names})
+    if (kind := type(value).__name__) in SCHEMA:
+        held = {
+            name: getattr(value, f"_{name}" if hasattr(value, f"_{name}") else name)
+            for name in SCHEMA[kind].split()
+        }
+        return tagged(kind, {name: inner(name, part) for name, part in held.items()})
     raise TypeError(
         f"{place} is a {type(value).__name__}, which cannot be saved without pickle; use text, "
         "numbers or dates as the names of columns, and arrays or numbers as parameters"
     )
 
 
-def _decoded(tree: Any, arrays: Mapping[str, Array], classes: Mapping[str, type]) -> Any:
+def _decoded(tree: Any, arrays: Mapping[str, Array], classes: Mapping[str, Any]) -> Any:
     def inner(part: Any) -> Any:
         return _decoded(part, arrays, classes)
 
@@ -100,6 +124,8 @@ def _decoded(tree: Any, arrays: Mapping[str, Array], classes: Mapping[str, type]
             return [inner(part) for part in tree]
         case {"kind": "array", "value": name}:
             return arrays[name]
+        case {"kind": "number", "value": text}:
+            return float(text)
         case {"kind": "field", "value": name}:
             return field_named(name)
         case {"kind": "time", "value": text}:

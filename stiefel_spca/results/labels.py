@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from stiefel_spca.algebra import Array, field_of
-from stiefel_spca.checks import Names, column_names
 from stiefel_spca.files import require
+from stiefel_spca.frames import Names, column_names, columns_at, is_indexed
 
 
 def real_columns(array: Array) -> tuple[list[str], Array]:
@@ -35,12 +35,12 @@ def split_color(X: Any, color: Any, fitted: Names) -> tuple[Any, Any, str | None
                 f"color={color!r} is not a column of X; pass a column's name, or a class or a "
                 "number for each row"
             )
-        rest = [name for name in names if name != color or name in (fitted or ())]
-        return X.select(rest) if hasattr(type(X), "column_names") else X[rest], X[color], str(color)
+        rest = [j for j, name in enumerate(names) if name != color or name in (fitted or ())]
+        return columns_at(X, rest), X[color], str(color)
     name = getattr(color, "name", None)
     if isinstance(color, Mapping):
         color = require("pandas").Series(color)
-    if hasattr(color, "iloc") and hasattr(X, "iloc") and not color.index.equals(X.index):
+    if is_indexed(color) and is_indexed(X) and not color.index.equals(X.index):
         if not (color.index.is_unique and X.index.isin(color.index).all()):
             raise ValueError(
                 "the index of color does not match that of X; label both alike, or pass "

@@ -6,28 +6,29 @@ from typing import Any
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.checks import Names, row_labels, share, whole_number
-from stiefel_spca.data import Layout
-from stiefel_spca.diagnostics.limits import OutlierLimits
+from stiefel_spca.checks import Names, whole_number
+from stiefel_spca.stored import Stored
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OutlierCheck:
+class OutlierCheck(Stored):
     """What `Result.outliers` returns: two distances for each row, and their limits.
 
     Attributes
     ----------
     flagged : bool array of shape (n,)
-        Whether a row passes either limit.
+        Whether a row passes either limit, or has `changed`.
     score_distances : array of shape (n,)
         √(sᴴC⁻¹s), the Mahalanobis distance of the scores s under their fitted covariance C.
     orthogonal_distances : array of shape (n,)
         The distance from the subspace, as from `Result.distances`.
     score_limit, orthogonal_limit : float
     rate : float
-        The share of new clean rows that the two limits together are meant to flag.
+        The share of new rows like the fitted ones that the two limits together are meant to flag.
     labels : tuple or None
         The index of X, if it is a frame with labelled rows.
+    changed : bool array of shape (n,)
+        Whether a row differs in a column that was constant in the fitted rows.
 
     References
     ----------
@@ -51,12 +52,13 @@ class OutlierCheck:
     orthogonal_limit: float
     rate: float
     labels: Names = None
+    changed: Array | bool = False
 
     @property
     def flagged(self) -> Array:
-        """Whether each row passes either limit."""
+        """Whether each row passes either limit, or differs in a column that was constant."""
         within, away = self.score_distances, self.orthogonal_distances
-        return (within > self.score_limit) | (away > self.orthogonal_limit)
+        return (within > self.score_limit) | (away > self.orthogonal_limit) | self.changed
 
     @property
     def worst(self) -> Array:
@@ -83,15 +85,3 @@ class OutlierCheck:
     def __repr__(self) -> str:
         counts = f"{self.flagged.sum()} of {len(self.flagged)} rows"
         return f"OutlierCheck({counts} flagged at a rate of {self.rate:g})"
-
-
-def check_rows(
-    X: Any, layout: Layout, loadings: Array, limits: OutlierLimits, rate: float
-) -> OutlierCheck:
-    """The distances of the rows of X from a fit, and the limits for this rate."""
-    rate, scores = share(rate, "rate"), np.asarray(layout.transform(X, loadings))
-    parts = layout.field.loadings_to_parts(scores).reshape(len(scores), -1)
-    within = np.sqrt(limits.squared_score_distances(parts))
-    away = np.asarray(layout.distances(X, loadings))
-    score_limit, orthogonal_limit = np.sqrt(limits.squared(rate)).tolist()
-    return OutlierCheck(within, away, score_limit, orthogonal_limit, rate, row_labels(X))

@@ -11,13 +11,14 @@ import numpy as np
 
 from stiefel_spca.algebra import REAL, Array, field_of
 from stiefel_spca.checks import whole_number
-from stiefel_spca.data import Layout
+from stiefel_spca.frames import is_indexed
 from stiefel_spca.plots.loadings import plot_loadings
 from stiefel_spca.plots.scores import plot_scores
 from stiefel_spca.plots.variance import plot_variance
 from stiefel_spca.results.archive import write_archive
 from stiefel_spca.results.labels import frame_of, plain_values, split_color
-from stiefel_spca.results.summary import Summary, largest_loadings, span_shares
+from stiefel_spca.results.subspace import Subspace
+from stiefel_spca.results.summary import Summary, largest_loadings, rows_left_out, span_shares
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,9 +32,8 @@ class Reading(ABC):
 
     loadings: Array
     explained_variance_ratio: Array
-    _layout: Layout
-    _score_covariance: Array | None
-    _total_variance: float
+    parameters: dict[str, Any]
+    _subspace: Subspace
 
     @abstractmethod
     def transform(self, X: Any) -> Any:
@@ -45,7 +45,8 @@ class Reading(ABC):
         The *adjusted* share counts only what earlier scores do not explain. The *span's* share,
         tr(PS)/tr S for the projector P onto the first j loadings, counts all that those loadings
         reconstruct. The two agree for ordinary PCA; sparse components have correlated scores, and
-        then the span's is the larger. Under a robust fit, S is that of the rows as it weighs them.
+        then the span's is the larger. Under a robust fit, S is that of the rows as it weighs them,
+        and the table ends with any groups that it left out.
 
         Returns
         -------
@@ -71,14 +72,17 @@ class Reading(ABC):
         PC1          1     90.0%       90.0%   90.0%  0 1.00
         PC2          1     10.0%      100.0%  100.0%  1 1.00
         """
-        field, heights = self._layout.field, _heights(self.loadings)
+        field, heights = self._subspace.field, _heights(self.loadings)
         matrix = field.to_matrix(self.loadings)
         return Summary(
             np.count_nonzero(heights, axis=0),
             self.explained_variance_ratio.copy(),
-            span_shares(field, matrix, self._score_covariance, self._total_variance),
+            span_shares(
+                field, matrix, self._subspace.score_covariance, self._subspace.total_variance
+            ),
             largest_loadings(heights, self._names),
             repr(self),
+            rows_left_out(self.parameters.get("groups")),
         )
 
     def loadings_frame(self) -> DataFrame:
@@ -97,6 +101,33 @@ class Reading(ABC):
         """
         return frame_of(self.loadings, self._names)
 
+    def correlations_frame(self) -> DataFrame:
+        """The correlation of each variable with each score, and its communality, as a pandas frame.
+
+        The correlation is (SU)_lj / √(S_ll · u_jᴴSu_j), in the rows as the fit weighs them. The
+        last column, the communality, is the share of the variable's variance that all k scores
+        explain together. A constant variable has NaN.
+
+        Examples
+        --------
+        >>> import pandas as pd, stiefel_spca as spca
+        >>> X = pd.DataFrame({"width": [0, 3, 6], "height": [8, 4, 0]})
+        >>> spca.solve(spca.geometric_pca(X, 1)).correlations_frame()
+                PC1  communality
+        width  -1.0          1.0
+        height  1.0          1.0
+        """
+        field, cross = self._subspace.field, self._subspace.cross_covariance
+        variances, covariance = self._subspace.variances, self._subspace.score_covariance
+        if cross is None or variances is None or covariance is None:
+            raise ValueError("this result has no covariances of its variables; fit the table again")
+        variances = np.where(variances > 0, variances, np.nan)
+        own = covariance.diagonal().real[: self.loadings.shape[1]]
+        scales = np.sqrt(np.outer(variances, np.where(own > 0, own, np.nan)))
+        slopes = cross @ np.linalg.pinv(covariance, rtol=1e-14, hermitian=True)
+        frame = frame_of(field.to_loadings(cross * field.spread(1 / scales)), self._names)
+        return frame.assign(communality=field.alignments(cross, slopes).sum(axis=1) / variances)
+
     def scores_frame(self, X: Any) -> DataFrame:
         """The scores of samples (n, p) as a pandas frame, with the index of X if it has one.
 
@@ -111,7 +142,7 @@ class Reading(ABC):
         small -5.0
         large  5.0
         """
-        return frame_of(self._scores(X), X.index if hasattr(X, "iloc") else None)
+        return frame_of(self._scores(X), X.index if is_indexed(X) else None)
 
     def plot_scores(
         self,
@@ -165,7 +196,7 @@ class Reading(ABC):
             else whole_number(arrows, "arrows", 0)
         )
         chosen = [0] if k == 1 and components is None and not count else _plane(components, k)
-        X, color, color_name = split_color(X, color, self._layout.feature_names)
+        X, color, color_name = split_color(X, color, self._subspace.transform.feature_names)
         points, labels = _heights(self._scores(X)[:, chosen]), [self._title(j) for j in chosen]
         if k == 1:
             points, labels = np.column_stack([np.arange(len(points)), points]), ["row", *labels]
@@ -214,7 +245,7 @@ class Reading(ABC):
         >>> spca.solve(spca.geometric_pca(X, 2)).plot_loadings(top=5)[0].get_title()
         'PC1: top 5 of 100'
         """
-        return plot_loadings(self.loadings, self._layout.feature_names, ax, top=top)
+        return plot_loadings(self.loadings, self._subspace.transform.feature_names, ax, top=top)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the whole result to an .npz file, which `load` opens.
@@ -234,7 +265,7 @@ class Reading(ABC):
 
     @property
     def _names(self) -> list[Any]:
-        return list(self._layout.feature_names or range(len(self.loadings)))
+        return list(self._subspace.transform.feature_names or range(len(self.loadings)))
 
     def _scores(self, X: Any) -> Array:
         scores = np.asarray(self.transform(X))
@@ -243,7 +274,7 @@ class Reading(ABC):
         return scores
 
     def _title(self, j: int) -> str:
-        name = f"PC{j + 1}" if self._layout.field is REAL else f"|PC{j + 1}|"
+        name = f"PC{j + 1}" if self._subspace.field is REAL else f"|PC{j + 1}|"
         share = self.explained_variance_ratio[j]
         return name if np.isnan(share) else f"{name} ({share:.1%})"
 

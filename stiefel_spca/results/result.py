@@ -1,19 +1,18 @@
 """What `solve` returns."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from stiefel_spca.algebra import Array
+from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.checks import column_names, row_labels
-from stiefel_spca.data import Layout
-from stiefel_spca.diagnostics.limits import OutlierLimits
-from stiefel_spca.diagnostics.residuals import residuals_of
-from stiefel_spca.results.outliers import OutlierCheck, check_rows
+from stiefel_spca.preparation.pretreatment import Pretreatment
+from stiefel_spca.results.migration import upgraded
+from stiefel_spca.results.outliers import OutlierCheck
 from stiefel_spca.results.reading import Reading
-from stiefel_spca.stored import Stored
+from stiefel_spca.results.subspace import Subspace
 
 
 class ConvergenceWarning(UserWarning):
@@ -96,7 +95,7 @@ class Trace:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Stored, Reading):
+class Result(Reading):
     """Loadings, and how they were reached. It holds neither problem nor data, and pickles.
 
     Wherever the cost allows it, components are principal axes, ordered by variance, and each has
@@ -106,6 +105,9 @@ class Result(Stored, Reading):
     ----------
     loadings : array of shape (p, k), or (p, k, 4) for quaternions
         Columns of unit length.
+    center : array shaped like one sample
+    scale : array of shape (p,)
+        The loadings are those of (x − center) / scale. Without scaling, `scale` is 1.
     point : array
         The point on the manifold; ``problem.cost(point)`` is `cost`.
     cost : float
@@ -124,7 +126,7 @@ class Result(Stored, Reading):
         The variance of each score that earlier scores do not explain, over the total variance of
         the centred data (Zou, Hastie and Tibshirani, 2006). NaN for a cost without data.
     parameters : dict
-        What else the model estimated, such as its threshold and sample weights.
+        What else the model estimated, such as its threshold, sample weights and groups.
 
     References
     ----------
@@ -149,14 +151,11 @@ class Result(Stored, Reading):
     trace: Trace
     explained_variance_ratio: Array
     parameters: dict[str, Any]
-    _layout: Layout
+    _subspace: Subspace
     _: KW_ONLY
     stationarity: float = np.nan
     method: str = "unknown"
     _status: Status = Status.UNKNOWN
-    _score_covariance: Array | None = None  # (k, k) in matrix form, under the fit's weights
-    _total_variance: float = np.nan
-    _limits: OutlierLimits | None = None
 
     @property
     def status(self) -> Status:
@@ -166,38 +165,71 @@ class Result(Stored, Reading):
     @property
     def feature_names(self) -> list[Any] | None:
         """The column names of the data, if it had any."""
-        names = self._layout.feature_names
+        names = self._subspace.transform.feature_names
         return None if names is None else list(names)
 
-    def transform(self, X: Any) -> Any:
-        """The scores s_ij = Σ_l conj(U_lj)(X_il − centre_l) of samples (n, p), of shape (n, k).
+    @property
+    def center(self) -> Array:
+        """What is subtracted from a row, in the units of X, shaped like one sample."""
+        return self._subspace.transform.center.copy()
 
-        The centre is the fitted one. Named columns may come in any order.
+    @property
+    def scale(self) -> Array:
+        """The real (p,) numbers by which a centred row is divided; 1 without scaling."""
+        scale = self._subspace.transform.scale
+        return np.ones(len(self.loadings)) if scale is None else scale.copy()
+
+    def covariance(self) -> Array:
+        """The model's (p, p) covariance in the units of X, or (p, p, 4) for quaternions.
+
+        In scaled units it is U diag(v_j − σ²) Uᴴ + σ²I, with the variances v_j along the principal
+        axes of the subspace and their mean σ² off it. Under Student's model that is the scatter
+        matrix, which is (ν − 2)/ν times the covariance, and under Tyler's it has a free factor.
+
+        Examples
+        --------
+        >>> import stiefel_spca as spca
+        >>> X = [[3, 0], [-3, 0], [0, 1], [0, -1]]
+        >>> spca.solve(spca.probabilistic_pca(X, 1)).covariance().round(6).tolist()
+        [[4.5, 0.0], [0.0, 0.5]]
         """
-        return self._layout.transform(X, self._matrix)
+        field, (axes, variances, noise) = self._subspace.field, self._subspace.spectrum()
+        if "variances" in self.parameters:
+            axes, variances = self._matrix, self.parameters["variances"]
+            noise = self.parameters["noise_variance"]
+        matrix = (axes * field.spread(variances - noise)) @ dagger(axes) + noise * np.eye(len(axes))
+        return field.to_loadings(matrix * field.spread(np.outer(self.scale, self.scale)))
+
+    def transform(self, X: Any) -> Any:
+        """The scores s_ij = Σ_l conj(U_lj)(X_il − center_l)/scale_l of samples (n, p): (n, k).
+
+        The centre and the scales are the fitted ones. Named columns may come in any order.
+        """
+        return self._subspace.scores(X)
 
     def inverse_transform(self, scores: Any) -> Any:
-        """The samples (n, p) in the fitted subspace that have these scores (n, k): centre + Us."""
-        return self._layout.inverse_transform(scores, self._matrix)
+        """The samples (n, p) in the subspace with these scores (n, k): center + scale · Us."""
+        return self._subspace.points(scores)
 
     def distances(self, X: Any) -> Any:
         """The Euclidean distance d_i (not squared) of each sample from the subspace, shape (n,)."""
-        return self._layout.distances(X, self._matrix)
+        return self._subspace.distances(X)
 
     def outliers(self, X: Any, rate: float = 0.025) -> OutlierCheck:
         """Which rows lie too far within the subspace, or too far from it.
 
-        The score distance is √(sᴴC⁻¹s), for the fitted covariance C of the scores, and its limit
-        is Hotelling's. The orthogonal distance is d, and its limit comes from a scaled χ² law for
-        the d² that the fitted rows would have, each left out of the fit. The two share the rate
-        equally. Outliers among the fitted rows widen the limits, unless the fit is robust.
+        The score distance is √(sᴴC⁻¹s), for the fitted covariance C of the scores, and the
+        orthogonal distance is d. Each limit continues the tail of the distances that the fitted
+        rows would have had, each left out, so the rows need not be normal. The two share the rate
+        equally. Outliers among the fitted rows widen the limits, unless the fit is robust. A row is
+        also flagged if it differs in a column that was constant, unless the fitted X was sparse.
 
         Parameters
         ----------
         X : array-like, DataFrame, SciPy sparse matrix or Dask array
             The fitted rows, or new ones.
         rate : float
-            The share of new clean rows that may be flagged, if they are about normal.
+            The share of new rows like the fitted ones that may be flagged.
 
         Returns
         -------
@@ -207,8 +239,8 @@ class Result(Stored, Reading):
 
         References
         ----------
-        Nomikos, P. and MacGregor, J. F. (1995). Multivariate SPC charts for monitoring batch
-        processes. Technometrics 37, 41-59.
+        Weissman, I. (1978). Estimation of parameters and large quantiles based on the k largest
+        observations. Journal of the American Statistical Association 73, 812-815.
 
         Examples
         --------
@@ -218,20 +250,10 @@ class Result(Stored, Reading):
         >>> result.outliers(X, rate=0.001).flagged.nonzero()[0]
         array([97, 98, 99])
         """
-        if self._limits is not None:
-            return check_rows(X, self._layout, self._matrix, self._limits, rate)
-        if self.method == "unknown":
-            raise ValueError(
-                "this result was stored without limits for outliers; fit the data again, as in "
-                "solve(robust_pca(X, k), start=result), and use the new result"
-            )
-        raise ValueError(
-            "outliers needs a fit to rows, and this one was to a Covariance, to images, or to a "
-            "custom or quadratic cost; fit the rows themselves, or rank them by distances(X)"
-        )
+        return self._subspace.outliers(X, rate)
 
     def residuals(self, X: Any) -> Any:
-        """x − (centre + Us) for each row: which variables put it far from the subspace.
+        """x − (center + scale · Us) for each row: which variables put it far from the subspace.
 
         The array is shaped like X, and has the units and the order of its columns.
 
@@ -244,13 +266,38 @@ class Result(Stored, Reading):
         >>> int(abs(result.residuals(X)[0]).argmax())
         7
         """
-        return residuals_of(X, self._layout, self._matrix)
+        return self._subspace.residuals(X)
+
+    def contributions(self, X: Any) -> Any:
+        """How much of each row's outlyingness each variable explains: real, of shape (n, p).
+
+        With P the inverse of `covariance`, it is |(Px)_j|²/P_jj for a centred row x: what the
+        squared Mahalanobis distance xᴴPx would lose if variable j alone were set right. The largest
+        names a faulty sensor even where the residuals cannot tell it from its twin. A missing cell
+        explains nothing, and a change in a column that was constant more than any other.
+
+        References
+        ----------
+        Alcala, C. F. and Qin, S. J. (2009). Reconstruction-based contribution for process
+        monitoring. Automatica 45, 1593-1600.
+
+        Examples
+        --------
+        >>> import stiefel_spca as spca
+        >>> X, _ = spca.spiked_data(100, 20, 2, seed=0)
+        >>> result = spca.solve(spca.geometric_pca(X, 2))
+        >>> X[0, 7] += 50
+        >>> int(result.contributions(X)[0].argmax())
+        7
+        """
+        return self._subspace.contributions(X)
 
     def impute(self, X: Any) -> Any:
         """X with each missing cell replaced by its conditional mean, given the rest of its row.
 
-        After ``robust_pca(cells=True)`` the outlying cells are replaced too, so that X less the
-        result is the sparse part of the table. The array is shaped like X.
+        Under ``missing="fit"`` the mean is that of a factor model whose rank was chosen to predict
+        hidden cells, and is often above k. After ``robust_pca(cells=True)`` the outlying cells are
+        replaced too, so that X less the result is the table's sparse part. It is shaped like X.
 
         Examples
         --------
@@ -262,7 +309,7 @@ class Result(Stored, Reading):
         >>> result.impute(X)[4].round(1)
         array([ 4.,  8., 12.])
         """
-        return self._layout.impute(X, self._matrix)
+        return self._subspace.impute(X)
 
     def outlying_cells(self, X: Any) -> Any:
         """Which cells lie too far from what the rest of their row predicts: bool, of shape (n, p).
@@ -283,7 +330,7 @@ class Result(Stored, Reading):
         >>> bool(result.outlying_cells(X)[3, 7])
         True
         """
-        return self._layout.outlying_cells(X, self._matrix)
+        return abs(self._subspace.cell_deviations(X)) > 1
 
     def plot_cells(self, X: Any, ax: Any = None) -> Any:
         """Draw the cell map after ``robust_pca(cells=True)``, and return the axes.
@@ -292,15 +339,23 @@ class Result(Stored, Reading):
         """
         from stiefel_spca.plots.cells import plot_cells
 
-        deviations = np.asarray(self._layout.cell_deviations(X, self._matrix))
+        deviations = np.asarray(self._subspace.cell_deviations(X))
         return plot_cells(deviations, row_labels(X), column_names(X), ax)
+
+    def _pretreated(self, pretreatment: Pretreatment) -> Self:
+        """This result, of rows that were so treated, as one that takes them untreated."""
+        transform = replace(self._subspace.transform, pretreatment=pretreatment)
+        return replace(self, _subspace=replace(self._subspace, transform=transform))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(upgraded(state))
 
     @property
     def _matrix(self) -> Array:
-        return self._layout.field.to_matrix(self.loadings)
+        return self._subspace.matrix
 
     def __repr__(self) -> str:
-        field, (p, k) = self._layout.field, self.loadings.shape[:2]
+        field, (p, k) = self._subspace.field, self.loadings.shape[:2]
         facts = [f"{field} loadings {p}×{k}", f"cost {self.cost:.8g}"]
         if (nonzeros := np.count_nonzero(field.moduli(self._matrix))) < p * k:
             facts.insert(1, f"{nonzeros} non-zero")

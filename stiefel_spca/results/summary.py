@@ -7,13 +7,14 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, Field, dagger
 from stiefel_spca.plots.style import clipped
+from stiefel_spca.stored import Stored
 
 _LARGEST = 4
 _WIDTH = 96
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Summary:
+class Summary(Stored):
     """What `Result.summary` returns. It prints as a table, with a line for each component.
 
     Attributes
@@ -33,6 +34,7 @@ class Summary:
     span: Array
     largest: list[list[tuple[Any, float]]]
     heading: str
+    notes: tuple[str, ...]
 
     def __repr__(self) -> str:
         lines = [self.heading, "", "      non-zero  adjusted  cumulative    span  largest loadings"]
@@ -46,7 +48,28 @@ class Summary:
             while len(named) > 1 and len(line + ", ".join(named)) > _WIDTH:
                 named.pop()
             lines.append((line + ", ".join(named)).rstrip())
-        return "\n".join(lines)
+        return "\n".join([*lines, *[""] * bool(self.notes), *self.notes])
+
+
+def keeping_fraction(size: int, n: int) -> float:
+    """The `inlier_fraction` that takes in half of a group, which then draws in the rest."""
+    return int(np.ceil(100 - 50 * size / n)) / 100
+
+
+def rows_left_out(groups: Array | None) -> tuple[str, ...]:
+    """What a screening has left out, in sentences."""
+    if groups is None or not groups.any():
+        return ()
+    n, scattered = len(groups), np.sum(groups < 0)
+    notes = [
+        f"{size:,} rows form a separate group, and were left out; "
+        f"inlier_fraction={keeping_fraction(size, n):g} would keep them."
+        for size in np.bincount(groups[groups > 0])[1:]
+    ]
+    if scattered:
+        rows = "1 outlying row was" if scattered == 1 else f"{scattered:,} outlying rows were"
+        notes.append(f"{rows} left out{' as well' * bool(notes)}.")
+    return (*notes, f"The shares of variance are those of the other {np.sum(groups == 0):,} rows.")
 
 
 def span_shares(field: Field, loadings: Array, covariance: Array | None, total: float) -> Array:

@@ -89,7 +89,7 @@ class Criterion:
         self.price = self.field.beta * np.log(self.n) + 2 * np.log(self.p)  # of one more entry
         quietest = variances[variances > 0].min()
         self.least_noise = max(precision**0.5 * quietest, 16 * precision * self.total / self.p)
-        self.model = Model(GeometricFit(self.table, model.k), model.layout)
+        self.model = Model(GeometricFit(self.table, model.k), model.transform)
         self._scatter: Scatter | None = None
 
     def agree(self, a: Choice, b: Choice) -> bool:

@@ -9,18 +9,21 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import Seed, flag, generator, whole_number
-from stiefel_spca.data import Covariance, prepare
-from stiefel_spca.models.factories import robust_pca
+from stiefel_spca.data import Covariance
+from stiefel_spca.data.axes import APPROXIMATE, leading_axes
+from stiefel_spca.models.model import Model
+from stiefel_spca.models.starts import start_of
 from stiefel_spca.plots.scree import plot_scree
-from stiefel_spca.selection.sample import Sample, bounded_sample
-from stiefel_spca.selection.sign_flips import Verdicts, stand_out
-from stiefel_spca.solvers.solve import solve_quietly
+from stiefel_spca.preparation.reading import Input, checked_input
+from stiefel_spca.preparation.steps import centred, filled, scaled, screened
+from stiefel_spca.robust.scales import quantile
+from stiefel_spca.selection.sign_flips import Sample, Verdicts, bounded_sample, stand_out
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _ENOUGH, _WIDE_GAP, _GAP = 0.99, 3, 1.2
-_MOST_SCREENED = 10  # the components of the fit that finds the outliers
+_MOST_SCREENED, _COUNTED_ROWS = 10, 300  # components of the screening, and rows to count them on
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,14 +133,13 @@ def choose_components(
     rng = generator(0 if seed is None else seed)
     if isinstance(X, Covariance):
         raise ValueError("X is a Covariance, but signs are flipped in the samples; pass those")
-    table, _ = prepare(
-        X, 1, center, robust=robust, scale=scale, sample_weight=sample_weight, missing=missing
-    )
-    sample = bounded_sample(table, max_rows, rng)
-    has_mean = isinstance(center, bool | np.bool_) and bool(center)
+    given = scaled(checked_input(X, 1, center, scale, sample_weight, missing), robust=robust)
+    given, has_mean = given if given.is_complete else filled(given), given.estimates_center
     if robust:
-        sample = _without_outliers(sample, has_mean, rng)
-    verdicts = stand_out(sample, has_mean, most, rng)
+        given = scaled(_without_outliers(given, rng), robust=False)
+    verdicts = stand_out(
+        sample := bounded_sample(centred(given, robust=False).table, max_rows), has_mean, most, rng
+    )
     count, shares, limits = verdicts
     return ComponentChoice(_worth_keeping(verdicts), count, shares, limits, len(sample.weights))
 
@@ -153,16 +155,27 @@ def _worth_keeping(verdicts: Verdicts) -> int:
     return 0
 
 
-def _without_outliers(sample: Sample, has_mean: bool, rng: np.random.Generator) -> Sample:
-    """The rows that a robust fit keeps. Its k is counted on the rows scaled to unit length."""
-    field, parts, weights = sample
-    lengths = np.sqrt(np.nansum(parts**2, axis=(1, 2), keepdims=True))
+def _without_outliers(given: Input, rng: np.random.Generator) -> Input:
+    """The rows that a robust fit keeps. Its k is counted on a few rows, scaled to unit length."""
+    table = given.transform.standardised(given.table)
+    field, parts, weights = bounded_sample(table, _COUNTED_ROWS, masked=False)
+    if (most := min(_MOST_SCREENED, len(parts) // 4, parts.shape[1] - 1)) < 1:
+        return given
+    parts = parts - given.estimates_center * quantile(parts, 0.5, weights)
+    lengths = np.linalg.norm(parts, axis=(1, 2), keepdims=True)
     directions = Sample(field, parts / np.where(lengths > 0, lengths, 1), weights)
-    most = min(_MOST_SCREENED, len(parts) // 4, parts.shape[1] - 1)
-    if most < 1:
-        return sample
-    k = max(stand_out(directions, has_mean, most, rng).k, 1)
-    X = field.parts_to_loadings(sample.observed)
-    problem = robust_pca(X, k, center=has_mean, sample_weight=weights, missing="fit", seed=rng)
-    kept = solve_quietly(problem, tol=1e-3).parameters["sample_weights"] > 0
-    return Sample(field, parts[kept], weights[kept])
+    k = max(stand_out(directions, given.estimates_center, most, rng).k, 1)
+    return screened(given._replace(k=k), 0.5, rng)[0]
+
+
+def components_for_share(model: Model, share: float) -> int:
+    """The fewest principal axes that hold this share, under the sample weights of a dense fit."""
+    fit = model.fit
+    table = fit.described(fit.evaluate(start_of(model, fit.default_start)))
+    wanted, most, k = share * table.total_variance(), min(table.n, table.p), model.k
+    while True:
+        k = min(4 * k, most)
+        covariance = table.score_covariance(leading_axes(table, k, APPROXIMATE).vectors)
+        held = np.cumsum(table.field.principal(covariance)[0])
+        if held[-1] >= wanted or k == most:
+            return min(int(np.searchsorted(held, wanted)) + 1, k)

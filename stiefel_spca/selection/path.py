@@ -8,7 +8,6 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import numeric_array
-from stiefel_spca.models.factories.robust import recalibrated
 from stiefel_spca.models.model import Model, terms_of
 from stiefel_spca.models.penalties import L1, Cardinality, Sum, Summand, summands
 from stiefel_spca.models.penalties.bayesian import Prior
@@ -151,7 +150,7 @@ def penalty_path(
             start = None if is_count or is_dense else results[place - 1].point
         parts = (*fixed, _at(varied, weight)) if np.any(weight) or model.nonnegative else fixed
         penalty = Sum(parts) if len(parts) > 1 else next(iter(parts), None)
-        result = solve_quietly(recalibrated(problem, penalty), start=start, **options)
+        result = solve_quietly(problem.with_penalty(penalty), start=start, **options)
         results.insert(place, warned(result))
         used.insert(place, weight)
         nonzeros.insert(place, _kept(model, varied, results[place]).sum(axis=0))
@@ -185,7 +184,7 @@ def _checked(weights: Any, model: Model, varied: Varied) -> Array:
             "or one per component"
         )
     for weight in grid:  # so that the last is not refused after the others have been solved
-        terms_of(_at(varied, weight), model.fit, model.layout.feature_names)
+        terms_of(_at(varied, weight), model.fit, model.transform.feature_names)
     return grid
 
 

@@ -10,12 +10,61 @@ from typing import NamedTuple
 import numpy as np
 
 from stiefel_spca.algebra import Array, Field, dagger, norm
-from stiefel_spca.selection.sample import Sample
+from stiefel_spca.data import Table
+from stiefel_spca.data.missing import IncompleteTable
+from stiefel_spca.data.storage.dense import in_memory
+from stiefel_spca.data.subsample import subsample
+from stiefel_spca.robust.imputation import converged, first_estimate
 
 _FLIPS = 99  # a component must beat them all, which noise does 1% of the time
-_FIRST_FLIPS, _BEYOND_DOUBT = 15, 12  # deviations above these few, the others are not drawn
+_FIRST_FLIPS, _BEYOND_DOUBT = 15, 12  # so many deviations above the first flips need no more
 _LONE = 0.8  # the share of a component in one row or column from which flips cannot judge it
 _RESCALINGS = 30
+
+
+_MOST_WIDTH = 10_000  # real numbers in a row
+_OPERATIONS = 10**8  # n·width·min(n, width): those of one Gram matrix
+_FEWEST_ROWS, _MOST_ROWS, _FILLING_STEPS = 200, 2000, 8
+
+
+class Sample(NamedTuple):
+    """Distinct rows as real (n, p, β) parts, with NaN in missing cells, and the (n,) weights."""
+
+    field: Field
+    parts: Array
+    weights: Array
+
+    def filled(self, rank: int) -> Array:
+        """The parts, with each missing cell estimated from so many components."""
+        if rank == 0 or not np.isnan(self.parts).any():
+            return np.nan_to_num(self.parts)
+        scales = np.sqrt(np.nansum(self.parts**2, axis=(0, 2), keepdims=True) / len(self.parts))
+        rows = in_memory(self.parts / np.where(scales > 0, scales, 1), self.field)
+        table = IncompleteTable(rows.weighted(self.weights)).held()
+        first = first_estimate(table, max(min(rank, table.p - 1), 1))
+        filled = table.then(converged(table, first, _FILLING_STEPS).model(self.field).filled)
+        return filled.gather(lambda block: block.rows).reshape(self.parts.shape) * scales
+
+
+def bounded_sample(table: Table, most: int | None, *, masked: bool = True) -> Sample:
+    """A subsample; of a very wide table, the columns that vary most. Fills are `masked` again.
+
+    Copies of a row are merged, or their perfect correlation would pass for structure.
+    """
+    field, width, variables = table.field, min(table.width, _MOST_WIDTH), None
+    if table.width > width:
+        variables = np.sort(np.argsort(-table.variances())[: width // field.beta])
+    rows = _OPERATIONS / width**2 if width**3 < _OPERATIONS else (_OPERATIONS / width) ** 0.5
+    drawn = subsample(table, most or int(np.clip(rows, _FEWEST_ROWS, _MOST_ROWS)))
+    parts = drawn.rows(table, variables).reshape(len(drawn.numbers), -1, field.beta)
+    if table.has_missing and masked:
+        chosen, columns = (
+            np.isin(np.arange(table.n), drawn.numbers),
+            slice(None) if variables is None else variables,
+        )
+        missing = table.gather(lambda block: block.missing[chosen[block.span]][:, columns])
+        parts[missing[np.argsort(np.argsort(drawn.numbers))]] = np.nan
+    return Sample(field, parts, drawn.weights)
 
 
 class Verdicts(NamedTuple):
@@ -30,15 +79,15 @@ def stand_out(sample: Sample, has_mean: bool, most: int, rng: np.random.Generato
     """How many leading components stand out, up to `most`; about the sample's mean, if it has one.
 
     The tests end at the first failure, unless that component is a lone row or column: flips leave
-    such a one as it is, so it counts if a later component stands out. Holes are filled from the
-    earlier components alone, since an estimate from the tested one would bear it out.
+    such a one as it is, so it counts if a later component stands out. Missing cells are filled
+    from the earlier components alone, since an estimate from the tested one would bear it out.
     """
     copies, roots = sample.field.multiplicity, np.sqrt(sample.weights / sample.weights.sum())
     centring = np.kron(np.eye(copies), roots[:, None])[:, : copies * has_mean]
-    k, margins, has_holes = 0, [], np.isnan(sample.parts).any()
+    k, margins, has_missing = 0, [], np.isnan(sample.parts).any()
     for m in range(most):
-        if m == 0 or has_holes:
-            columns = sample.filled(m, has_mean).swapaxes(0, 1) * roots[:, None]
+        if m == 0 or has_missing:
+            columns = sample.filled(m).swapaxes(0, 1) * roots[:, None]
             left, values, right = _decomposed(sample.field.from_parts(columns), centring, copies)
             shares = copies * values[::copies] ** 2
         if m >= len(shares):

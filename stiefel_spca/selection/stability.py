@@ -14,6 +14,7 @@ from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.checks import Seed, flag, generator, number, warn, whole_number
 from stiefel_spca.data import Covariance
 from stiefel_spca.files import require
+from stiefel_spca.frames import rows_at
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.plots.stability import plot_frequencies
 from stiefel_spca.results.result import ConvergenceWarning, Result
@@ -140,7 +141,7 @@ def stability(
     rng = generator(0 if seed is None else seed)
     whole = warned(solve_quietly(_built(build, X)))
     X = X.tocsr() if issparse(X) else X if hasattr(X, "shape") else np.asarray(X)
-    field, reference = whole._layout.field, whole._matrix
+    field, reference = whole._subspace.field, whole._matrix
     if field.moduli(reference).all():
         warn(
             "the fit has no zero loading, so the frequencies say little; let build use a penalty "
@@ -176,8 +177,7 @@ def _halves(n: int, rng: np.random.Generator) -> Iterator[Array]:
 
 
 def _solved_half(build: Any, X: Any, rows: Array, whole: Result) -> Result:
-    is_arrow = hasattr(type(X), "column_names")
-    half = X.take(rows) if is_arrow else X.iloc[rows] if hasattr(X, "iloc") else X[rows]
+    half = rows_at(X, rows)
     try:
         part = solve_quietly(_built(build, half))
     except ValueError as error:

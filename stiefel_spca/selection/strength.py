@@ -14,7 +14,7 @@ MILD = 0.2  # up to this relative weight, the weakest component sets the unit
 def unit_term(model: Model, penalty: WeightedPenalty) -> ProxTerm:
     """The penalty with a weight of 1, and without any limit on the signs."""
     unit = L1(1) if getattr(penalty, "nonnegative", False) else penalty._with_weight(1.0)
-    term = unit._in_order(model.layout.feature_names)._term(model.field, model.p, model.k)
+    term = unit._in_order(model.transform.feature_names)._term(model.field, model.p, model.k)
     assert isinstance(term, ProxTerm)
     return term
 

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import stiefel_spca as spca
-from stiefel_spca.data.columns import MEDIAN_MODULUS
-from stiefel_spca.data.holes.filler import CORRUPT, SUSPECT
+from stiefel_spca.robust.cells import CORRUPT, SUSPECT
+from stiefel_spca.robust.scales import MEDIAN_MODULUS
 
 
 def spoiled(whole, corrupt, missing=0.0, size=6):

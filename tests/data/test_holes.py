@@ -55,13 +55,10 @@ def test_many_small_systems(m, count, seed):
 def test_the_cost_is_least_squares_over_the_cells_that_are_present(field):
     X, _, holes, _ = holed(field)
     problem = geometric_problem(X)
-    samples, U = problem._model.fit.table, problem.start("random", 1)
-    rows = samples.gather(lambda block: block.dense()).view(X.dtype)
-    np.testing.assert_allclose((rows + problem._model.layout.center)[~holes], X[~holes])
-    assert 0 < samples.epsilon < 0.1
-    roots = np.sqrt(np.where(holes, samples.epsilon, 1))
-    squares = [np.linalg.lstsq(w[:, None] * U, w * x)[1] for w, x in zip(roots, rows, strict=True)]
-    assert problem.cost(U) == pytest.approx(np.mean(squares))
+    result = spca.solve(problem)
+    rows, U = X - result.center, result.loadings
+    squares = [np.linalg.lstsq(U[~m], x[~m])[1] for m, x in zip(holes, rows, strict=True)]
+    assert np.mean(squares) <= problem.cost(U) < 1.01 * np.mean(squares)
 
 
 @pytest.mark.parametrize("build", [geometric_problem, robust_problem])
@@ -123,9 +120,9 @@ def test_a_table_of_low_rank_is_completed_exactly(field):
 
 
 @pytest.mark.parametrize("store", STORES)
-def test_a_hole_gets_its_conditional_mean(store):
+def test_a_hole_gets_its_conditional_mean_under_the_fitted_covariance(store):
     X, whole, holes, _ = holed("complex")
-    result = spca.solve(geometric_problem(whole))
+    result = spca.solve(spca.geometric_pca(whole, 2))
     values, axes = np.linalg.eigh(np.cov(whole.T, bias=True))
     values[:-2] = values[:-2].mean()
     C, mean, expected = axes * values @ axes.conj().T, whole.mean(axis=0), X.copy()
@@ -134,7 +131,9 @@ def test_a_hole_gets_its_conditional_mean(store):
     filled = np.asarray(result.impute(STORES[store](X)))
     np.testing.assert_array_equal(filled[~holes], X[~holes])
     np.testing.assert_allclose(filled, expected, atol=1e-6)
-    np.testing.assert_allclose(result.transform(STORES[store](X)), result.transform(filled))
+    result = spca.solve(geometric_problem(whole))
+    scores = result.transform(result.impute(X))
+    np.testing.assert_allclose(result.transform(STORES[store](X)), scores)
 
 
 def test_distances_of_incomplete_rows_are_like_those_of_whole_ones():

@@ -66,6 +66,6 @@ def test_an_array_is_copied_to_centre_it_and_up_to_a_limit_in_single_precision(
     center, within_limit, tall, monkeypatch
 ):
     if not within_limit:
-        monkeypatch.setattr(tuning, "ROUGH_NUMBERS", (1, tall.size - 1))
+        monkeypatch.setattr(tuning, "SINGLE_NUMBERS", (1, tall.size - 1))
     copies = peak_of(lambda: spca.solve(spca.huber_pca(tall, 2, center=center))) / tall.nbytes
     assert 0 < copies - center - 0.5 * within_limit < 0.3

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse, stats
 
 import stiefel_spca as spca
-from stiefel_spca.data import prepare
+from stiefel_spca.preparation import prepare
 from tests.data.storages import half_empty
 
 STORES = {
@@ -34,8 +34,8 @@ def rows_of(samples):
 def test_whole_weights_are_repeated_rows(field, store, robust):
     X, counts = table(field), np.random.default_rng(0).integers(0, 4, 70)
     options = {"robust": robust, "scale": True}
-    found, layout = prepare(STORES[store](X), 2, True, sample_weight=counts, **options)
-    expected, repeated = prepare(np.repeat(X, counts, axis=0), 2, True, **options)
+    found, layout, _ = prepare(STORES[store](X), 2, True, sample_weight=counts, **options)
+    expected, repeated, _ = prepare(np.repeat(X, counts, axis=0), 2, True, **options)
     np.testing.assert_allclose(layout.scale, repeated.scale, rtol=1e-12)
     np.testing.assert_allclose(layout.center, repeated.center, atol=1e-8)
     np.testing.assert_allclose(found.real_gram(), expected.real_gram(), atol=1e-8)

@@ -103,7 +103,9 @@ def test_each_centred_row_is_accurate_relative_to_its_own_length(seed, density, 
     assert np.all(np.abs(block.times(basis) - rows @ basis) <= 1e-13 * lengths[:, None])
     weights = 1 / np.where(lengths > 0, lengths, 1)[:, None]
     np.testing.assert_allclose(block.transposed_times(weights), rows.T @ weights, atol=1e-12)
-    np.testing.assert_allclose(block.column_sums(), rows.sum(axis=0), atol=1e-13 * lengths.sum())
+    np.testing.assert_allclose(
+        block.column_sums(np.ones(len(rows))), rows.sum(axis=0), atol=1e-13 * lengths.sum()
+    )
 
 
 @pytest.mark.parametrize("fit", ["huber", "truncated", "power"])

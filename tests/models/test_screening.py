@@ -12,8 +12,8 @@ from scipy import sparse, stats
 import stiefel_spca as spca
 from benchmarks.sparse import of_ordinary_length
 from stiefel_spca.models.factories.robust import recalibrated
-from stiefel_spca.models.screening.leverage import left_out
-from stiefel_spca.models.screening.outlyingness import location_and_scale
+from stiefel_spca.robust.limits import left_out
+from stiefel_spca.robust.outlyingness import location_and_scale
 from support.clusters import KINDS, angle, sparse_blocks
 
 

@@ -71,10 +71,11 @@ def test_released_calls_still_bind(folder):
     for name, released in json.loads((folder / "signatures.json").read_text()).items():
         if re.fullmatch(r"(\w*L\d+|Cardinality)\.(value|slope|curvature|shrink)", name):
             continue  # the hooks of a user's `Penalty`, which the built-in ones no longer inherit
+        released = [a for a in released if not a[0].startswith("_")]
         positional = [a for a in released if a[1] == "POSITIONAL_OR_KEYWORD"]
         assert today[name][: len(positional)] == positional, name
         assert [a for a in released if a not in today[name]] == [], name
-        added = [a for a in today[name] if a not in released]
+        added = [a for a in today[name] if a not in released and a[0][0] != "_"]
         assert all(kind == "KEYWORD_ONLY" and default for _, kind, default in added), name
 
 

@@ -1,6 +1,5 @@
 """Samples in a Dask array. This module is imported only when X is one."""
 
-import copy
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any, Self
@@ -44,25 +43,21 @@ class ChunkedTable(Table):
         self.is_sparse = not isinstance(array._meta, np.ndarray)
 
     def shifted(self, center: Array | None, *, keep: bool = False) -> Self:
-        other = copy.copy(self)
-        persist = keep and _has_client()
-        shared = _one_copy(center)
-        other._parts = [delayed(_shifted)(part, shared, persist) for part in self._stored]
-        if persist:
-            other._parts = list(dask.persist(*other._parts))
-            if center is None:
-                other._stored = other._parts
-        return other
+        persist, shared = keep and _has_client(), _one_copy(center)
+        parts = [delayed(_shifted)(part, shared, persist) for part in self._stored]
+        parts = list(dask.persist(*parts)) if persist else parts
+        return self._with(
+            _parts=parts, _stored=parts if persist and center is None else self._stored
+        )
 
     def rescaled(self, scales: Array) -> Self:
-        other, shared = copy.copy(self), _one_copy(scales)
-        other._parts = other._stored = [delayed(_rescaled)(part, shared) for part in self._stored]
-        return other
+        shared = _one_copy(scales)
+        parts = [delayed(_rescaled)(part, shared) for part in self._stored]
+        return self._with(_parts=parts, _stored=parts)
 
     def in_double(self) -> Self:
-        other = super().in_double()
-        other._parts = other._stored = [delayed(_in_double)(part) for part in self._stored]
-        return other
+        parts = [delayed(_in_double)(part) for part in self._stored]
+        return super().in_double()._with(_parts=parts, _stored=parts)
 
     def map_rows(self, kernel: Callable[[Block], Array], shape: tuple[int, ...], dtype: Any) -> Any:
         shared = _one_copy(kernel)
@@ -79,7 +74,7 @@ class ChunkedTable(Table):
 
     def each_part(self, work: PartWork, arguments: Sequence[Any]) -> list[Any]:
         self.counter.add()
-        shared, pairs = _one_copy((work, self.weights)), zip(self._parts, arguments, strict=True)
+        shared, pairs = _one_copy((work, self._weights)), zip(self._parts, arguments, strict=True)
         outcomes = [delayed(_apply)(shared, part, argument) for part, argument in pairs]
         return list(dask.compute(*outcomes, optimize_graph=False))
 
@@ -130,9 +125,8 @@ def _gather(part: LocalTable, kernel: Callable[[Block], Array]) -> Array:
 
 
 def _apply(shared: tuple[PartWork, Array | None], part: LocalTable, argument: Any) -> Any:
-    part = copy.copy(part)
-    work, part.weights = shared
-    return work(part, argument)
+    work, weights = shared
+    return work(part._with(_weights=weights), argument)
 
 
 def _add(*terms: Terms) -> Terms:

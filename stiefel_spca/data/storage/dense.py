@@ -1,6 +1,5 @@
 """Samples in an array, in memory or mapped from a file."""
 
-import copy
 from typing import Self
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from stiefel_spca import tuning
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.data.blocks import DenseBlock
-from stiefel_spca.data.table import LocalTable, real_columns
+from stiefel_spca.data.table import LocalTable, Table, real_columns
 
 
 class DenseTable(LocalTable):
@@ -35,7 +34,6 @@ class DenseTable(LocalTable):
         self._keep, self._first_row = keep and not streamed, first_row
         fitting = tuning.BLOCK_BYTES // (self.width * self.dtype.itemsize)
         self.block_count = -(-self.n // min(max(fitting, tuning.FEWEST_ROWS), tuning.MOST_ROWS))
-        self.stored_numbers = self.n * self.width
         self._held: dict[int, DenseBlock] = {}
         self._norms: dict[int, Array] | None = {} if keep else None
 
@@ -48,20 +46,30 @@ class DenseTable(LocalTable):
         return rows if variables is None else rows[:, real_columns(variables, self.field.beta)]
 
     def shifted(self, center: Array | None, *, keep: bool = False) -> Self:
-        other = copy.copy(self)
-        other.center, other._keep = center, keep and not self.streamed
-        other._held, other._norms, other.has_rough = {}, {} if keep else None, False
-        return other
+        keeps = keep and not self.streamed
+        return self._with(center=center, _keep=keeps, _held={}, _norms={} if keep else None)
 
-    def allow_rough(self) -> None:
-        least, most = tuning.ROUGH_NUMBERS
-        pays = self._keep and self.dtype == float and least <= self.stored_numbers <= most
-        self.has_rough = pays and 1e-20 < self.total_variance() < 1e20
+    def in_single(self) -> Table:
+        least, most = tuning.SINGLE_NUMBERS
+        if not (self._keep and self.dtype == float and least <= self.stored_numbers <= most):
+            return self
+        single = self.cached("single", self._rounded, any_weights=True)
+        return self if single is None else single._with(_weights=self._weights, count=self.count)
+
+    def _rounded(self) -> Self | None:
+        """The blocks in single precision, unless they would overflow or lose a column."""
+        if not 1e-20 < self.squared_norms().max() < 1e20:
+            return None
+        blocks = map(self.block, range(self.block_count))
+        held = [DenseBlock(b.rows.astype(np.float32), b.span, b.squared_norms) for b in blocks]
+        # A few rows of each block are enough to show columns of very different scales.
+        few = np.concatenate([block.rows[:: 1 + block.height // 32] for block in held])
+        if in_memory(few, self.field).is_graded():
+            return None
+        return self._with(_held=dict(enumerate(held)), precision=2.0**-23)
 
     def rescaled(self, scales: Array) -> Self:
-        other = self.shifted(None)
-        other.scales = scales
-        return other
+        return self.shifted(None)._with(scales=scales)
 
     def resident(self, center: Array | None) -> Self:
         rows = self.shifted(center)._rows(slice(None))
@@ -99,3 +107,9 @@ class DenseTable(LocalTable):
             return rows
         # Single-precision rows are centred in double precision and rounded once.
         return np.subtract(rows, self.center, out=np.empty_like(rows), casting="same_kind")
+
+
+def in_memory(rows: Array, field: Field) -> DenseTable:
+    """The table of some real (n, width) rows."""
+    parts = rows.reshape(len(rows), -1, field.beta)
+    return DenseTable(field.parts_to_loadings(parts), field, keep=True)

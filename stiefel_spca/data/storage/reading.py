@@ -13,45 +13,40 @@ from stiefel_spca.data.blocks import Block
 from stiefel_spca.data.storage.dense import DenseTable
 from stiefel_spca.data.storage.sparse import SparseTable
 from stiefel_spca.data.table import LocalTable, Table
+from stiefel_spca.frames import is_annotated
 
 
-def read_rows(X: Any, field: Field | None = None, *, holes: bool = False) -> tuple[Table, Names]:
+def read_rows(X: Any, field: Field | None = None, *, missing: bool = False) -> tuple[Table, Names]:
     """The uncentred samples of X and its column names. `field` is the one that X must be in.
 
-    With `holes`, masked and null cells are read as NaN.
+    With `missing`, masked and null cells are read as NaN.
     """
     refuse_lazy_frame(X, "X")
+    if is_annotated(X):
+        return read_rows(X.X, field, missing=missing)[0], column_names(X)
     if hasattr(X, "__dask_graph__"):
         return _read_dask(X, field), None
     if (matrix := _as_sparse(X)) is not None:
         return SparseTable(matrix, _field_for(matrix, field)), column_names(X)
-    array, names = numeric_array(X.todense() if hasattr(X, "todense") else X, "X", holes=holes)
+    array, names = numeric_array(X.todense() if hasattr(X, "todense") else X, "X", missing=missing)
     return DenseTable(array, _field_for(array, field), streamed=_is_streamed(X)), names
 
 
 def checked_mean(table: Table, names: Names) -> Any:
     """The real (width,) mean, from a pass that also refuses NaN and inf by their position."""
-    weights, beta = table.weights, table.field.beta
-
-    def kernel(block: Block) -> tuple[Array, ...]:
-        if weights is None:
-            return (block.column_sums(),)
-        return block.cell_sums(lambda cells, _: [cells], weights[block.span], beta)
-
+    if np.isfinite(mean := raw_mean(table)).all():
+        return mean
     with np.errstate(invalid="ignore", over="ignore"):
-        (sums,) = table.reduce(kernel)
-        if np.isfinite(sums).all():
-            return sums.ravel() / table.n
         (findings,) = table.reduce(lambda block: ([block.first_non_finite()],))
     for row, column, value in filter(None, findings):
-        raise not_finite("X", value, (row, column // beta), names)
+        raise not_finite("X", value, (row, column // table.field.beta), names)
     raise ValueError("X holds numbers so large that their sums overflow; rescale it")
 
 
-def is_finite(table: Table) -> bool:
-    """Whether uncentred samples are surely free of NaN and inf, by one pass."""
+def raw_mean(table: Table) -> Array:
+    """The real (width,) mean. It is finite only if every cell is."""
     with np.errstate(invalid="ignore", over="ignore"):
-        return bool(np.isfinite(table.reduce(lambda block: (block.column_sums(),))[0]).all())
+        return table.cached("mean", lambda: table.mean(lambda block: (block.column_sums,))[0])
 
 
 def checking(

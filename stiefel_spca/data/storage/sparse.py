@@ -1,6 +1,5 @@
 """Samples in a SciPy sparse matrix, centred without filling it in."""
 
-import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,8 +23,11 @@ class SparseBlock(Block):
         self.rows, self.centers, self.groups, self.squared_norms = _centred(stored, center)
 
     def times(self, matrix: Array) -> Array:
-        product = self.rows @ matrix.astype(self.rows.dtype, copy=False)
-        return product - (self.centers @ matrix)[self.groups]
+        product, shifts = (
+            self.rows @ matrix.astype(self.rows.dtype, copy=False),
+            self.centers @ matrix,
+        )
+        return product - (shifts if len(shifts) == 1 else shifts[self.groups])
 
     def transposed_times(self, matrix: Array) -> Array:
         rounded = matrix.astype(self.rows.dtype, copy=False)
@@ -35,9 +37,7 @@ class SparseBlock(Block):
     def dense(self, rows: Array | slice = slice(None)) -> Array:
         return self.rows[rows].toarray() - self.centers[self.groups[rows]]
 
-    def strips(
-        self, columns: Array | None = None, dtype: type = float
-    ) -> Iterator[tuple[slice, Array]]:
+    def strips(self, columns: Array | None = None) -> Iterator[tuple[slice, Array]]:
         rows, centers = self.rows, self.centers
         if columns is not None:
             rows, centers = rows[:, columns], centers[:, columns]
@@ -53,8 +53,8 @@ class SparseBlock(Block):
         return weights @ rows.power(2) - 2 * crossed + members.sum(axis=1) @ centers**2
 
     def cell_sums(
-        self, function: Callable[[Array, Any], list[Array]], weights: Array, beta: int
-    ) -> tuple[Array, ...]:
+        self, function: Callable[[Array, Any], list[Array]], beta: int, weights: Array
+    ) -> Array:
         assert not self.centers.any(), "the cells that are not stored must be zero"
         rows, p = self.rows, self.rows.shape[1] // beta
         variables = rows.indices[::beta] // beta
@@ -64,11 +64,15 @@ class SparseBlock(Block):
         left[np.bincount(variables, entries > 0, p) == np.count_nonzero(weights)] = 0
         stored = function(rows.data.reshape(-1, beta).astype(float), variables)
         zeros = function(np.zeros((p, beta)), slice(None))
-        return tuple(adding @ a + left[:, None] * b for a, b in zip(stored, zeros, strict=True))
+        return np.hstack(
+            [adding @ a + left[:, None] * b for a, b in zip(stored, zeros, strict=True)]
+        )
 
-    def column_sums(self) -> Array:
-        stored = np.bincount(self.rows.indices, self.rows.data, self.rows.shape[1])
-        return stored - np.bincount(self.groups, minlength=len(self.centers)) @ self.centers
+    def column_sums(self, weights: Array) -> Array:
+        return (
+            weights @ self.rows
+            - np.bincount(self.groups, weights, len(self.centers)) @ self.centers
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,9 +145,7 @@ class SparseTable(LocalTable):
         self._held: dict[int, SparseBlock] | None = None
 
     def shifted(self, center: Array | None, *, keep: bool = False) -> Self:
-        other = copy.copy(self)
-        other._center, other._held = center, {} if keep else None
-        return other
+        return self._with(_center=center, _held={} if keep else None)
 
     def rescaled(self, scales: Array) -> Self:
         # The quotients are not rounded to single precision, as they have yet to be centred.
@@ -153,9 +155,8 @@ class SparseTable(LocalTable):
         return other
 
     def in_double(self) -> Self:
-        other = super().in_double()
-        other._stored = [_Stored(part.rows.astype(float)) for part in self._stored]
-        return other
+        stored = [_Stored(part.rows.astype(float)) for part in self._stored]
+        return super().in_double()._with(_stored=stored)
 
     def block(self, index: int) -> SparseBlock:
         held = {} if self._held is None else self._held

@@ -7,13 +7,13 @@ import numpy as np
 
 from stiefel_spca.algebra import Field, dagger, field_named, field_of, norm
 from stiefel_spca.checks import Names, by_name, column_names, finite_array, row_labels, whole_number
-from stiefel_spca.data import Layout
 from stiefel_spca.models.fits.base import Fit
 from stiefel_spca.models.fits.custom import CustomFit
 from stiefel_spca.models.fits.quadratic import Dense, Hermitian, QuadraticFit, Sparse
 from stiefel_spca.models.model import Model
 from stiefel_spca.models.penalties import Summand
 from stiefel_spca.models.problem import Problem
+from stiefel_spca.preparation import Transform
 
 
 def custom_problem(
@@ -108,7 +108,7 @@ def checked_shape(p: Any, k: Any) -> tuple[int, int]:
 def problem_without_data(fit: Fit, penalty: Summand | None, names: Names = None) -> Problem:
     """The problem of a fit that has no samples, and so no centre."""
     center = fit.field.parts_to_loadings(np.zeros((1, fit.p, fit.field.beta)))[0]
-    return Problem(Model(fit, Layout(fit.field, center, names), penalty))
+    return Problem(Model(fit, Transform(fit.field, center, names), penalty))
 
 
 def _hermitian(H: Any) -> tuple[Hermitian, Field, Names]:

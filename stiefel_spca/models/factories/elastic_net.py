@@ -3,13 +3,13 @@
 from typing import Any
 
 from stiefel_spca.checks import number
-from stiefel_spca.data import Layout, Table, prepare
-from stiefel_spca.data.images import prepare_images
 from stiefel_spca.elastic_net.gram import gram_of
 from stiefel_spca.models.fits.regression import RegressionFit, sparsity_of
 from stiefel_spca.models.model import Model
 from stiefel_spca.models.penalties import Summand
 from stiefel_spca.models.problem import Problem
+from stiefel_spca.preparation import Prepared, prepare
+from stiefel_spca.preparation.images import prepare_images
 
 
 def elastic_net_pca(
@@ -76,16 +76,16 @@ def elastic_net_pca(
             "missing='fit' does not suit the regression model, which needs the covariance of "
             "complete rows; use geometric_pca or probabilistic_pca, or the table from their impute"
         )
-    table, layout = prepare(
+    data = prepare(
         X,
         k,
         center,
-        covariance_passes=1000,
+        passes=1000,
         scale=scale,
         sample_weight=sample_weight,
         missing=missing,
     )
-    return _regression_problem(table, layout, int(k), penalty, ridge)
+    return _regression_problem(data, int(k), penalty, ridge)
 
 
 def quaternion_pca_2d(
@@ -143,8 +143,8 @@ def quaternion_pca_2d(
     >>> result.transform(images).shape
     (10, 2, 6, 4)
     """
-    table, layout = prepare_images(X, k, center, real_part, sample_weight=sample_weight)
-    return _regression_problem(table, layout, int(k), penalty, ridge)
+    data = prepare_images(X, k, center, real_part, sample_weight=sample_weight)
+    return _regression_problem(data, int(k), penalty, ridge)
 
 
 def with_ridge(problem: Problem, ridge: float) -> Problem:
@@ -152,13 +152,14 @@ def with_ridge(problem: Problem, ridge: float) -> Problem:
     model, fit = problem._model, problem._model.fit
     assert isinstance(fit, RegressionFit)
     other = RegressionFit(fit.table, fit.k, fit.net.gram, model.penalty, ridge)
-    return Problem(Model(other, model.layout, model.penalty, model.starts))
+    return Problem(Model(other, model.transform, model.penalty, model.starts, model.rows))
 
 
 def _regression_problem(
-    table: Table, layout: Layout, k: int, penalty: Summand | None, ridge: float | None
+    data: Prepared, k: int, penalty: Summand | None, ridge: float | None
 ) -> Problem:
+    table, transform, rows = data
     sparsity_of(penalty, table, k)  # refuses a bad penalty before S is factorised
     given = None if ridge is None else number(ridge, "ridge", zero=True)
     fit = RegressionFit(table, k, gram_of(table, k), penalty, given)
-    return Problem(Model(fit, layout, penalty))
+    return Problem(Model(fit, transform, penalty, rows=rows))

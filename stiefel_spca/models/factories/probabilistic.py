@@ -3,8 +3,9 @@
 from typing import Any
 
 from stiefel_spca.checks import number
-from stiefel_spca.data import Table, prepare
-from stiefel_spca.data.copies import lengths_of
+from stiefel_spca.data import Table
+from stiefel_spca.data.axes import EXACT, leading_axes
+from stiefel_spca.models.factories.subspace import expected_passes
 from stiefel_spca.models.fits.heteroscedastic import (
     HeteroscedasticFit,
     IncompleteHeteroscedasticFit,
@@ -16,8 +17,9 @@ from stiefel_spca.models.fits.likelihood.student import StudentFit
 from stiefel_spca.models.fits.likelihood.variances import Spectrum
 from stiefel_spca.models.model import Model
 from stiefel_spca.models.penalties import Summand
-from stiefel_spca.models.principal import principal_start
 from stiefel_spca.models.problem import Problem
+from stiefel_spca.preparation import prepare
+from stiefel_spca.robust.scales import informative
 
 MODELS = ("gaussian", "student", "heteroscedastic")
 
@@ -105,26 +107,26 @@ def probabilistic_pca(
         raise ValueError(f"model={model!r} is unknown; use one of {', '.join(map(repr, MODELS))}")
     dof = number(dof, "dof")
     given = None if noise_variance is None else number(noise_variance, "noise_variance")
-    passes = (10 if penalty is None else 40) if name == "gaussian" else None
+    passes = expected_passes(penalty) if name == "gaussian" else None
     robust = name == "student"
     options = {"scale": scale, "sample_weight": sample_weight, "missing": missing}
-    table, layout = prepare(X, k, center, robust=robust, covariance_passes=passes, **options)
-    k, typical = int(k), lengths_of(table).typical if robust else table.total_variance()
+    table, transform, rows = prepare(X, k, center, robust=robust, passes=passes, **options)
+    k, typical = int(k), informative(table).typical if robust else table.total_variance()
     spectrum = Spectrum.of(table, k, typical, given)
     likelihood = _likelihood(table, spectrum, dof if robust else None)
     if name != "heteroscedastic":
-        return Problem(Model(likelihood, layout, penalty))
+        return Problem(Model(likelihood, transform, penalty, rows=rows))
     starts = {}
     if given is None:
-        starts["pca"] = principal_start(table, k, exact=True)
+        starts["pca"] = leading_axes(table, k, EXACT).vectors
         variances = likelihood.estimate(starts["pca"]).variances
         spectrum.warn_if_floored(variances)
         given = float(variances[-1])
-    kind = IncompleteHeteroscedasticFit if table.has_holes else HeteroscedasticFit
-    return Problem(Model(kind(table, k, given), layout, penalty, starts))
+    kind = IncompleteHeteroscedasticFit if table.has_missing else HeteroscedasticFit
+    return Problem(Model(kind(table, k, given), transform, penalty, starts, rows))
 
 
 def _likelihood(table: Table, spectrum: Spectrum, dof: float | None) -> LikelihoodFit:
-    if table.has_holes:
+    if table.has_missing:
         return IncompleteFit(table, spectrum, dof)
     return GaussianFit(table, spectrum) if dof is None else StudentFit(table, spectrum, dof)

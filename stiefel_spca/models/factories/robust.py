@@ -3,22 +3,21 @@
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import Seed, flag, generator
-from stiefel_spca.data import Layout, Table, prepare
-from stiefel_spca.data.copies import lengths_of
-from stiefel_spca.models.factories.threshold import calibrated_fit, guarded_fit, under_penalty
-from stiefel_spca.models.fits.calibrated import CalibratedFit
+from stiefel_spca.models.factories.subspace import expected_passes
+from stiefel_spca.models.factories.threshold import ThresholdFit, TrimmedFit, guarded_fit
+from stiefel_spca.models.fits.base import Fit
 from stiefel_spca.models.fits.distance import RobustFit
 from stiefel_spca.models.losses import Huber, Loss, ThresholdLoss, Truncated
 from stiefel_spca.models.losses.checks import require_loss
 from stiefel_spca.models.model import Model, snapshot
 from stiefel_spca.models.penalties import Summand
-from stiefel_spca.models.problem import Problem, model_of
-from stiefel_spca.models.screening import screen
+from stiefel_spca.models.problem import Problem
 from stiefel_spca.models.starts import spherical_start
+from stiefel_spca.preparation import Prepared, prepare
+from stiefel_spca.preparation.reading import checked_input
+from stiefel_spca.preparation.steps import centred, filled, scaled, screened
 
 
 def huber_pca(
@@ -54,7 +53,8 @@ def huber_pca(
         T. By default (median + 3 · 1.4826 · MAD)³ of the cube roots of the d_i² at spherical
         PCA, which leaves inliers their full weight.
     scale, sample_weight, missing
-        As for `geometric_pca`; ``scale=True`` divides by the median absolute deviation.
+        As for `geometric_pca`; ``scale=True`` divides by the median absolute deviation, raised
+        where ties or skew would leave it too small.
 
     Returns
     -------
@@ -79,8 +79,8 @@ def huber_pca(
     True
     """
     options: dict[str, Any] = {"scale": scale, "sample_weight": sample_weight, "missing": missing}
-    table, layout = prepare(X, k, center, robust=True, **options)
-    return _unscreened(table, layout, int(k), Huber(squared_threshold), penalty)
+    data = prepare(X, k, center, robust=True, **options)
+    return _problem(data, int(k), Huber(squared_threshold), penalty)
 
 
 def robust_pca(
@@ -101,9 +101,10 @@ def robust_pca(
 
     d_i is the distance of sample i from the subspace, and ρ is any concave, increasing loss.
     Outliers that share a direction take a component for themselves, and then no loss of d_i can
-    see them. So the screening first finds the least outlying rows along many projections. It keeps
-    every row that is near their fit, both from the subspace and within it, and refits until the
-    set stands. The default loss then gives the PCA of the kept rows.
+    see them. So the screening first finds the least outlying rows along many projections. It then
+    leaves out the rows that a gap parts from their fit, whether from the subspace, within it or in
+    a single column. A long tail without a gap is kept. The default loss then gives the PCA of the
+    kept rows.
 
     Parameters
     ----------
@@ -118,8 +119,8 @@ def robust_pca(
         True subtracts the mean of the kept rows, or without screening the spatial median.
     loss : Truncated, Huber, Cauchy, GemanMcClure, Power or your own Loss
         Rows are screened for `Truncated`, `Cauchy` and `GemanMcClure`, if their threshold T is
-        left open. T is then the d² up to which rows were kept. Without screening it is (median +
-        3 · 1.4826 · MAD)³ of the cube roots of the d_i² at spherical PCA. Except for `Huber`, it
+        left open. For `Truncated`, T is then beyond every kept row. Otherwise it is (median +
+        3 · 1.4826 · MAD)³ of the cube roots of the d_i² at spherical PCA and, except for `Huber`,
         is raised to that bound at loadings as sparse as `penalty` asks for. `Cauchy` and
         `GemanMcClure` multiply it by 8k/n where that exceeds 1.
     inlier_fraction : float or None
@@ -131,13 +132,15 @@ def robust_pca(
     seed : int or numpy.random.Generator, optional
         For the directions that the screening tries. By default they are the same on every call.
     scale, sample_weight, missing
-        As for `geometric_pca`; ``scale=True`` divides by the median absolute deviation.
+        As for `geometric_pca`; ``scale=True`` divides by the standard deviation of the kept
+        rows or, without screening, as for `huber_pca`.
 
     Returns
     -------
     Problem
         Its results have `squared_threshold` and `sample_weights` in `parameters`. The weights are
-        ρ′(d_i²), and 0 for the rows that were screened out.
+        ρ′(d_i²), and 0 for the rows that were screened out. After a screening, `groups` is 0 for a
+        kept row, 1, 2, … for a row of a separate group, largest first, and −1 for any other.
 
     References
     ----------
@@ -161,25 +164,29 @@ def robust_pca(
     require_loss(loss)
     loss, rng = snapshot(loss), generator(0 if seed is None else seed)
     fraction = _screened_fraction(inlier_fraction, loss)
-    options: dict[str, Any] = {"scale": scale, "sample_weight": sample_weight, "missing": missing}
-    options |= {"cells": flag(cells, "cells"), "rough_center": fraction is not None}
-    table, layout = prepare(X, k, center, robust=True, **options)
+
+    # 1. Check the input, and scale each column so that no outlier has a say.
+    given = scaled(checked_input(X, k, center, scale, sample_weight, missing), robust=True)
+
+    # 2. Fill the missing cells and, if asked, the corrupt ones.
+    given = filled(given, cells=flag(cells, "cells"))
     if fraction is None:
-        return _unscreened(table, layout, int(k), loss, penalty)
-    assert isinstance(loss, ThresholdLoss)
-    centred = isinstance(center, bool | np.bool_) and bool(center)
-    found = screen(table, layout, int(k), fraction, rng, centred=centred)
-    inliers = found.inliers
-    fit = calibrated_fit(inliers, lengths_of(inliers), int(k), loss, found.axes, found)
-    return _penalised(fit, found.layout, penalty, {"pca": found.axes})
+        return _problem(centred(given, robust=True), given.k, loss, penalty)
 
+    # 3. Leave out the rows that a gap parts from the most concentrated ones.
+    kept, groups = screened(given, fraction, rng)
 
-def recalibrated(problem: Problem, penalty: Summand | None) -> Problem:
-    """What the problem's own factory would build under another penalty, with no new screening."""
-    model = model_of(problem)
-    if isinstance(model.fit, CalibratedFit):
-        return _penalised(model.fit, model.layout, penalty, model.starts)
-    return problem.with_penalty(penalty)
+    # 4. Scale and centre by the plain moments of the rows that are kept.
+    is_plain = type(loss) is Truncated
+    passes = expected_passes(penalty) if is_plain else None
+    data = centred(scaled(kept, robust=False), robust=False, passes=passes)
+
+    # 5. Set the threshold. That of the default loss is beyond every kept row.
+    if not is_plain:
+        return _problem(data, given.k, loss, penalty, groups)
+    estimates = {"sample_weights": 1.0 * (groups == 0), "groups": groups}
+    fit = TrimmedFit(data.table, given.k, estimates | {"squared_threshold": _beyond(data.rows)})
+    return Problem(Model(fit, data.transform, penalty, rows=data.rows))
 
 
 def _screened_fraction(inlier_fraction: Any, loss: Loss) -> float | None:
@@ -202,22 +209,23 @@ def _screened_fraction(inlier_fraction: Any, loss: Loss) -> float | None:
     return None
 
 
-def _unscreened(
-    table: Table, layout: Layout, k: int, loss: Loss, penalty: Summand | None
+def _problem(
+    data: Prepared, k: int, loss: Loss, penalty: Summand | None, groups: Array | None = None
 ) -> Problem:
+    """The problem of a loss, which takes any scale that it lacks at spherical PCA."""
+    table, transform, starts = data.table, data.transform, {}
+    fit: Fit
     if isinstance(loss, ThresholdLoss) and loss.squared_threshold is not None:
-        return Problem(Model(RobustFit(table, k, loss), layout, penalty))
-    lengths = lengths_of(table)
-    start = spherical_start(table, k, lengths)
-    if isinstance(loss, ThresholdLoss):
-        fit = calibrated_fit(table, lengths, k, loss, start)
-        return _penalised(fit, layout, penalty, {"spherical": start})
-    guarded = guarded_fit(table, lengths, k, loss, start)
-    return Problem(Model(guarded, layout, penalty, {"spherical": start}))
+        fit = RobustFit(table, k, loss)
+    else:
+        start = starts["spherical"] = spherical_start(table, k)
+        if isinstance(loss, ThresholdLoss):
+            fit = ThresholdFit(table, k, loss, start, transform.feature_names, groups)
+        else:
+            fit = guarded_fit(table, k, loss, start)
+    return Problem(Model(fit.with_penalty(penalty), transform, penalty, starts, data.rows))
 
 
-def _penalised(
-    fit: CalibratedFit, layout: Layout, penalty: Summand | None, starts: dict[str, Array]
-) -> Problem:
-    fit = under_penalty(fit, penalty, layout.feature_names)
-    return Problem(Model(fit, layout, penalty, starts))
+def _beyond(rows: Any) -> float:
+    """A d² that none of these rows can pass, at any point."""
+    return 1.01 * float(rows.squared_norms()[rows.weights > 0].max())

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from stiefel_spca.data import prepare
 from stiefel_spca.models.fits.distance import GeometricFit
 from stiefel_spca.models.model import Model
 from stiefel_spca.models.penalties import Summand
 from stiefel_spca.models.problem import Problem
+from stiefel_spca.preparation import prepare
 
 
 def geometric_pca(
@@ -34,7 +34,7 @@ def geometric_pca(
         True subtracts the mean. A `Covariance` is taken as it is.
     scale : bool or array of shape (p,)
         What each column is divided by. True takes its standard deviation; the robust fits take
-        its median absolute deviation instead, unless that is zero. A constant column keeps a
+        one that outliers do not inflate. A constant column keeps a
         loading of zero. Loadings, distances and penalties refer to the scaled columns, while
         `center`, `transform`, `inverse_transform` and `impute` use the units of X.
     sample_weight : array of shape (n,), optional
@@ -61,13 +61,11 @@ def geometric_pca(
     >>> result.loadings.shape
     (6, 2)
     """
-    table, layout = prepare(
-        X,
-        k,
-        center,
-        covariance_passes=10 if penalty is None else 40,
-        scale=scale,
-        sample_weight=sample_weight,
-        missing=missing,
-    )
-    return Problem(Model(GeometricFit(table, int(k)), layout, penalty))
+    options = {"scale": scale, "sample_weight": sample_weight, "missing": missing}
+    table, transform, rows = prepare(X, k, center, passes=expected_passes(penalty), **options)
+    return Problem(Model(GeometricFit(table, int(k)), transform, penalty, rows=rows))
+
+
+def expected_passes(penalty: Summand | None) -> int:
+    """About how many passes a fit to S takes, on a table without a wide gap in its spectrum."""
+    return 6 if penalty is None else 30

@@ -34,7 +34,6 @@ class Fit(ABC):
     takes_penalties = True  # False where the penalty acts inside the fit
     needs_good_start = False  # whether a random start is likely to end at a poor minimum
     default_start = "pca"
-    known_lipschitz: float | None = None  # given, or estimated once
     least_scale = 0.0  # stands in for ‖R‖ where the Euclidean gradient may vanish
 
     def __init__(self, field: Field, p: int, k: int, table: Table | None = None) -> None:
@@ -108,9 +107,9 @@ class Fit(ABC):
         """The (k, k) covariance of the scores of the `described` samples."""
         return self.described(at).score_covariance(self.loadings(at))
 
-    def total_variance(self, at: FitValue) -> float:
-        """That of the `described` samples."""
-        return self.described(at).total_variance()
+    def cross_covariance(self, at: FitValue) -> Array:
+        """The (p, k) covariance of their variables with those scores."""
+        return self.described(at).product(self.loadings(at))
 
     def parameters(self, at: FitValue) -> dict[str, Any]:
         """What the model estimates beside the loadings."""

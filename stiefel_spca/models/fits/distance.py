@@ -9,13 +9,11 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, dagger, hermitian_part
 from stiefel_spca.data import Block, Projection, Table
-from stiefel_spca.data.copies import copy_labels
+from stiefel_spca.data.subsample import copy_labels
 from stiefel_spca.data.table import Terms
 from stiefel_spca.models.fits.base import Fit, FitValue
-from stiefel_spca.models.fits.distance_hessian import change_with_holes, horizontal_hessian
+from stiefel_spca.models.fits.distance_hessian import change_with_missing, horizontal_hessian
 from stiefel_spca.models.losses import Loss, Squared, ThresholdLoss
-
-_SINGLE, _LEAST_RESIDUAL = 2.0**-23, 1e-3
 
 
 class Weighting(Protocol):
@@ -53,55 +51,56 @@ class Weighed(NamedTuple):
     """What a pass learns of the weights w_i = φ_i′(d_i²). It holds for every basis of the span."""
 
     mean: float
-    total_variance: float  # mean w_i ‖x_i‖²
     weights: Array | None  # the w_i themselves, where they cost nothing to keep
 
 
 class DistanceFit(Fit):
     """f(U) = mean φ_i(d_i²) with φ_i concave, so that R = M(U) U for M = mean φ_i′ x_i x_iᴴ.
 
-    A row with holes that is the share c of a whole one costs c φ(d²/c), and x_i is the row as
+    An incomplete row that is the share c of a whole one costs c φ(d²/c), and x_i is the row as
     filled at U.
     """
 
     table: Table
+    keeps_weights = False  # whether most rows have the same weight at every point
 
     def __init__(self, table: Table, k: int, weighting: Weighting) -> None:
         super().__init__(table.field, table.p, k, table)
         self.weighting = weighting
-        if table.has_holes:  # the rows change with the point, and these take them to be fixed
+        if table.has_missing:  # the rows change with the point, and these take them to be fixed
             self.__dict__.update(weights_at=None, horizontal_hessian=None)
 
     def evaluate(self, point: Array, warm: Any = None) -> FitValue:
         return self.from_scores(point, None)
 
-    def from_scores(self, point: Array, scores: Array | None) -> FitValue:
-        table, weigh, weighting = self.table, self.table.weigher(), self.weighting
+    def from_scores(
+        self, point: Array, scores: Array | None, times: Callable[[Array], Array] | None = None
+    ) -> FitValue:
+        table, weighting = self.table, self.weighting
         project = table.refitter(point) if scores is None else table.projector(point, scores)
-        keep = table.is_local or scores is not None
+        keep, multiplies = table.is_local or scores is not None or bool(times), times is None
 
         def kernel(block: Block) -> Terms:
             projection = project(block)
             costs, slopes = weighting.terms(projection)
-            weights = weigh(block, slopes)
-            product = projection.block.transposed_times(weights[:, None] * projection.scores)
-            sums = (
-                weigh(block, costs * projection.shares).sum(),
-                weights.sum(),
-                weights @ block.squared_norms,
+            product = (
+                (projection.block, slopes[:, None] * projection.scores) if multiplies else costs
             )
-            return np.array(sums), product, [slopes] * keep
+            sums = costs * projection.shares, slopes
+            return *sums, product, [slopes if keep else slopes[:0]]
 
-        sums, product, slopes = table.reduce(kernel)
-        cost, mean, total = (sums / table.n).tolist()
-        state = Weighed(mean, total, np.concatenate(slopes) if keep else None)
-        return FitValue(point, cost, self._mean_matrix(product), state)
+        cost, mean, product, slopes = table.mean(kernel)
+        state = Weighed(float(mean), slopes if keep else None)
+        product = self.field.fold(product) if times is None else times(slopes) @ point
+        return FitValue(point, float(cost), product / self.field.multiplicity, state)
 
     def hessian(self, at: FitValue, vector: Array) -> Array:
-        if self.table.has_holes:
-            return -2 * self._mean_matrix(change_with_holes(self.table, self.weighting, at, vector))
+        if self.table.has_missing:
+            return -2 * self._mean_matrix(
+                change_with_missing(self.table, self.weighting, at, vector)
+            )
         project, weighting = self.table.projector(at.point), self.weighting
-        direction, weigh = self.field.embed(vector), self.table.weigher()
+        direction = self.field.embed(vector)
 
         def kernel(block: Block) -> Terms:
             projection, moves = project(block), block.times(direction)
@@ -109,9 +108,9 @@ class DistanceFit(Fit):
             weight_moves = weighting.curvature(projection) * distance_moves
             weights = weighting.terms(projection)[1]
             change = weights[:, None] * moves + weight_moves[:, None] * projection.scores
-            return (block.transposed_times(weigh(block, change)),)
+            return ((block, change),)
 
-        return -2 * self._mean_matrix(self.table.reduce(kernel)[0])
+        return -2 * self._mean_matrix(self.table.mean(kernel)[0])
 
     def horizontal_hessian(self, at: FitValue, complement: Array) -> Array:
         return horizontal_hessian(self.table, self.weighting, at, complement)
@@ -129,9 +128,9 @@ class DistanceFit(Fit):
     def on_parts(self) -> Callable[[Table], Fit]:
         return partial(DistanceFit, k=self.k, weighting=self.weighting)
 
-    def _mean_matrix(self, real_sum: Array) -> Array:
-        """A real sum of x sᵀ over the samples, as a mean in matrix form and its metric."""
-        return self.table.mean_of(real_sum / self.field.multiplicity)
+    def _mean_matrix(self, real_mean: Array) -> Array:
+        """A real mean of x sᵀ over the samples, in matrix form and its metric."""
+        return self.field.fold(real_mean / self.field.multiplicity)
 
 
 class LossFit(DistanceFit):
@@ -149,24 +148,26 @@ class LossFit(DistanceFit):
         overlaps = hermitian_part(dagger(at.point) @ at.majoriser)
         return overlaps * (self.field.multiplicity / at.state.mean)
 
-    def total_variance(self, at: FitValue) -> float:
+    def cross_covariance(self, at: FitValue) -> Array:
         if not self._knows_variances(at):
-            return super().total_variance(at)
-        return at.state.total_variance / at.state.mean
+            return super().cross_covariance(at)
+        return at.majoriser * (self.field.multiplicity / at.state.mean)
 
     def _knows_variances(self, at: FitValue) -> bool:
-        """With holes they are those of the first estimates, which are the same at every point."""
-        return at.state is not None and bool(at.state.mean) and not self.table.has_holes
+        """With missing cells they are those of the filled table, whatever the point."""
+        return at.state is not None and bool(at.state.mean) and not self.table.has_missing
 
 
 class GeometricFit(LossFit):
     """f(U) = mean d_i²."""
 
+    keeps_weights = True
+
     def __init__(self, table: Table, k: int) -> None:
         super().__init__(table, k, LossWeighting(Squared()))
 
     def hessian(self, at: FitValue, vector: Array) -> Array:
-        if self.table.has_holes:
+        if self.table.has_missing:
             return super().hessian(at, vector)
         return -2 / self.field.multiplicity * self.table.product(vector)
 
@@ -181,7 +182,7 @@ class RobustFit(LossFit):
 
     def __init__(self, table: Table, k: int, loss: Loss, floor: float = 0.0) -> None:
         super().__init__(table, k, LossWeighting(loss, floor))
-        self.loss = loss
+        self.loss, self.keeps_weights = loss, not getattr(loss, "_rewards_nearness", True)
         self.needs_good_start = getattr(loss, "_redescends", True)
         self.has_hessian = type(loss).curvature is not Loss.curvature
 
@@ -194,14 +195,8 @@ class RobustFit(LossFit):
     def degeneracy(self, at: FitValue, *, penalised: bool) -> str | None:
         if not self.needs_good_start:
             return None
-        present = (
-            np.full(self.table.n, True) if self.table.weights is None else self.table.weights > 0
-        )
-        squares = self.table.gather(lambda block: block.squared_norms)
-        present, within = present & (squares > 0), self.sample_weights(at) > 0
-        # Rows of different lengths are distinct, which nearly always settles it without a product.
-        if len(np.unique(np.log(squares[present & within]).round(6))) > 2 * self.k:
-            return None
+        squares, within = self.table.squared_norms(), self.sample_weights(at) > 0
+        present = (self.table.weights > 0) & (squares > 0)
         labels = copy_labels(self.table)
         weighted, distinct = (len(np.unique(labels[rows])) for rows in (present & within, present))
         if weighted >= min(self.k, distinct):

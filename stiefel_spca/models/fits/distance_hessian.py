@@ -1,4 +1,4 @@
-"""The Hessian of a distance fit: written out for Newton's method, and for rows with holes."""
+"""The Hessian of a distance fit: written out for Newton's method, and for incomplete rows."""
 
 from typing import Any
 
@@ -12,23 +12,20 @@ from stiefel_spca.models.fits.base import FitValue
 
 def horizontal_hessian(table: Table, weighting: Any, at: FitValue, outside: Array) -> Array:
     """Z ↦ 2(ZΛ − M⊥Z) + 4 mean φ″ ⟨y sᴴ, Z⟩ y sᴴ, with y = U⊥ᴴx, s = Uᴴx and Λ = UᴴMU."""
-    field, weigh = table.field, table.weigher()
+    field = table.field
     project, complement = table.projector(at.point), field.embed(outside)
     beta, k = field.beta, at.point.shape[1] // field.multiplicity
     rest = table.p - k
 
     def kernel(block: Block) -> Terms:
         projection, outside = project(block), block.times(complement)
-        weights = weigh(block, weighting.terms(projection)[1])
-        curvatures = weigh(block, weighting.curvature(projection))
+        weights, curvatures = weighting.terms(projection)[1], weighting.curvature(projection)
         bent = np.flatnonzero(curvatures)
-        return (
-            outside.T @ (weights[:, None] * outside),
-            [(outside[bent], projection.scores[bent], curvatures[bent])],
-        )
+        rows = outside[bent], projection.scores[bent], curvatures[bent], bent + block.span.start
+        return (outside, weights[:, None] * outside), *([each] for each in rows)
 
-    scatter, bent_samples = table.reduce(kernel)
-    outside, scores, curvatures = map(np.concatenate, zip(*bent_samples, strict=True))
+    scatter, outside, scores, curvatures, bent = table.mean(kernel)
+    curvatures = curvatures * table.weights[bent]
     size = rest * k * beta
     system = np.zeros((size, size))
     for first in range(0, len(scores), 256):
@@ -41,7 +38,7 @@ def horizontal_hessian(table: Table, weighting: Any, at: FitValue, outside: Arra
     # Λ acts on the right of Z's rows, which is on the left of their conjugates.
     signs = np.tile([1, -1, -1, -1][:beta], k)
     right = signs[:, None] * field.embed(dagger(at.point) @ at.majoriser) * signs
-    left = field.embed(table.mean_of(scatter / field.multiplicity))
+    left = field.embed(field.fold(scatter / field.multiplicity))
     blocks = system.reshape(rest, k, beta, rest, k, beta)
     for row in range(rest):
         blocks[row, :, :, row] += 2 * right.reshape(k, beta, k, beta)
@@ -50,20 +47,16 @@ def horizontal_hessian(table: Table, weighting: Any, at: FitValue, outside: Arra
     return system
 
 
-def change_with_holes(table: Table, weighting: Any, at: FitValue, vector: Array) -> Array:
-    """The derivative along `vector` of the real sum Σ φ′ x̃ sᵀ, in which all three factors move."""
-    refit, weigh, direction = (
-        table.refitter(at.point),
-        table.weigher(),
-        table.field.embed(vector),
-    )
+def change_with_missing(table: Table, weighting: Any, at: FitValue, vector: Array) -> Array:
+    """The derivative along `vector` of the real mean of φ′ x̃ sᵀ, whose three factors all move."""
+    refit, direction = table.refitter(at.point), table.field.embed(vector)
 
     def kernel(block: Block) -> Terms:
         projection: Any = refit(block)
         scores, rows, distances = projection.derivatives(direction)
-        weights = weigh(block, weighting.terms(projection)[1])[:, None]
-        moves = weigh(block, weighting.curvature(projection) * distances)[:, None]
-        product = projection.block.transposed_times(weights * scores + moves * projection.scores)
-        return (product + rows.T @ (weights * projection.scores),)
+        weights = weighting.terms(projection)[1][:, None]
+        moves = (weighting.curvature(projection) * distances)[:, None]
+        turned = weights * scores + moves * projection.scores
+        return (projection.block, turned), (rows, weights * projection.scores)
 
-    return table.reduce(kernel)[0]
+    return np.add(*table.mean(kernel))

@@ -7,11 +7,11 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.data import Projection, Table
-from stiefel_spca.data.holes.blocks import Regression
 from stiefel_spca.data.table import Terms
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.fits.distance import DistanceFit
 from stiefel_spca.models.fits.likelihood.conditional import Conditional, Observed
+from stiefel_spca.numerics.regression import Regression
 
 _BISECTIONS = 50
 
@@ -74,7 +74,7 @@ class IncompleteHeteroscedasticFit(Fit):
         self.noise_variance = noise_variance
 
     def evaluate(self, point: Array, warm: Any = None) -> FitValue:
-        field, k, noise, weigh = self.field, self.k, self.noise_variance, self.table.weigher()
+        field, k, noise = self.field, self.k, self.noise_variance
         regression = Regression(field.embed(point), field.beta, np.inf)
 
         def kernel(block: Any) -> Terms:
@@ -83,13 +83,15 @@ class IncompleteHeteroscedasticFit(Fit):
             losses = np.multiply.outer(1 / (1 + textures), np.eye(k * field.beta))
             given = Conditional(rows, losses, noise, field.beta)
             costs = given.log_determinants(k * np.log1p(textures)) + given.q
-            weights = weigh(block, textures / (1 + textures) / noise)
-            product = given.product(block, regression.basis, weights, np.ones(block.height))
-            return weigh(block, costs).sum(), product, [textures]
+            gains, ones = textures / (1 + textures) / noise, np.ones(block.height)
+            return (
+                costs,
+                lambda w: given.product(block, regression.basis, w * gains, ones),
+                [textures],
+            )
 
-        cost, product, textures = self.table.reduce(kernel)
-        majoriser = self.table.mean_of(product / field.multiplicity)
-        return FitValue(point, float(cost) / self.table.n, majoriser, np.concatenate(textures))
+        cost, product, textures = self.table.mean(kernel)
+        return FitValue(point, float(cost), field.fold(product / field.multiplicity), textures)
 
     def residual(self, at: FitValue) -> float:
         return self.p
@@ -132,7 +134,7 @@ def _parameters(textures: Array, noise_variance: float) -> dict[str, Any]:
 
 
 def _flatness(signals: Array, table: Table) -> str | None:
-    if (signals if table.weights is None else signals * table.weights).any():
+    if (signals * table.weights).any():
         return None
     return (
         "no sample holds more energy in this subspace than noise would, so the cost is flat "

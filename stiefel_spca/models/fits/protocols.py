@@ -27,9 +27,15 @@ class Reweighted(Protocol):
     """R = MU for M = mean w_i x_i x_iᴴ, and the fit lies below a constant less tr(VᴴMV)."""
 
     table: Table
+    keeps_weights: bool  # whether most w_i are the same at every point
 
-    def from_scores(self, point: Array, scores: Array) -> FitValue:
-        """The value at a point whose scores are known, for one product less."""
+    def from_scores(
+        self, point: Array, scores: Array | None, times: Callable[[Array], Array] | None = None
+    ) -> FitValue:
+        """The value, for one product less if the scores are known, and one if `times(w)` is M."""
+
+    def on_parts(self) -> Callable[[Table], Any]:
+        """What makes the same fit to other rows."""
 
     def weights_at(self, point: Array, scores: Array | None = None) -> Array:
         """The w_i, of shape (n,), for one product with the data unless the scores are known."""

@@ -10,7 +10,7 @@ import numpy as np
 from stiefel_spca.algebra import REAL, Array, Field, field_of, norm
 from stiefel_spca.checks import Names, column_names, numeric_array, order_by_name
 from stiefel_spca.data import Table
-from stiefel_spca.data.storage.reading import is_finite, read_rows
+from stiefel_spca.data.storage.reading import raw_mean, read_rows
 from stiefel_spca.models.penalties.terms import Summand, Term
 
 _POWER_STEPS = 12
@@ -96,7 +96,7 @@ def rows_of(A: Any, argument: str = "A") -> Any:
         table = read_rows(A)[0]
     except ValueError as error:
         raise ValueError(re.sub(r"\bX\b", argument, str(error))) from None
-    if not is_finite(table):
+    if not np.isfinite(raw_mean(table)).all():
         raise ValueError(f"{argument} holds NaN or inf; pass finite numbers")
     return table.in_double().shifted(None, keep=True)
 

@@ -8,13 +8,12 @@ import numpy as np
 
 from stiefel_spca.algebra import REAL, Array
 from stiefel_spca.checks import Seed, by_name, flag, generator, number, share, warn, whole_number
-from stiefel_spca.data import prepare
-from stiefel_spca.data.options import fits_missing
-from stiefel_spca.diagnostics import limits_of
 from stiefel_spca.models.fits.adjusted import innovations
+from stiefel_spca.preparation import prepare
+from stiefel_spca.preparation.reading import fits_missing
+from stiefel_spca.results.fitted import fitted_subspace
 from stiefel_spca.results.result import Result, Status, Trace
-from stiefel_spca.selection.sample import bounded_sample
-from stiefel_spca.selection.sign_flips import stand_out
+from stiefel_spca.selection.sign_flips import bounded_sample, stand_out
 from stiefel_spca.selection.trex.checks import real_matrix
 from stiefel_spca.selection.trex.confirmation import significant_loadings
 from stiefel_spca.selection.trex.selector import Selection, Selector
@@ -119,13 +118,13 @@ def trex_pca(
     if n < k <= p:
         raise ValueError(f"k={k} exceeds the {n} samples of X; lower k")
     scale = by_name(scale, names, "scale")
-    table, layout = prepare(matrix.astype(float, copy=False), k, True, scale=scale)
+    table, transform, _ = prepare(matrix.astype(float, copy=False), k, True, scale=scale)
     selector = Selector(matrix, names, ridge, group_dummies=True)
 
     centred = table.rows_at(np.arange(n)) * selector.varying
     scores, spectrum, axes = np.linalg.svd(centred[:, selector.varying], full_matrices=False)
     signs = np.random.default_rng(0)  # so that the verdict depends on the data alone
-    strong = stand_out(bounded_sample(table, _GUARD_ROWS, signs), True, k, signs).k
+    strong = stand_out(bounded_sample(table, _GUARD_ROWS), True, k, signs).k
     selections = [selector.select(z, fdr, rng) for z in scores.T[:strong]]
     if confirm:
         significant = significant_loadings(spectrum, axes, strong, n, fdr)
@@ -138,7 +137,13 @@ def trex_pca(
         if selection.selected:
             loading[selection.indices] = _regress(z, centred[:, selection.indices])
     loadings = loadings @ peak_phases(REAL, loadings)
-    covariance, total = table.score_covariance(loadings), table.total_variance()
+    covariance, transform = (
+        table.score_covariance(loadings),
+        replace(transform, feature_names=names),
+    )
+    subspace = fitted_subspace(
+        transform, loadings, table, table.product(loadings), covariance, table
+    )
     left, values, right = np.linalg.svd(loadings, full_matrices=False)
     point = (left * (values > 1e-7)) @ right
     cost = float(table.squared_distances(point).mean())
@@ -150,21 +155,18 @@ def trex_pca(
     )
     sizes = " + ".join(str(len(selection.selected)) for selection in selections)
     return TRexResult(
-        loadings=loadings,
+        loadings=subspace.loadings,
         point=point,
         cost=cost,
         converged=all(selection.selected for selection in selections),
         message=f"{sizes} variables at a target FDR of {fdr:g}",
         iterations=sum(selection.stop for selection in selections),
         trace=Trace(*(np.array([value]) for value in trace)),
-        explained_variance_ratio=innovations(REAL, covariance)[0] / total,
+        explained_variance_ratio=innovations(REAL, covariance)[0] / subspace.total_variance,
         parameters={"selections": selections, "ridge": selector.ridge},
-        _layout=replace(layout, feature_names=names),
+        _subspace=subspace,
         method="t-rex",
         _status=Status.DEGENERATE,
-        _score_covariance=covariance,
-        _total_variance=total,
-        _limits=limits_of(table, layout, loadings, covariance),
     )
 
 

@@ -124,7 +124,7 @@ def greedy_point(
 
     def times(matrix: Array) -> Array:
         if whole is None:
-            return table.product(matrix, rough=True)
+            return table.in_single().product(matrix)
         return field.completed(whole.scatter.times(matrix[:, :k]))
 
     if start.earlier is not None:  # it suggests supports, but a new factor may have come since
@@ -225,13 +225,12 @@ def _smoothing(
 
 def _reweighted(new: Table, old: Table) -> Table:
     """Very sparse loadings can make outliers of most samples, and the few left are no guide."""
-    before, after = (1 if s.weights is None else np.mean(s.weights > 0) for s in (old, new))
+    before, after = (np.mean(table.weights > 0) for table in (old, new))
     return new if 2 * after >= before else old
 
 
 def _change(old: Table, new: Table) -> float:
-    before, after = (1.0 if s.weights is None else s.weights for s in (old, new))
-    return float(np.mean(np.abs(after - before)))
+    return 0.0 if new is old else float(np.mean(np.abs(new.weights - old.weights)))
 
 
 def _by_cost(evaluate: Evaluator, start: Start, fixed: bool) -> Iterator[Claim]:
@@ -281,7 +280,7 @@ def _guides(evaluate: Evaluator, start: Start) -> Iterator[Array]:
 
 
 def _relaxed(evaluate: Evaluator, point: Array) -> Array:
-    """A rough minimum without the limit on non-zeros."""
+    """An approximate minimum without the limit on non-zeros."""
     relaxed = Evaluator(evaluate.model.replaced(terms=evaluate.model.smooth))
     for reached in islice(mm(relaxed, point), _RELAXED_STEPS):
         evaluate.check_time()

@@ -4,10 +4,11 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.data import Table
+from stiefel_spca.data.subsample import subsample
 from stiefel_spca.models.fits.adjusted import innovations
 from stiefel_spca.numerics.thresholding import largest, top
 
-_LOUDEST = 160  # variables that are listed for their variance alone
+_LARGEST = 160  # variables that are listed for their variance alone
 _GROUPED = 64  # and for a close correlation with some other
 _PAIRED, _PAIRING_ROWS = 3000, 96  # the variables and rows among which those are looked for
 _STRIP = 96  # rows of correlations that stay in cache
@@ -15,7 +16,7 @@ _STRIP = 96  # rows of correlations that stay in cache
 
 def lists_all(p: int, counts: Array) -> bool:
     """Whether there are so few variables that a shortlist would save nothing."""
-    return bool(p <= 1.5 * (_LOUDEST + _GROUPED + counts.sum()))
+    return bool(p <= 1.5 * (_LARGEST + _GROUPED + counts.sum()))
 
 
 def shortlist(table: Table, directions: Array, counts: Array) -> Array:
@@ -24,12 +25,12 @@ def shortlist(table: Table, directions: Array, counts: Array) -> Array:
     reach = min(counts.max() * 5 // 4 + 1, p)
     leading = top(field.squared_moduli(directions), reach).sum(axis=1) > 0
     variances = table.variances()
-    leading[largest(variances, max(_LOUDEST, counts.max()))] = True
+    leading[largest(variances, max(_LARGEST, counts.max()))] = True
     if counts.max() > 1:
         paired = largest(variances, min(_PAIRED, p))
         gains = variances[paired] * (1 + (counts.max() - 1) * _closeness(table, paired))
         seeds = paired[largest(gains, _GROUPED)]
-        squares = field.squared_moduli(table.product(field.axes(p, seeds), rough=True))
+        squares = field.squared_moduli(table.in_single().product(field.axes(p, seeds)))
         groups = largest(squares.T, counts.max())
         merits = np.take_along_axis(squares.T, groups, 1).sum(axis=1) / (variances[seeds] + 1e-300)
         grouped, room = np.zeros(p, bool), 2 * counts.sum()
@@ -43,7 +44,7 @@ def shortlist(table: Table, directions: Array, counts: Array) -> Array:
 
 def contenders(table: Table, point: Array, counts: Array) -> Array:
     """The variables of `point`, and those on which a power step from a component is largest."""
-    field, images = table.field, table.product(point, rough=True)
+    field, images = table.field, table.in_single().product(point)
     steps = field.squared_moduli(images @ innovations(field, dagger(point) @ images)[1])
     reach = np.minimum(3 * counts // 2 + 8, table.p)
     listed = top(steps, reach) | (field.moduli(point) > 0)
@@ -53,7 +54,7 @@ def contenders(table: Table, point: Array, counts: Array) -> Array:
 def _closeness(table: Table, variables: Array) -> Array:
     """Each variable's largest squared correlation with another, roughly, from a few rows."""
     field = table.field
-    rows = table.rows_at(table.evenly(_PAIRING_ROWS), variables)
+    rows = subsample(table, _PAIRING_ROWS).rows(table, variables)
     parts = rows.reshape(len(rows), len(variables), field.beta).swapaxes(0, 1)
     parts = parts / (np.linalg.norm(parts, axis=(1, 2), keepdims=True) + 1e-300)
     # Real products give one part of a correlation each, so the conjugates come in all phases.

@@ -58,7 +58,11 @@ def starting_point(model: Model, start: Any, seed: Seed, *, rough: bool = False)
 
 def _by_name(model: Model, result: Result, matrix: Array) -> Array:
     """A matrix of an earlier result on this model's variables, with zeros for any new ones."""
-    old, new, field = result._layout.feature_names, model.layout.feature_names, result._layout.field
+    old, new, field = (
+        result._subspace.transform.feature_names,
+        model.transform.feature_names,
+        result._subspace.field,
+    )
     loadings = field.to_loadings(matrix)
     if old is not None and new is not None and old != new:
         places = {name: place for place, name in enumerate(old)}

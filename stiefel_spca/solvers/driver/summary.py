@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from stiefel_spca import tuning
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import warn
-from stiefel_spca.diagnostics import limits_of
 from stiefel_spca.models.fits.adjusted import innovations
-from stiefel_spca.models.fits.calibrated import Screened
-from stiefel_spca.models.fits.protocols import offered
+from stiefel_spca.models.fits.protocols import Reweighted, offered
+from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.models.symmetry import Symmetry
+from stiefel_spca.results.fitted import fitted_subspace
 from stiefel_spca.results.result import Result, Status
+from stiefel_spca.results.subspace import Subspace
 from stiefel_spca.solvers.driver.canonical import canonical
 from stiefel_spca.solvers.driver.loop import Run
 
@@ -19,16 +21,20 @@ def result_of(run: Run, method: str, earlier: Array | None) -> Result:
     model, fit, field = run.model, run.model.fit, run.model.field
     ordered = run.judge.by_claims and model.maximises_adjusted_variance
     point = canonical(model, run.last, earlier, ordered=ordered)
-    at = model.evaluate(point)
+    at = _at_basis(model, run.last, point)
     loadings, parameters = fit.loadings(at.fit), fit.parameters(at.fit)
-    explained, covariance, total, limits = np.full(model.k, np.nan), None, np.nan, None
+    explained, subspace = (
+        np.full(model.k, np.nan),
+        Subspace(model.transform, field.to_loadings(loadings).copy()),
+    )
     if fit.table is not None:
-        covariance, total = fit.score_covariance(at.fit), fit.total_variance(at.fit)
-        explained = innovations(field, covariance)[0] / (total or np.inf)
-        if np.isfinite(covariance).all():
-            weights, screened = parameters.get("sample_weights"), offered(fit, Screened)
-            rows = screened.unscreened() if screened else fit.table
-            limits = limits_of(rows, model.layout, loadings, covariance, weights)
+        described, covariance = fit.described(at.fit), fit.score_covariance(at.fit)
+        weights = parameters.get("sample_weights") if model.rows is fit.table else None
+        cross = fit.cross_covariance(at.fit)
+        subspace = fitted_subspace(
+            model.transform, loadings, described, cross, covariance, model.rows, weights
+        )
+        explained = innovations(field, covariance)[0] / (subspace.total_variance or np.inf)
         # Data of rank below k leaves the last axes open. The factory has warned of too few rows.
         lost = np.flatnonzero(explained <= (30 * fit.precision) ** 2)
         if (
@@ -43,7 +49,7 @@ def result_of(run: Run, method: str, earlier: Array | None) -> Result:
                 "any later one, so their loadings are arbitrary; lower k, or rescale the columns"
             )
     return Result(
-        loadings=field.to_loadings(loadings).copy(),
+        loadings=subspace.loadings,
         point=point,
         cost=at.cost,
         converged=run.status == Status.CONVERGED,
@@ -52,11 +58,19 @@ def result_of(run: Run, method: str, earlier: Array | None) -> Result:
         trace=run.trace(),
         explained_variance_ratio=explained,
         parameters=parameters,
-        _layout=model.layout.after_fit(covariance, total),
+        _subspace=subspace,
         stationarity=float(np.nan if run.stationarity is None else run.stationarity),
         method=method,
         _status=run.status,
-        _score_covariance=covariance,
-        _total_variance=total,
-        _limits=limits,
     )
+
+
+def _at_basis(model: Model, last: Evaluation, point: Array) -> Evaluation:
+    """The evaluation at another basis of the last span, for which a large fit may need no pass."""
+    fit = offered(model.fit, Reweighted)
+    if fit is None or fit.table.stored_numbers < tuning.SINGLE_NUMBERS[0] or last.fit.state is None:
+        return model.evaluate(point)
+    curvatures = model.fit.curvature(last.fit)
+    if curvatures.max() > 1e5 * curvatures.min():  # a turn would cost the weak ones their digits
+        return model.evaluate(point)
+    return model.complete(model.turned(last, point).fit._replace(state=last.fit.state))

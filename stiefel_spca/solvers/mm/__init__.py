@@ -3,8 +3,11 @@
 from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from stiefel_spca import tuning
 from stiefel_spca.algebra import Array
+from stiefel_spca.data.axes import gram_in_products, is_wide
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.protocols import Reweighted, required
 from stiefel_spca.models.model import Evaluation, Model, point_of
@@ -12,7 +15,12 @@ from stiefel_spca.solvers.mm.alternation import alternation
 from stiefel_spca.solvers.mm.quasi_newton import quasi_newton
 from stiefel_spca.solvers.mm.rayleigh_ritz import rayleigh_ritz
 from stiefel_spca.solvers.needs import WEIGHTS
+from stiefel_spca.solvers.steps.reweighting import gram_steps
 from stiefel_spca.solvers.steps.spans import best_basis, over_spans
+
+_FEWEST_STEPS = 10  # Rayleigh–Ritz seldom needs fewer, so a Gram matrix that costs less is taken
+_IN_SINGLE = 3e-7  # the relative gradient that single precision can reach
+_SHOWN = 1000  # a point in single precision takes a pass to score, so one in such a gain is shown
 
 
 class Approach(NamedTuple):
@@ -31,9 +39,15 @@ def approach_of(model: Model) -> Approach:
     if WEIGHTS.is_met(model):
         # Steps on the tighter, quadratic majoriser, where they cost little more than a pass.
         table, k = required(model.fit, Reweighted).table, model.k
-        n, p, (least, most) = table.n, table.p, tuning.RAYLEIGH_RITZ_NUMBERS
-        if min(n, p) >= 20 * k and least <= n * table.width <= most:
-            return Approach("rayleigh-ritz", rayleigh_ritz)
+        if _gram_cost(model) <= _FEWEST_STEPS:
+            return Approach("reweighting", gram_steps)
+        least, most = tuning.RAYLEIGH_RITZ_NUMBERS
+        if (
+            min(table.n, table.p) >= 8 * k
+            and least <= table.stored_numbers <= most
+            and table.is_local
+        ):
+            return Approach("rayleigh-ritz", _subspace_steps)
     return Approach("l-bfgs", quasi_newton)
 
 
@@ -45,6 +59,47 @@ def mm(evaluate: Evaluator, point: Array) -> Generator[Array | Evaluation, None,
     for reached in steps(evaluate, point):
         point = point_of(reached)
         yield reached
-    if name == "rayleigh-ritz":
+    if name in ("reweighting", "rayleigh-ritz"):
         yield from quasi_newton(evaluate, point)
     return None
+
+
+def _gram_cost(model: Model) -> float:
+    """That of `gram_steps`, in Rayleigh–Ritz steps. Its few steps may each cost a whole matrix."""
+    fit = required(model.fit, Reweighted)
+    is_corrected = fit.keeps_weights and not is_wide(fit.table, model.k)
+    return (
+        gram_in_products(fit.table, model.k) * (0.9 if is_corrected else 2.5)
+        if fit.table.is_local
+        else np.inf
+    )
+
+
+def _subspace_steps(evaluate: Evaluator, point: Array) -> Iterator[Array | Evaluation]:
+    """Rayleigh–Ritz steps, in single precision while that lasts; or `gram_steps` if they crawl."""
+    fit, at = required(evaluate.model.fit, Reweighted), evaluate(point)
+    errors, is_slow = [], False
+    for table in dict.fromkeys([fit.table.in_single(), fit.table]):
+        is_single, shown = table is not fit.table, np.inf
+        for value, error in rayleigh_ritz(fit.on_parts()(table) if is_single else fit, at.fit):
+            evaluate.check_time()
+            errors.append(error)
+            if len(errors) > 3:
+                pace = max(np.log(errors[-4] / error) / 3, 1e-3) if error else np.inf
+                is_slow = np.log((error + 1e-300) / _IN_SINGLE) / pace > _gram_cost(evaluate.model)
+            stalls = error < 1e-4 and len(errors) > 6 and error > min(errors[:-5])
+            is_last = (
+                is_slow or stalls or error < (_IN_SINGLE if is_single else 1000 * table.precision)
+            )
+            if not is_single:
+                yield (at := evaluate.complete(value))
+            elif is_last or 30 * _IN_SINGLE < error < min(shown, errors[0]) / _SHOWN:
+                if evaluate.rise(at, trial := evaluate(evaluate.field.polar(value.point))) <= 0:
+                    yield (at := trial)
+                shown = error
+            if is_last:
+                break
+        if is_slow:
+            yield from gram_steps(evaluate, at.point)
+            return
+        errors.clear()

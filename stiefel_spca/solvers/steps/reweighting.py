@@ -1,80 +1,71 @@
-"""Minimising the quadratic majoriser −tr(VᴴM(U)V), M(U) = mean w_i x_i x_iᴴ, in three ways.
-
-They take the same step in exact arithmetic, and differ in what they decompose.
-"""
+"""Minimising the quadratic majoriser −tr(VᴴM(U)V), M(U) = mean w_i x_i x_iᴴ, exactly."""
 
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from stiefel_spca.algebra import Array, dagger, norm
+from stiefel_spca.algebra import Array, norm
 from stiefel_spca.data import Table
-from stiefel_spca.models.fits.protocols import Reweighted
-from stiefel_spca.numerics.lanczos import leading_eigenpairs, top_eigenvectors
+from stiefel_spca.data.axes import EXACT, RESOLVED, by_gram, is_wide
+from stiefel_spca.models.evaluator import Evaluator
+from stiefel_spca.models.fits.protocols import Reweighted, required
+from stiefel_spca.models.model import Evaluation
+from stiefel_spca.numerics.lanczos import top_eigenvectors
 
-# The leading subspace for some weights, given the current point and how accurate it has to be.
-Decomposition = Callable[[Array, Array, float], Array]
-
-_RESOLVED = 1e-8  # LAPACK leaves too few digits in an eigenvalue below this share of the largest
+_CANCELLED = 100  # times what is left of the trace, from which a correction loses too many digits
 
 
 def reweighted_steps(
-    fit: Reweighted, point: Array, decompose: Decomposition
-) -> Iterator[tuple[Array, float]]:
-    """Each new point, with the relative change in the weights that led to it."""
+    fit: Reweighted, point: Array, axes: Callable[[Table, float, Array], Array]
+) -> Iterator[Array]:
+    """U ← `axes`(the reweighted table, how accurate they have to be, U)."""
     previous, accuracy = None, 1.0
     while accuracy > fit.table.precision:
         weights = fit.weights_at(point)
         change = 1.0 if previous is None else norm(weights - previous) / (norm(weights) or 1.0)
         # There is no use in solving a step much more exactly than the weights are known.
         accuracy = max(min(accuracy / 2, change / 10, 1e-2), accuracy / 1e3)
-        point, previous = decompose(weights, point, accuracy), weights
-        yield point, change
+        point, previous = axes(fit.table.weighted(weights), accuracy, point), weights
+        yield point
 
 
-def by_sample_gram(table: Table, k: int) -> Decomposition:
-    """For n < p: singular vectors from the n×n Gram matrix of the samples, formed once."""
-    field, columns = table.field, table.factor()
-    gram = dagger(columns) @ columns
-
-    def decompose(weights: Array, point: Array, accuracy: float) -> Array:
-        roots = field.spread(np.sqrt(weights)[:, None])
-        values, vectors = top_eigenvectors(field, roots * gram * roots.T, k)
-        if values[-1] < _RESOLVED * values[0]:
-            return by_lanczos(table, k)(weights, point, accuracy)
-        vectors = roots * vectors
-        lengths = np.sqrt(np.abs(np.vecdot(vectors.T, (gram @ vectors).T)))
-        return field.polar(columns @ (vectors / np.maximum(lengths, 1e-8 * lengths[0] or 1.0)))
-
-    return decompose
-
-
-def by_scatter(table: Table, k: int) -> Decomposition:
-    """Eigenvectors of M, written out."""
-
-    def decompose(weights: Array, point: Array, accuracy: float) -> Array:
-        scatter = table.field.fold(table.weighted(weights).real_gram())
-        values, vectors = top_eigenvectors(table.field, scatter, k)
-        if values[-1] < _RESOLVED * values[0]:
-            return by_lanczos(table, k)(weights, point, accuracy)
-        return vectors
-
-    return decompose
+def gram_steps(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
+    """The same steps through one Gram matrix, for as long as the weights settle quickly."""
+    fit, k, previous = required(evaluate.model.fit, Reweighted), evaluate.model.k, np.inf
+    weights, scatter = fit.sample_weights(evaluate(point).fit), _Scatter(fit.table)
+    while weights.any():
+        if is_wide(fit.table, k):
+            at = evaluate(by_gram(fit.table.weighted(weights), k, EXACT).vectors)
+        else:
+            values, point = top_eigenvectors(evaluate.field, scatter(weights), k)
+            if not values[-1] > RESOLVED * values[0]:
+                return
+            at = evaluate.complete(fit.from_scores(point, None, scatter))
+        yield at
+        before, weights = weights, fit.sample_weights(at.fit)
+        if (
+            not 100 * fit.table.precision
+            < (change := norm(weights - before) / norm(before))
+            < previous / 2
+        ):
+            return
+        previous = change
 
 
-def by_lanczos(table: Table, k: int) -> Decomposition:
-    """Eigenvectors of M, from its products."""
+class _Scatter:
+    """M under any weights, from the last M and the rows whose weight has changed since."""
 
-    def decompose(weights: Array, point: Array, accuracy: float) -> Array:
-        return leading_eigenpairs(
-            table.field,
-            table.weighted(weights).product,
-            table.p,
-            k,
-            tolerance=accuracy,
-            most_products=200,
-            precision=table.precision,
-            start=point,
-        ).vectors
+    def __init__(self, table: Table) -> None:
+        self.table, self.weights, self.gram, self.peak = table, np.zeros(table.n), np.zeros(0), 0.0
 
-    return decompose
+    def __call__(self, weights: Array) -> Array:
+        table, rows = self.table, np.flatnonzero(weights != self.weights)
+        trace = (weights * table.weights) @ table.squared_norms() / table.n
+        if not self.gram.size or 3 * len(rows) > table.n or self.peak > _CANCELLED * trace:
+            self.gram = table.weighted(weights).real_gram() * (weights @ table.weights / table.n)
+            self.peak = trace
+        elif rows.size:
+            changes, X = (weights - self.weights)[rows] * table.weights[rows], table.rows_at(rows)
+            self.gram, self.peak = self.gram + (X.T * changes / table.n) @ X, max(self.peak, trace)
+        self.weights = weights
+        return table.field.fold(self.gram)

@@ -1,4 +1,4 @@
-"""Rows with holes under a Gaussian law: their likelihood, and what it expects in the holes.
+"""Incomplete rows under a Gaussian law: their likelihood, and what it expects in missing cells.
 
 The law is C⁻¹ = (I − UΓUᴴ)/σ², where Γ = I − L holds the gains 1 − σ²/v. With O = U_oᴴU_o over the
 cells that a row has, all of it follows from the k×k matrix M = L + ΓO. All matrices are real forms.
@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.data.holes.blocks import HoledBlock, Regression, by_cell
+from stiefel_spca.data.missing import IncompleteBlock
+from stiefel_spca.numerics.regression import Regression, by_cell
 
 
 class Observed(NamedTuple):
-    """Rows as x_o = U_o s̃ + r_o. With the scores s̃ of their first estimates, nothing cancels."""
+    """Rows as x_o = U_o s̃ + r_o. With the scores s̃ of the filled rows, nothing cancels."""
 
     overlaps: Array  # O, (rows, kβ, kβ)
     scores: Array  # s̃
@@ -22,9 +23,9 @@ class Observed(NamedTuple):
     present: Array  # how many cells
 
     @classmethod
-    def of(cls, block: HoledBlock, regression: Regression) -> "Observed":
+    def of(cls, block: IncompleteBlock, regression: Regression) -> "Observed":
         """For a `regression` on U without a ridge."""
-        basis, present = regression.basis, 1.0 - block.holes
+        basis, present = regression.basis, 1.0 - block.missing
         scores = block.times(basis)
         residuals = by_cell(block.rows - scores @ basis.T, present)
         overlaps = -regression.matrices(present).transpose(2, 0, 1)
@@ -33,9 +34,9 @@ class Observed(NamedTuple):
 
 
 class Conditional:
-    """The holes given the rest, for one L, or one for each row, and σ².
+    """The missing cells given the rest, for one L, or one for each row, and σ².
 
-    A row is filled as x̂ = x_o + U_m t, and its holes then have the covariance σ²(I + U_m M⁻¹ΓU_mᴴ).
+    A row is filled as x̂ = x_o + U_m t, and the fills have the covariance σ²(I + U_m M⁻¹ΓU_mᴴ).
     """
 
     def __init__(self, rows: Observed, losses: Array, noise: float, beta: int) -> None:
@@ -67,9 +68,9 @@ class Conditional:
         unseen = weights @ (p - self.rows.present) - np.vdot(self.losses, spread)
         return scatter, float(weighted @ self.squared_distances + self.noise * max(unseen, 0))
 
-    def product(self, block: HoledBlock, basis: Array, weights: Array, slopes: Array) -> Array:
+    def product(self, block: IncompleteBlock, basis: Array, weights: Array, slopes: Array) -> Array:
         """The sum of E[w x sᵀ], likewise."""
-        lost, size = block.holes.astype(float), basis.shape[1]
+        lost, size = block.missing.astype(float), basis.shape[1]
         filled = by_cell(block.rows, 1 - lost) + by_cell(self.latent @ basis.T, lost)
         inverses = (lost.T * weights) @ self.inverses.reshape(len(lost), -1)
         spread = basis.reshape(-1, self.beta, size) @ inverses.reshape(-1, size, size)

@@ -14,15 +14,13 @@ class GaussianFit(LikelihoodFit):
     """f(U) = log det C + tr(C⁻¹S)."""
 
     def estimate(self, point: Array, *, turning: bool = False) -> Estimate:
-        field, project, weigh = self.field, self.table.projector(point), self.table.weigher()
+        field, project = self.field, self.table.projector(point)
 
         def kernel(block: Block) -> Terms:
-            projection = project(block)
-            scores, distances = weigh(block, projection.scores), projection.squared_distances
-            covariance = scores.T @ projection.scores
-            return block.transposed_times(scores), covariance, weigh(block, distances).sum()
+            scores = (projection := project(block)).scores
+            return (block, scores), (scores, scores), projection.squared_distances
 
-        product, covariance, residual = (s / self.table.n for s in self.table.reduce(kernel))
+        product, covariance, residual = self.table.mean(kernel)
         product, covariance = field.fold(product), field.fold(covariance)
         along = covariance.diagonal().real[: self.k]
         if turning:

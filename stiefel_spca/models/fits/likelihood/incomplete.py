@@ -7,7 +7,6 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, dagger, norm
 from stiefel_spca.data import Table
-from stiefel_spca.data.holes.blocks import Regression
 from stiefel_spca.data.table import Terms
 from stiefel_spca.models.fits.base import FitValue
 from stiefel_spca.models.fits.likelihood.base import Estimate, LikelihoodFit
@@ -15,6 +14,7 @@ from stiefel_spca.models.fits.likelihood.conditional import Conditional, Observe
 from stiefel_spca.models.fits.likelihood.student import Tails
 from stiefel_spca.models.fits.likelihood.variances import Spectrum
 from stiefel_spca.numerics.anderson import Mixer
+from stiefel_spca.numerics.regression import Regression
 
 _MOST_ROUNDS, _MEMORY, _SETTLED = 300, 10, 1e-10
 
@@ -35,7 +35,7 @@ class IncompleteFit(LikelihoodFit):
         self.default_start = "pca" if dof is None else "spherical"
 
     def estimate(self, point: Array, *, turning: bool = False) -> Estimate:
-        field, n, mu, weigh = self.field, self.table.n, self.mu, self.table.weigher()
+        field, mu = self.field, self.mu
         regression = Regression(field.embed(point), field.beta, np.inf)
         observe: Any = partial(Observed.of, regression=regression)
         (parts,) = self.table.reduce(lambda block: ([observe(block)],))
@@ -47,12 +47,11 @@ class IncompleteFit(LikelihoodFit):
 
         def kernel(block: Any) -> Terms:
             given = Conditional(Observed.of(block, regression), losses, variances[-1], field.beta)
-            weights, slopes = weigh(block, np.ones(block.height)), _terms(given, mu)[1]
-            return given.product(block, regression.basis, weights, slopes), [slopes]
+            slopes = _terms(given, mu)[1]
+            return partial(given.product, block, regression.basis, slopes=slopes), [slopes]
 
-        product, slopes = self.table.reduce(kernel)
-        product = field.fold(product / n)
-        return Estimate(point, cost, variances, energies, product, np.concatenate(slopes))
+        product, slopes = self.table.mean(kernel)
+        return Estimate(point, cost, variances, energies, field.fold(product), slopes)
 
     def parameters(self, at: FitValue) -> dict[str, Any]:
         weights = {} if self.mu is None else {"sample_weights": at.state.sample_weights}
@@ -67,7 +66,7 @@ class IncompleteFit(LikelihoodFit):
         The steps of EM are mixed in log(UᴴCU/σ²) and log σ², where every mixture is a covariance.
         """
         field, n, spectrum = self.field, self.table.n, self.spectrum
-        weights = np.ones(n) / n if self.table.weights is None else self.table.weights / n
+        weights = self.table.weights / n
 
         def axes(matrix: Array, decompose: Any) -> tuple[Array, Array]:
             if turning:

@@ -1,6 +1,7 @@
 """The Student likelihood: probabilistic PCA with heavy tails."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ class StudentFit(LikelihoodFit):
     def __init__(self, table: Table, spectrum: Spectrum, dof: float) -> None:
         super().__init__(table, spectrum)
         self.tails = Tails(table.p, dof / table.field.beta)
-        self.weights = np.ones(table.n) if table.weights is None else table.weights
+        self.weights = np.array(table.weights)
 
     def estimate(self, point: Array, *, turning: bool = False) -> Estimate:
         project = self.table.projector(point)
@@ -62,22 +63,21 @@ class StudentFit(LikelihoodFit):
         rows = self.table.gather(gathered)
         turn, energies, variances = self._best_covariance(rows[:, :-1], rows[:, -1], turning)
         point = point if turn is None else self.field.structured(point @ turn)
-        project, tails, weigh = self.table.projector(point), self.tails, self.table.weigher()
+        project, tails = self.table.projector(point), self.tails
 
         def kernel(block: Block) -> Terms:
             projection = project(block)
             rows = _energies(projection)
-            weights = weigh(block, tails.slope(rows @ (1 / variances)))
-            return block.transposed_times(weights[:, None] * projection.scores), weights @ rows
+            weights = tails.slope(rows @ (1 / variances))[:, None]
+            return (block, weights * projection.scores), weights * rows
 
-        product, means = (total / self.table.n for total in self.table.reduce(kernel))
+        product, means = self.table.mean(kernel)
         cost = self._cost(energies, variances)
         return Estimate(point, cost, variances, means, self.field.fold(product))
 
     def hessian(self, at: FitValue, vector: Array) -> Array:
         variances, tails, beta = at.state.variances, self.tails, self.field.beta
         project, direction = self.table.projector(at.point), self.field.embed(vector)
-        weigh = self.table.weigher()
 
         def moved(block: Block) -> tuple[Array, Array, Array, Array]:
             """The scores and the terms of q, each with its derivative at fixed variances."""
@@ -89,12 +89,12 @@ class StudentFit(LikelihoodFit):
         def coupling(block: Block) -> Terms:
             _, _, shares, share_moves = moved(block)
             q, q_moves = shares.sum(axis=1), share_moves.sum(axis=1)
-            force = tails.slope(q) @ weigh(block, share_moves)
-            force += (tails.curvature(q) * q_moves) @ weigh(block, shares)
-            return tails.log_hessian(shares, weigh(block, np.ones(len(q)))), force
+            force = tails.slope(q)[:, None] * share_moves
+            force += (tails.curvature(q) * q_moves)[:, None] * shares
+            return partial(tails.log_hessian, shares), force
 
         # The variances stay optimal as U moves, which fixes their derivative.
-        log_changes = self._solve_free(variances, *self.table.reduce(coupling))
+        log_changes = self._solve_free(variances, *self.table.mean(coupling))
         factors = np.repeat(gains(variances), beta)
         factor_moves = np.repeat(gain_changes(variances, log_changes), beta)
 
@@ -103,10 +103,10 @@ class StudentFit(LikelihoodFit):
             q, q_moves = shares.sum(axis=1), share_moves.sum(axis=1) - shares @ log_changes
             change = tails.slope(q)[:, None] * (moves * factors + scores * factor_moves)
             change += (tails.curvature(q) * q_moves)[:, None] * scores * factors
-            return (block.transposed_times(weigh(block, change)),)
+            return ((block, change),)
 
-        change = self.field.fold(self.table.reduce(kernel)[0])
-        return -2 / (self.table.n * self.field.multiplicity) * change
+        change = self.field.fold(self.table.mean(kernel)[0])
+        return -2 / self.field.multiplicity * change
 
     def parameters(self, at: FitValue) -> dict[str, Any]:
         return super().parameters(at) | {"sample_weights": self._sample_weights(at)}
@@ -167,7 +167,7 @@ class StudentFit(LikelihoodFit):
     def _solve_free(self, variances: Array, hessian: Array, force: Array) -> Array:
         """The change in the log-variances that answers `force`, within the active constraints."""
         groups = self.spectrum.freedoms(variances)
-        ridge = 1e-14 * self.table.n * np.eye(groups.shape[1])
+        ridge = 1e-14 * hessian.max() * np.eye(groups.shape[1])
         return groups @ np.linalg.solve(groups.T @ hessian @ groups + ridge, force @ groups)
 
     def _cost(self, energies: Array, variances: Array) -> float:

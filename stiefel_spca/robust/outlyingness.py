@@ -3,13 +3,14 @@
 import numpy as np
 from scipy.special import chdtr, ndtri
 
-from stiefel_spca.algebra import Array
+from stiefel_spca.algebra import REAL, Array
+from stiefel_spca.data.axes import leading_axes
+from stiefel_spca.data.storage.dense import in_memory
 
 _PAIRS = 150
 _STARTS, _SKEW_STEPS, _SPLIT_STEPS = 24, 3, 7
-_POWER_STEPS = 3
 _REWEIGHTED = 0.975  # the share of a normal law that the second estimate of a scale keeps
-_LOUDEST = 100  # times the typical spread of a column, or the typical length of a row
+_WIDEST = 100  # times the typical spread of a column, or the typical length of a row
 
 
 def outlyingness(rows: Array, h: int, axes: int, rng: np.random.Generator) -> Array:
@@ -19,7 +20,7 @@ def outlyingness(rows: Array, h: int, axes: int, rng: np.random.Generator) -> Ar
     principal `axes`, and within their span the directions along which the rows are most skewed or
     fall most clearly into two groups (after Peña and Prieto, 2001).
     """
-    m, rows = len(rows), _tamed(rows, h)
+    m, rows = len(rows), _bounded(rows, h)
     first = rng.integers(m, size=_PAIRS)
     second = (first + rng.integers(1, m, size=_PAIRS)) % m
     if m < 2 * _PAIRS:
@@ -61,8 +62,8 @@ def location_and_scale(values: Array, h: int) -> tuple[Array, Array]:
     return middle + means, np.sqrt(variances / _kept_variance(_REWEIGHTED))
 
 
-def _tamed(rows: Array, h: int) -> Array:
-    """The rows about a robust centre, with no column or row so loud that it drowns the others.
+def _bounded(rows: Array, h: int) -> Array:
+    """The rows about a robust centre, with no column or row that decides every direction.
 
     Outlyingness over all directions would not depend on the columns' units, and a shortened row
     stays outlying.
@@ -70,10 +71,10 @@ def _tamed(rows: Array, h: int) -> Array:
     few = np.sort(rows[:: 1 + len(rows) // 25], axis=0)
     rows, spreads = rows - few[len(few) // 2], few[-1 - len(few) // 4] - few[len(few) // 4]
     if (varying := np.sort(spreads[spreads > 0])).size:
-        widest = _LOUDEST * varying[(len(varying) - 1) // 2]
+        widest = _WIDEST * varying[(len(varying) - 1) // 2]
         rows *= widest / np.maximum(spreads, widest)
     lengths = np.sqrt(np.vecdot(rows, rows))
-    longest = _LOUDEST * (np.sort(lengths)[h - 1] or lengths.max() or 1)
+    longest = _WIDEST * (np.sort(lengths)[h - 1] or lengths.max() or 1)
     rows /= np.maximum(lengths, longest)[:, None]
     return rows
 
@@ -94,16 +95,15 @@ def _kept_variance(share: float) -> float:
 
 
 def _whitened_scores(centred: Array, axes: int, rng: np.random.Generator) -> Array:
-    """Scores of unit variance on the leading principal axes, roughly."""
-    if not (varying := (centred != centred[0]).any(axis=0)).all():
-        centred = centred[:, varying]  # or a constant column would change the random draws
+    """Scores of unit variance on the leading principal axes, approximately."""
     m, width = centred.shape
-    basis = centred @ rng.standard_normal((width, min(axes + 2, m - 1, width)))
-    for _ in range(_POWER_STEPS):
-        basis = np.linalg.qr(centred @ (centred.T @ basis))[0]
-    images = basis.T @ centred
-    values, turn = np.linalg.eigh(images @ images.T)
-    return basis @ turn[:, values > 1e-15 * values[-1]][:, -axes:] * m**0.5
+    axes = min(axes, m - 1, width)
+    # Mixtures of the rows as the start leave the order of the columns no say.
+    start = centred.T @ rng.standard_normal((m, min(axes + 2, width)))
+    scores = centred @ leading_axes(in_memory(centred, REAL), axes, 0.1, start, 3).vectors
+    lengths = REAL.lengths(scores)
+    scores = scores[:, lengths > 1e-8 * lengths[0]]
+    return scores / REAL.lengths(scores) * m**0.5
 
 
 def _pursued(white: Array, rng: np.random.Generator) -> Array:

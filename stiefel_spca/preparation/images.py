@@ -1,19 +1,18 @@
 """Colour images as quaternion samples: each column of each image is one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from stiefel_spca.algebra import QUATERNION, Array, dagger
+from stiefel_spca.algebra import QUATERNION, Array
 from stiefel_spca.checks import finite_array, numeric_array, whole_number
 from stiefel_spca.data.blocks import DenseBlock
 from stiefel_spca.data.covariance import condensed
-from stiefel_spca.data.layout import Layout
-from stiefel_spca.data.options import with_weights
-from stiefel_spca.data.spread import check_spread
 from stiefel_spca.data.table import LocalTable, Table
+from stiefel_spca.preparation.reading import with_weights
+from stiefel_spca.preparation.steps import Prepared, check_spread
+from stiefel_spca.preparation.transform import Transform
 
 _BLOCK_NUMBERS = 2**17
 
@@ -49,56 +48,9 @@ class ImageTable(LocalTable):
             yield slice(index * self._step, (index + 1) * self._step), columns
 
 
-@dataclass(frozen=True, eq=False)
-class ImageLayout(Layout):
-    """Carries whole images to features and back. The centre is an (m, n, channels) image."""
-
-    def transform(self, X: Any, loadings: Array) -> Array:
-        """The features Vᴴ(X − centre), of shape (h, k, n, 4)."""
-        table, basis = self._centred(X), self.field.embed(loadings)
-        features = np.empty((len(table.images), basis.shape[1] // 4, self.center.shape[1], 4))
-        for span, columns in table.by_image():
-            features[span] = _as_images(columns @ basis)
-        return features
-
-    def inverse_transform(self, scores: Any, loadings: Array) -> Array:
-        """centre + V(VᴴV)⁺F for features F; of RGB images, its three imaginary parts."""
-        features, (_, breadth, channels) = numeric_array(scores, "scores")[0], self.center.shape
-        shape = (loadings.shape[1] // 2, breadth, 4)
-        if features.shape[1:] != shape or features.dtype.kind == "c" or not features.size:
-            raise ValueError(
-                f"scores is {features.dtype} of shape {features.shape}; pass real features of "
-                f"shape (h, {', '.join(map(str, shape))}), as transform returns them"
-            )
-        _checked_mean(features, "scores")
-        dual, images = self._dual(loadings), np.empty((len(features), *self.center.shape))
-        for span, columns in ImageTable(features).by_image():
-            images[span] = self.center + _as_images(columns @ dual)[..., 4 - channels :]
-        return images
-
-    def distances(self, X: Any, loadings: Array) -> Array:
-        """‖(I − V(VᴴV)⁺Vᴴ)(X − centre)‖ of each image, over all four parts."""
-        table, basis, dual = self._centred(X), self.field.embed(loadings), self._dual(loadings)
-        residuals = (columns - columns @ basis @ dual for _, columns in table.by_image())
-        return np.concatenate([np.linalg.norm(block, axis=(1, 2)) for block in residuals])
-
-    def _dual(self, loadings: Array) -> Array:
-        return self.field.embed(dagger(np.linalg.pinv(loadings, rtol=1e-10))).T
-
-    def _centred(self, X: Any) -> ImageTable:
-        images = read_images(X, real_part=self.center.shape[2] == 4)
-        if images.shape[1:] != self.center.shape:
-            raise ValueError(
-                f"the images in X have shape {images.shape[1:]}, but those fitted had "
-                f"{self.center.shape}; resize them to match"
-            )
-        _checked_mean(images, "X")
-        return ImageTable(images, self.center)
-
-
 def prepare_images(
     X: Any, k: Any, center: Any, real_part: bool, sample_weight: Any = None
-) -> tuple[Table, ImageLayout]:
+) -> Prepared:
     """Check and centre images, and condense their columns to a few with the same S."""
     k, images = whole_number(k, "k"), read_images(X, real_part)
     if k > images.shape[1]:
@@ -106,21 +58,19 @@ def prepare_images(
             f"k={k} exceeds the image height of {images.shape[1]} pixels: each component is one "
             "column of pixels, so lower k"
         )
-    mean = _checked_mean(images, "X")
+    mean = mean_image(images, "X")
     weighed = with_weights(ImageTable(images[:, :, :1]), sample_weight, X)  # a row for each image
-    if weighed.weights is not None:
+    if sample_weight is not None:
         mean = np.einsum("h,h...->...", weighed.weights / len(images), images)
     shift = _center_image(center, mean)
     if len(images) == 1 and np.array_equal(shift, mean) and mean.any():
         raise ValueError("X holds one image, which equals the mean image; pass center=False")
-    table: Table = ImageTable(images, shift)
-    if weighed.weights is not None:
-        table = table.weighted(np.repeat(weighed.weights, images.shape[2]))
-    table.count = weighed.count * images.shape[2]
+    weights, count = np.repeat(weighed.weights, images.shape[2]), weighed.count * images.shape[2]
+    table: Table = ImageTable(images, shift).weighted(weights, count)
     check_spread(table, float(np.linalg.norm(shift)) / images.shape[2] ** 0.5)
     if table.n > table.width:
         table = condensed(table)
-    return table, ImageLayout(QUATERNION, shift)
+    return Prepared(table, Transform(QUATERNION, shift), None)
 
 
 def read_images(X: Any, real_part: bool) -> Array:
@@ -177,7 +127,7 @@ def _center_image(center: Any, mean: Array) -> Array:
     return finite_array(center, "center")
 
 
-def _checked_mean(images: Array, argument: str) -> Array:
+def mean_image(images: Array, argument: str) -> Array:
     """The mean image, unless some pixel is NaN or inf."""
     with np.errstate(invalid="ignore", over="ignore"):
         mean = np.asarray(images.mean(axis=0, dtype=float))
@@ -190,8 +140,3 @@ def _checked_mean(images: Array, argument: str) -> Array:
                 "replace it or drop that image"
             )
     raise ValueError(f"{argument} holds numbers so large that their sums overflow; rescale it")
-
-
-def _as_images(columns: Array) -> Array:
-    """Real (h, n, 4m) columns as (h, m, n, 4) images."""
-    return columns.reshape(*columns.shape[:2], -1, 4).swapaxes(1, 2)

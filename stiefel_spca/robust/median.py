@@ -8,12 +8,12 @@ import numpy as np
 from stiefel_spca.algebra import Array, norm
 from stiefel_spca.checks import warn
 from stiefel_spca.data.blocks import Block
-from stiefel_spca.data.glance import Glance, is_graded
+from stiefel_spca.data.subsample import stratified_counts, subsample
 from stiefel_spca.data.table import Table, Terms
 from stiefel_spca.numerics.anderson import Mixer
 
 _MOST_STEPS = 200
-_MEMORY = 4
+_MEMORY, _PILOT_ROWS = 4, 15
 _SAMPLE_TEST_EVERY = 6
 _FEW_ROWS, _FEW_SHARE = 15, 0.25  # a median that rests on less than both is no centre
 
@@ -40,14 +40,14 @@ class _Step:
     carriers: float  # how many rows the weighted mean of the step is worth
 
 
-def spatial_median(table: Table, mean: Array, glance: Glance) -> Array:
+def spatial_median(table: Table, mean: Array) -> Array:
     """Weiszfeld's iteration as corrected by Vardi and Zhang (2000), with Anderson mixing.
 
     The correction keeps it defined when the centre falls on a sample. Each column must settle on
-    its own scale, or a loud one would end the iteration for all.
+    its own scale, or one of high variance would end the iteration for all.
     """
-    tolerance, spreads = max(1e-10, 10 * table.precision), glance.spreads
-    start = mean if norm(mean - glance.center) <= 10 * norm(spreads) else glance.center
+    tolerance, (middle, spreads) = max(1e-8, 10 * table.precision), _pilot(table)
+    start = mean if norm(mean - middle) <= 10 * norm(spreads) else middle
     # Rows are measured from an origin near enough that their distances keep their digits.
     far = norm(start) > 3 * norm(spreads) or (np.abs(start) > 100 * spreads)[spreads > 0].any()
     origin = start if far else np.zeros_like(start)
@@ -72,19 +72,30 @@ def spatial_median(table: Table, mean: Array, glance: Glance) -> Array:
         cost = step.total_distance * (1 - tolerance) ** count  # a rise within rounding is none
         residual = step.move / np.minimum(reach, norm(spreads) or 1.0)
         step = weiszfeld(mixer.mix(step.center + step.move, residual, cost))
-    if step.carriers < min(_FEW_ROWS, _FEW_SHARE * table.count) and is_graded(spreads):
+    is_graded = spreads.max() > 100 * spreads[spreads > 0].min(initial=np.inf)
+    if step.carriers < min(_FEW_ROWS, _FEW_SHARE * table.count) and is_graded:
         warn(
             "one direction of X is so much wider than the others that the spatial median rests on "
-            "a few rows, and is a poor centre for the quiet columns; pass scale=True or a center, "
+            "a few rows, and is a poor centre for the other columns; pass scale=True or a center, "
             "or use robust_pca with its default loss"
         )
     return step.center + step.move
 
 
+def _pilot(table: Table) -> tuple[Array, Array]:
+    """From a few rows, each column's median, and half the range of its quartiles or else of all."""
+    drawn = subsample(table, _PILOT_ROWS)
+    ordered = np.sort(
+        np.repeat(drawn.rows(table), stratified_counts(drawn.weights, _PILOT_ROWS), 0), 0
+    )
+    spreads = ordered[-1 - _PILOT_ROWS // 4] - ordered[_PILOT_ROWS // 4]
+    return ordered[_PILOT_ROWS // 2], np.where(spreads > 0, spreads, ordered[-1] - ordered[0]) / 2
+
+
 def _weiszfeld(table: Table, origin: Array, center: Array) -> _Step:
     """One step, by two products with rows that have `origin` taken off."""
     offset, precision, dtype = center - origin, table.precision, table.dtype
-    weigh = table.weigher()
+    all_masses = table._weights
 
     def kernel(block: Block) -> Terms:
         lengths = block.squared_norms + offset @ offset
@@ -93,7 +104,10 @@ def _weiszfeld(table: Table, origin: Array, center: Array) -> _Step:
         for rows in block.few_at_a_time(squares <= precision**0.25 * lengths, len(offset)):
             gaps = block.dense(rows).astype(dtype) - offset.astype(dtype)
             squares[rows] = np.vecdot(gaps, gaps, dtype=float)
-        distances, masses = np.sqrt(squares), weigh(block, np.ones(block.height))
+        distances, masses = (
+            np.sqrt(squares),
+            np.ones(block.height) if all_masses is None else all_masses[block.span],
+        )
         weights = np.divide(masses, distances, out=np.zeros_like(distances), where=distances > 0)
         row = int(np.argmin(np.where(masses > 0, distances, np.inf)))
         return (

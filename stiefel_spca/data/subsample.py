@@ -1,0 +1,83 @@
+"""The one way to take a bounded number of a table's rows.
+
+The distinct rows are put in order of length, and one is drawn from each stratum of equal weight.
+So a subsample cannot alias with a period, has its share of the far rows, and depends neither on the
+order of the rows or the columns, nor on whether a weight is given as a number or as copies.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stiefel_spca.algebra import Array
+from stiefel_spca.data.table import Table
+
+
+class Subsample(NamedTuple):
+    """Distinct rows, from the shortest to the longest."""
+
+    numbers: Array  # where a copy of each lies in the table
+    weights: Array  # how many samples each stands for
+    labels: Array  # what `copy_labels` calls each
+    is_drawn: bool = False  # not so if these are all the distinct rows that have a weight
+
+    def taken(self, chosen: Array) -> "Subsample":
+        """Some of these rows."""
+        return Subsample(
+            self.numbers[chosen], self.weights[chosen], self.labels[chosen], self.is_drawn
+        )
+
+    def rows(self, table: Table, variables: Array | None = None) -> Array:
+        """These real rows of a table, in full or for some variables."""
+        order = np.argsort(self.numbers)
+        return table.rows_at(self.numbers[order], variables)[np.argsort(order)]
+
+
+def subsample(table: Table, most: int) -> Subsample:
+    """All the distinct rows with a weight, or a draw by weight if there are more than `most`."""
+    labels = copy_labels(table)
+    totals = np.bincount(labels, table.weights) * (table.count / table.n)
+    if is_drawn := bool(np.count_nonzero(totals) > most):
+        totals = stratified_counts(totals, most) * (table.count / most)
+    drawn, numbers = np.flatnonzero(totals), np.empty(len(totals), int)
+    weighted = np.flatnonzero(table.weights)[::-1]
+    numbers[labels[weighted]] = weighted
+    return Subsample(numbers[drawn], totals[drawn], drawn, is_drawn)
+
+
+def stratified_counts(weights: Array, size: int) -> Array:
+    """How often each item is drawn, with one draw in each of `size` equal strata of weight."""
+    marks = (np.arange(size) + 0.5 - 1e-4) * weights.sum() / size  # off the edges of whole weights
+    return np.bincount(np.searchsorted(np.cumsum(weights), marks), minlength=len(weights))
+
+
+def copy_labels(table: Table) -> Array:
+    """A number from 0 for each row, which its copies share, and which rises with its length."""
+    return table.cached("labels", lambda: _labels(table), any_weights=True)
+
+
+def _labels(table: Table) -> Array:
+    lengths, rounding = np.sqrt(table.squared_norms()), 16 * table.precision
+    labels = _ranks(lengths, rounding * lengths, np.zeros(table.n, int))
+    # Rows of one length are told apart by projections: on the columns' scales, which do not depend
+    # on their order, and then on a random direction.
+    for kind in ("scales", "random"):
+        if labels.max() + 1 < table.n:
+            labels = _ranks(_projections(table, kind), rounding * lengths, labels)
+    return labels
+
+
+def _projections(table: Table, kind: str) -> Array:
+    direction = np.repeat(np.sqrt(table.variances()), table.field.beta)
+    if kind == "random":
+        direction[direction > 0] = np.random.default_rng(0).normal(size=np.count_nonzero(direction))
+    direction = direction[:, None] / (np.linalg.norm(direction) or 1.0)
+    return table.gather(lambda block: block.times(direction)[:, 0])
+
+
+def _ranks(keys: Array, rounding: Array, labels: Array) -> Array:
+    """The labels, split wherever the keys differ. BLAS may round two copies differently."""
+    order, ranks = np.lexsort([keys, labels]), np.zeros(len(keys), int)
+    apart = (np.diff(labels[order]) > 0) | (np.diff(keys[order]) > rounding[order][1:])
+    ranks[order[1:]] = np.cumsum(apart)
+    return ranks

@@ -1,0 +1,179 @@
+"""X and the options of a factory, checked."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stiefel_spca.algebra import Array
+from stiefel_spca.checks import Names, by_name, finite_array, named, row_labels, warn, whole_number
+from stiefel_spca.data.covariance import Covariance, covariance_table
+from stiefel_spca.data.missing import IncompleteTable
+from stiefel_spca.data.storage.reading import checked_mean, raw_mean, read_rows
+from stiefel_spca.data.table import Table, Terms
+from stiefel_spca.frames import is_indexed
+from stiefel_spca.preparation.transform import Transform
+
+
+class Input(NamedTuple):
+    """A weighted table that is neither filled, scaled nor centred, and what is to be done to it."""
+
+    table: Table
+    k: int
+    transform: Transform  # with any centre and scales that were given as numbers
+    estimates_center: bool
+    estimates_scale: bool
+    is_complete: bool
+    has_rows: bool  # not so for a `Covariance`, whose rows are made up
+
+
+def checked_input(
+    X: Any,
+    k: Any,
+    center: Any,
+    scale: Any,
+    sample_weight: Any,
+    missing: Any,
+    *,
+    covariance: bool = False,
+) -> Input:
+    """The arguments of `geometric_pca`. X may be a `Covariance` if the fit needs no more."""
+    k, fits, is_complete = whole_number(k, "k"), fits_missing(missing), True
+    if has_rows := not isinstance(X, Covariance):
+        table, names = read_rows(X, missing=fits)
+        table = with_weights(table, sample_weight, X)
+    elif covariance and sample_weight is None:
+        table, names = covariance_table(X), X.feature_names
+    else:
+        raise ValueError(
+            f"X is a Covariance, but {'sample_weight' if covariance else 'this fit'} weighs each "
+            "sample; pass the samples themselves" + ", or use geometric_pca" * (not covariance)
+        )
+    row, scales = _given_center(center, table, names), given_scale(scale, table.p, names)
+    if not (is_complete := bool(np.isfinite(raw_mean(table)).all())):
+        if not (fits or _is_complete_where_weighted(table, names)):
+            checked_mean(table, names)
+        table = without_empty_rows(table, k, names)
+    estimates_center = row is None and bool(center)
+    rows = int(np.count_nonzero(table.weights)) if has_rows else X.n_samples
+    _check_size(k, rows, table.p, centred=estimates_center and has_rows)
+    transform = Transform(
+        table.field, np.zeros(0), names, scales, has_rows or not estimates_center, fits
+    )
+    transform = transform.with_center(np.zeros(table.width) if row is None else row)
+    estimates = estimates_center and has_rows, scales is None and bool(scale)
+    return Input(table, k, transform, *estimates, is_complete, has_rows)
+
+
+def fits_missing(missing: Any) -> bool:
+    """Whether `missing` asks for missing cells to be fitted."""
+    return named({"refuse": False, "fit": True}, missing, "missing")
+
+
+def given_scale(scale: Any, p: int, names: Names) -> Array | None:
+    """The (p,) scales if they are given as numbers; None for True or False."""
+    if isinstance(scale, bool | np.bool_):
+        return None
+    cure = f"pass True, False or a positive number for each of the {p} columns"
+    if scale is None or isinstance(scale, str):
+        raise ValueError(f"scale={scale!r} is not valid; {cure}")
+    scales = finite_array(by_name(scale, names, "scale"), "scale")
+    if scales.shape != (p,) or scales.dtype.kind == "c":
+        raise ValueError(f"scale is {scales.dtype} of shape {scales.shape}; {cure}")
+    if scales.min() <= 0:
+        column = int(scales.argmin())
+        name = "" if names is None else f" ({names[column]!r})"
+        raise ValueError(f"scale is {scales.min():g} for column {column}{name}; {cure}")
+    return scales
+
+
+def with_weights(table: Table, sample_weight: Any, X: Any) -> Table:
+    """Newly read samples under the user's weights, and with the count that those are worth."""
+    if sample_weight is None:
+        return table
+    weights = finite_array(sample_weight, "sample_weight")
+    cure = f"pass a number, zero or more, for each of the {table.n} rows of X"
+    if weights.shape != (table.n,) or weights.dtype.kind == "c":
+        raise ValueError(f"sample_weight is {weights.dtype} of shape {weights.shape}; {cure}")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight is {weights.min():g} at row {weights.argmin()}; {cure}")
+    if not weights.any():
+        raise ValueError("sample_weight is all zero; give some rows a weight above zero")
+    weights = weights[_row_order(sample_weight, X)]
+    shares = weights / weights.max()
+    is_whole = np.array_equal(weights, weights.round())
+    count = float(weights.sum() if is_whole else shares.sum() ** 2 / (shares @ shares))
+    return table.weighted(shares, count)
+
+
+def without_empty_rows(source: Table, k: int, names: Names) -> Table:
+    """Check that the rows and columns have enough cells. A row with none gets no weight."""
+    weights = source.weights
+
+    def kernel(strip: Any) -> Terms:
+        return [strip.present], np.count_nonzero(~strip.missing[weights[strip.span] > 0], axis=0)
+
+    in_rows, in_columns = IncompleteTable(source, names).reduce(kernel)
+    in_rows, column = np.concatenate(in_rows), int(in_columns.argmin())
+    name = f"column {column}" + ("" if names is None else f" ({names[column]!r})")
+    if in_columns[column] == 0:
+        raise ValueError(f"{name} of X has no cell that is present; drop it")
+    if in_columns[column] < min(k + 2, np.count_nonzero(weights * in_rows)):
+        warn(
+            f"{name} of X has too few cells ({in_columns[column]}) to fix its centre and k={k} "
+            "loadings; drop such columns, or lower k"
+        )
+    if (few := np.flatnonzero((in_rows < k) & (weights > 0))).size:
+        warn(
+            f"X has rows with too few cells to fix k={k} scores ({few.size}, from row {few[0]}), "
+            "so theirs shrink towards zero, and empty rows are left out; drop them, or lower k"
+        )
+    return source.restricted(in_rows > 0)
+
+
+def _is_complete_where_weighted(table: Table, names: Names) -> bool:
+    if table.weights.all():
+        return False
+    present = IncompleteTable(table, names).gather(lambda strip: strip.present)
+    return bool((present[table.weights > 0] == table.p).all())
+
+
+def _check_size(k: int, n: int | None, p: int, *, centred: bool) -> None:
+    if k > p:
+        raise ValueError(
+            f"k={k} exceeds the {p} features of X; lower k, or pass X.T if your samples are in "
+            "columns"
+        )
+    if n is not None and k > n - centred:
+        limit = f"the {n} samples of X" + " less one for the centre" * (k <= n)
+        warn(f"k={k} exceeds {limit}, so the last components are arbitrary; lower k")
+
+
+def _given_center(center: Any, table: Table, names: Names) -> Array | None:
+    """The real row of a centre given as a vector; None for True or False."""
+    if isinstance(center, bool | np.bool_):
+        return None
+    field = table.field
+    shape = (table.p, 4)[: field.multiplicity]
+    center = by_name(center, names, "center")
+    vector = None if center is None or isinstance(center, str) else finite_array(center, "center")
+    if vector is None or vector.shape != shape or (vector.dtype.kind == "c" and field.beta != 2):
+        got = repr(center) if vector is None else f"{vector.dtype} of shape {vector.shape}"
+        raise ValueError(f"center is {got}; pass True, False or a {field} vector of shape {shape}")
+    return field.loadings_to_parts(vector[None]).ravel()
+
+
+def _row_order(sample_weight: Any, X: Any) -> Array | slice:
+    """Where the weight of each row lies, if both come with an index from pandas."""
+    if not (is_indexed(X) and is_indexed(sample_weight)):
+        return slice(None)
+    rows, labels = X.index, sample_weight.index
+    if rows.equals(labels):
+        return slice(None)
+    if rows.is_unique and labels.is_unique and rows.isin(labels).all():
+        return np.asarray(labels.get_indexer(rows))
+    if row_labels(X) is None or row_labels(sample_weight) is None:
+        return slice(None)
+    raise ValueError(
+        "the index of sample_weight differs from that of X; give each row once, or pass a plain "
+        "array in the order of the rows"
+    )

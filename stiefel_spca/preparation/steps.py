@@ -1,0 +1,189 @@
+"""The steps from checked input to the table of a fit. Each returns a value."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stiefel_spca.algebra import Array, norm
+from stiefel_spca.data import Table
+from stiefel_spca.data.columns import moments
+from stiefel_spca.data.covariance import condensed, condensing_pays
+from stiefel_spca.data.storage.reading import checked_mean
+from stiefel_spca.data.subsample import copy_labels
+from stiefel_spca.preparation.reading import Input, checked_input
+from stiefel_spca.preparation.transform import Transform
+from stiefel_spca.robust.cells import fitted_detector
+from stiefel_spca.robust.imputation import cells_of, fitted_imputer
+from stiefel_spca.robust.limits import reference_rows
+from stiefel_spca.robust.median import spatial_median
+from stiefel_spca.robust.scales import robust_columns
+from stiefel_spca.robust.screening import screen
+
+_WIDEST_IMPUTED = 500  # of a complete table; new rows of a wider one are filled from the fit itself
+_PROBES = 8  # rows that are asked whether a column may be constant
+
+
+class Prepared(NamedTuple):
+    """The table of a fit, the way to it, and true rows for the limits, if there are any."""
+
+    table: Table
+    transform: Transform
+    rows: Table | None
+
+
+def prepare(
+    X: Any,
+    k: Any,
+    center: Any,
+    *,
+    robust: bool = False,
+    passes: int | None = None,
+    scale: Any = False,
+    sample_weight: Any = None,
+    missing: Any = "refuse",
+) -> Prepared:
+    """Check, scale, fill and centre the data of a model with k components.
+
+    `robust` takes the robust scales and the spatial median. A fit that needs only S says so with
+    the number of `passes` that it expects, and may then be given a `Covariance`.
+    """
+    given = checked_input(X, k, center, scale, sample_weight, missing, covariance=bool(passes))
+    return centred(filled(scaled(given, robust=robust)), robust=robust, passes=passes)
+
+
+def scaled(given: Input, *, robust: bool) -> Input:
+    """With the scales that are to be estimated. A column without one keeps any that it had."""
+    if not given.estimates_scale:
+        return given
+    table, earlier = given.table, given.transform.scale
+    columns = robust_columns(table) if robust else moments(table)
+    if not given.has_rows:
+        columns = columns._replace(scales=np.sqrt(table.variances()))
+    scale = (
+        columns.divisors
+        if earlier is None
+        else np.where(columns.scales > 0, columns.scales, earlier)
+    )
+    return given._replace(transform=replace(given.transform, scale=scale))
+
+
+def filled(given: Input, *, cells: bool = False) -> Input:
+    """With an estimate in each missing cell and, under `cells`, in each corrupt one."""
+    table, transform, names = given.table, given.transform, given.transform.feature_names
+    is_whole, detector = given.is_complete and not cells, None
+    if is_whole and not (
+        transform.fits_missing and given.has_rows and table.width <= _WIDEST_IMPUTED
+    ):
+        return given
+    columns = robust_columns(table)
+    if not columns.scales.any() and given.estimates_center:
+        raise _no_variance(table)
+    sample = cells_of(table, columns, given.k)
+    transform = replace(transform, fits_missing=True)
+    if cells:
+        transform = replace(transform, detector=(detector := fitted_detector(sample, given.k)))
+        sample = sample.without(detector.marked)
+    is_part = sample.is_drawn and not given.is_complete
+    imputer = fitted_imputer(sample, given.k, transform.filled(table, names) if is_part else None)
+    epsilon = imputer.noise_share(given.k, transform.real_scale[:: table.field.beta])
+    transform = replace(transform, imputer=imputer, epsilon=epsilon)
+    table = table if is_whole else transform.filled(table, names).held()
+    return given._replace(
+        table=table, transform=replace(transform, fits_missing=given.transform.fits_missing)
+    )
+
+
+def screened(given: Input, inlier_fraction: float, rng: np.random.Generator) -> tuple[Input, Array]:
+    """With no weight for the rows that a robust fit is not to use; and the groups of all rows.
+
+    A row whose copies are the majority becomes the centre, and is thereby fitted exactly.
+    """
+    table, transform = given.table, given.transform
+    table = table.in_double() if table.dtype == np.float32 and not table.has_missing else table
+    origin = transform.real_center / transform.real_scale
+    table = transform.standardised(table, keep=table.is_sparse or not table.is_local)
+    check_spread(table, norm(origin))
+    with table.many_passes():
+        groups = screen(
+            table, origin, given.k, inlier_fraction, rng, centred=given.estimates_center
+        )
+    totals = np.bincount(labels := copy_labels(table), table.weights)
+    if given.estimates_center and totals.max() > (0.5 + 1e-9) * table.n:
+        row = given.table.rows_at(np.argmax(labels == totals.argmax(), keepdims=True))
+        given = given._replace(transform=transform.with_center(row), estimates_center=False)
+    return given._replace(table=given.table.restricted(groups == 0)), groups
+
+
+def centred(given: Input, *, robust: bool, passes: int | None = None) -> Prepared:
+    """Scaled, and less the mean or the spatial median; condensed, if that costs under `passes`."""
+    table, transform = given.table, given.transform
+    if given.estimates_center:
+        center = checked_mean(table, transform.feature_names)
+        # The median makes many passes, which should not each read a lazy X again.
+        held, scale = (
+            table.shifted(None, keep=True) if robust and not table.is_local else table,
+            transform.real_scale,
+        )
+        if robust and norm(center / scale) < 1e100:
+            with np.errstate(over="ignore", invalid="ignore"), held.many_passes():
+                rows = transform.scaled(held).shifted(None, keep=table.is_local)
+                center = spatial_median(rows, center / scale) * scale
+            del rows
+        transform = transform.with_center(_exact_where_constant(held, center))
+        del held
+    condense = passes is not None and given.has_rows and condensing_pays(table, given.k, passes)
+    seen = transform.standardised(table, keep=not condense)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if (seen.dtype == np.float32 and seen.is_graded()) or _overflows_single(seen):
+            seen = transform.standardised(table.in_double(), keep=not condense)
+        if condense:
+            seen.real_gram()
+    varying = transform.real_center / transform.real_scale
+    check_spread(seen, 0.0 if given.estimates_center else norm(varying))
+    if condense:
+        return Prepared(condensed(seen), transform, reference_rows(seen))
+    return Prepared(seen, transform, seen if given.has_rows else None)
+
+
+def _overflows_single(table: Table) -> bool:
+    """Whether rows without weight, such as those of a fill value, are too long for their dtype."""
+    return (
+        table.dtype == np.float32 and not table.weights.all() and table.squared_norms().max() > 1e30
+    )
+
+
+def _exact_where_constant(table: Table, center: Array) -> Array:
+    """Rounding in a sum would give a constant column a variance."""
+    weighted = np.flatnonzero(table.weights) if not table.weights.all() else range(table.n)
+    rows = table.rows_at(np.array(weighted[:: 1 + len(weighted) // _PROBES]))
+    is_constant = (rows == rows[0]).all(axis=0) & (
+        np.abs(center - rows[0]) <= 1e-12 * np.abs(center)
+    )
+    return np.where(is_constant, rows[0], center)
+
+
+def check_spread(table: Table, center_norm: float) -> None:
+    """Refuse centred samples that do not vary, or whose powers would overflow or underflow."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        spread = table.total_variance() ** 0.5
+    if spread == 0:  # the squares may merely have underflowed
+        probe = np.random.default_rng(0).standard_normal((table.width, 1))
+        spread = table.reduce(lambda block: (np.abs(block.times(probe)).sum(),))[0] / table.n
+    # Norms of gradients hold the fourth power of the data; single precision holds its square.
+    limit = 1e60 if table.dtype == np.float64 else 1e15
+    if spread <= 8 * np.finfo(float).eps * center_norm < np.inf and spread < limit:
+        raise _no_variance(table)
+    if not 1 / limit < spread < limit:
+        raise ValueError(
+            f"the samples of X have lengths near {spread:.0e}, and their powers leave the range of "
+            f"{table.dtype}; rescale X to lie between {1 / limit:.0e} and {limit:.0e}"
+        )
+
+
+def _no_variance(table: Table) -> ValueError:
+    count = "its one sample is" if table.n == 1 else "all its samples are"
+    return ValueError(
+        f"X has no variance: {count} equal to the centre, or zero, so it has no principal "
+        "directions; pass samples that differ"
+    )

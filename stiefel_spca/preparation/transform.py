@@ -1,0 +1,95 @@
+"""The way from a user's rows to those that a fit sees. It serves the fitted rows and new ones."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from stiefel_spca.algebra import Array, Field
+from stiefel_spca.checks import Names, order_by_name, refuse_lazy_frame, warn
+from stiefel_spca.data import Table
+from stiefel_spca.data.missing import IncompleteTable
+from stiefel_spca.data.storage.dense import in_memory
+from stiefel_spca.data.storage.reading import read_rows
+from stiefel_spca.frames import column_names, columns_at
+from stiefel_spca.preparation.pretreatment import Pretreatment
+from stiefel_spca.robust.cells import CellDetector
+from stiefel_spca.robust.imputation import FactorModel
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """In turn: a pretreatment, the marks on corrupt cells, the fill, and (x − centre) / scale."""
+
+    field: Field
+    center: Array  # shaped like one sample, in the user's units
+    feature_names: Names = None
+    scale: Array | None = None  # (p,)
+    center_is_known: bool = True  # not so after a `Covariance` that came without one
+    fits_missing: bool = False  # whether rows may have missing cells
+    imputer: FactorModel | None = None
+    detector: CellDetector | None = None
+    pretreatment: Pretreatment | None = None
+    epsilon: float = 1.0  # the weight of a filled cell in a row's distance
+
+    @property
+    def is_of_images(self) -> bool:
+        return self.center.ndim == 3
+
+    @property
+    def real_scale(self) -> Array:
+        """The scales as a real row."""
+        scale = np.ones(len(self.center)) if self.scale is None else self.scale
+        return np.repeat(scale, self.field.beta)
+
+    @property
+    def real_center(self) -> Array:
+        """The centre as a real row, in the user's units."""
+        return self.field.loadings_to_parts(self.center[None]).ravel()
+
+    def with_center(self, row: Array) -> Self:
+        """The same, with another `real_center`."""
+        return replace(
+            self, center=self.field.parts_to_loadings(row.reshape(1, -1, self.field.beta))[0]
+        )
+
+    def read(self, X: Any, *, missing: bool, treated: bool = True) -> tuple[Table, Names]:
+        """New rows, with their columns in the fitted order, and the names of those."""
+        if not self.center_is_known:
+            warn(
+                "the fit was to a Covariance, which has no mean, so X is not centred; pass the "
+                "mean as center when building the problem, or center=False if X is centred already"
+            )
+        refuse_lazy_frame(X, "X")
+        if not isinstance(order := order_by_name(column_names(X), self.feature_names, "X"), slice):
+            X = columns_at(X, order.tolist())
+        table, names = read_rows(X, self.field, missing=missing)
+        if table.p != len(self.center):
+            raise ValueError(
+                f"X has {table.p} features, but the loadings have {len(self.center)}; "
+                "pass the same columns as were fitted, with samples in rows"
+            )
+        if self.pretreatment is not None and treated:
+            rows = table.gather(lambda block: block.dense())
+            table = in_memory(
+                self.pretreatment.applied(rows, names or self.feature_names), self.field
+            )
+        return table, names
+
+    def filled(self, table: Table, names: Names, *, every_row: bool = False) -> IncompleteTable:
+        """A table with an estimate in each missing or corrupt cell; see `CellDetector.marked`."""
+        rows = IncompleteTable(table, names, refuse_nan=not (self.fits_missing or every_row))
+        if self.detector is not None:
+            rows = rows.then(partial(self.detector.marked, every_row=every_row))
+        return rows if self.imputer is None else rows.then(self.imputer.filled)
+
+    def scaled(self, table: Table) -> Table:
+        """An uncentred table over the scales."""
+        table = IncompleteTable(table, None, self.epsilon) if table.has_missing else table
+        return table if self.scale is None else table.rescaled(self.real_scale)
+
+    def standardised(self, table: Table, *, keep: bool = False) -> Table:
+        """An uncentred table less the centre, over the scales."""
+        center = self.real_center / self.real_scale if self.center.any() else None
+        return self.scaled(table).shifted(center, keep=keep)

@@ -1,0 +1,36 @@
+"""The subspace of some loadings, with the moments and the limits of the rows that they fit."""
+
+import numpy as np
+
+from stiefel_spca.algebra import Array
+from stiefel_spca.data import Table
+from stiefel_spca.preparation import Transform
+from stiefel_spca.results.images import ImageSubspace
+from stiefel_spca.results.subspace import Subspace
+from stiefel_spca.robust.limits import limits_of
+
+
+def fitted_subspace(
+    transform: Transform,
+    loadings: Array,
+    table: Table,
+    cross: Array,
+    covariance: Array,
+    rows: Table | None,
+    robust_weights: Array | None = None,
+) -> Subspace:
+    """For loadings V in matrix form, with SV and VᴴSV of a `table`; the limits come from `rows`.
+
+    A robust fit gives its weight for each of those rows.
+    """
+    variances, limits, constant = table.variances(), None, None
+    if rows is not None and np.isfinite(covariance).all():
+        limits = limits_of(rows, loadings, covariance, bool(transform.center.any()), robust_weights)
+        # A sparse table's empty columns are features yet unseen, and no sensors at rest.
+        constant = None if rows.is_sparse or variances.all() else variances == 0
+    kind, given = (
+        ImageSubspace if transform.is_of_images else Subspace,
+        table.field.to_loadings(loadings),
+    )
+    moments = covariance, float(variances.sum()), cross, variances
+    return kind(transform, given.copy(), *moments, constant, limits)

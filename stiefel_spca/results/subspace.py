@@ -1,0 +1,268 @@
+"""A fitted subspace: all that is needed to score, fill and judge rows. It holds no data."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from stiefel_spca.algebra import Array, Field, dagger
+from stiefel_spca.checks import Names, order_by_name, share
+from stiefel_spca.data import Block, Table
+from stiefel_spca.data.missing import IncompleteBlock, IncompleteTable
+from stiefel_spca.data.storage.reading import checking, raw_mean, read_rows
+from stiefel_spca.data.table import real_columns
+from stiefel_spca.frames import column_names, row_labels
+from stiefel_spca.preparation import Transform
+from stiefel_spca.results.outliers import OutlierCheck
+from stiefel_spca.robust.imputation import FactorModel, gains_of
+from stiefel_spca.robust.limits import as_if_complete, span_of
+
+_CHANGED = 1e-6  # of a constant column's level: more than single precision rounds away
+
+
+class Limits(Protocol):
+    """How far a new row may lie from a fit."""
+
+    @property
+    def whitening(self) -> Array:
+        """The real matrix that takes the parts of scores to unit variance."""
+
+    @property
+    def typical(self) -> float | None:
+        """The usual d² of a whole row, if it is known."""
+
+    def squared(self, rate: float) -> tuple[float, float]:
+        """The limits of the two squared distances."""
+
+
+@dataclass(frozen=True, eq=False)
+class Subspace:
+    """Loadings V, in the scaled units of a transform, and the moments of the rows that were fitted.
+
+    Those are in matrix form, under the fit's weights, and None where the fit had no such thing.
+    """
+
+    transform: Transform
+    loadings: Array
+    score_covariance: Array | None = None  # VᴴSV
+    total_variance: float = np.nan  # tr S
+    cross_covariance: Array | None = None  # SV
+    variances: Array | None = None  # the diagonal of S
+    constant: Array | None = None  # (p,) bool: the columns in which any change is an alarm
+    limits: Limits | None = None
+
+    @property
+    def field(self) -> Field:
+        return self.transform.field
+
+    @property
+    def matrix(self) -> Array:
+        """The loadings in matrix form."""
+        return self.field.to_matrix(self.loadings)
+
+    def scores(self, X: Any) -> Any:
+        """Vᴴ((x − centre) / scale), of the row as `impute` fills it if it is incomplete."""
+        return self._times(*self._seen(X), self.field.embed(self.matrix), 0.0, "X")
+
+    def points(self, scores: Any, *, treated: bool = False) -> Any:
+        """centre + scale · V(VᴴV)⁺s: the points of the subspace that have these scores."""
+        try:
+            table, names = read_rows(scores, self.field)
+        except ValueError as error:
+            raise ValueError(str(error).replace("X", "scores", 1)) from None
+        if table.p != (k := self.loadings.shape[1]):
+            raise ValueError(f"scores has {table.p} columns, but there are {k} components")
+        dual = self.field.structured(dagger(np.linalg.pinv(self.matrix, rtol=1e-10)))
+        transform, matrix = self.transform, self.field.embed(dual).T * self.transform.real_scale
+        points = self._times(table, names, matrix, transform.real_center, "scores")
+        if treated or transform.pretreatment is None:
+            return points
+        return transform.pretreatment.undone(np.asarray(points))
+
+    def distances(self, X: Any) -> Any:
+        """The Euclidean distance of each centred, scaled row from the span of the loadings.
+
+        That of an incomplete row is the distance that a whole row like it would have.
+        """
+        table, names = self._seen(X)
+        kernel = checking(self._distance_kernel(table), "X", names, self.field.beta)
+        return table.map_rows(kernel, (), float)
+
+    def residuals(self, X: Any) -> Any:
+        """X less its point in the subspace, in the order of its own columns."""
+        fitted, field = self.points(self.scores(X), treated=True), self.field
+        table = self.transform.read(X, missing=self.transform.fits_missing)[0]
+        center = self.transform.center
+        rows = table.map_rows(lambda b: _as_samples(field, b.dense()), center.shape, center.dtype)
+        return self._in_order_of(X, (rows - fitted).astype(fitted.dtype, copy=False))
+
+    def outliers(self, X: Any, rate: float) -> OutlierCheck:
+        """The distances of the rows of X, and the limits for this rate."""
+        if (limits := self.limits) is None:
+            raise ValueError(
+                "outliers needs limits from a fit to rows, and this result has none: it was fitted "
+                "to a Covariance, to images or to a cost without data, or stored without them; fit "
+                "the data again, as in solve(robust_pca(X, k)), or rank them by distances(X)"
+            )
+        rate, (table, names) = share(rate, "rate"), self._seen(X)
+        whitening = self.field.embed(self.matrix) @ limits.whitening
+        distances, changes = self._distance_kernel(table), self._change_kernel()
+
+        def kernel(block: Block) -> Array:
+            within = np.linalg.norm(block.times(whitening), axis=1)
+            return np.column_stack([within, distances(block), (changes(block) > 1).any(axis=1)])
+
+        found = table.gather(checking(kernel, "X", names, self.field.beta))
+        within, away = np.sqrt(limits.squared(rate)).tolist()
+        return OutlierCheck(
+            found[:, 0], found[:, 1], within, away, rate, row_labels(X), found[:, 2] > 0
+        )
+
+    def contributions(self, X: Any) -> Any:
+        """|(Px)_j|²/P_jj for the precision P of the model (Alcala and Qin, 2009)."""
+        field, (table, names), (axes, variances, noise) = self.field, self._seen(X), self.spectrum()
+        least = 1e-14 * variances[0]
+        gains, noise = 1 / np.maximum(variances, least), max(noise, least)
+        squares, basis = field.squared_moduli(axes), field.embed(axes)
+        diagonal = np.maximum(1 - squares.sum(axis=1), 0) / noise + squares @ gains
+        watched, changes = self._watched(), self._change_kernel()
+
+        def kernel(block: Block) -> Array:
+            scores = block.times(basis)
+            pulls = (block.dense() - scores @ basis.T) / noise
+            pulls += (scores * np.repeat(gains, field.beta)) @ basis.T
+            found = np.square(pulls).reshape(block.height, -1, field.beta).sum(axis=2) / diagonal
+            moved = changes(block)
+            found[:, watched] += np.where(moved > 1, moved**2 + found.max(axis=1, keepdims=True), 0)
+            return found * ~block.missing if isinstance(block, IncompleteBlock) else found
+
+        found = table.map_rows(checking(kernel, "X", names, field.beta), (table.p,), float)
+        return self._in_order_of(X, found)
+
+    def impute(self, X: Any) -> Any:
+        """X with the conditional mean in each missing or corrupt cell, and the rest as it is."""
+        transform, field, (table, names) = (
+            self._filling(),
+            self.field,
+            self.transform.read(X, missing=True),
+        )
+        filled, dtype = transform.filled(table, names, every_row=True), _dtype(table)
+        rows = filled.map_rows(
+            lambda b: _as_samples(field, b.rows).astype(dtype), transform.center.shape, dtype
+        )
+        if transform.pretreatment is not None:
+            given = transform.read(X, missing=True, treated=False)[0].gather(lambda b: b.dense())
+            changed = filled.gather(lambda block: block.missing)
+            rows = np.where(changed, transform.pretreatment.undone(rows, given), given)
+        return self._in_order_of(X, rows)
+
+    def cell_deviations(self, X: Any) -> Any:
+        """Each cell's distance from what the rest of its row predicts, over the limit for it.
+
+        It is NaN in a missing cell, and has a sign if the data is real.
+        """
+        if (detector := self.transform.detector) is None:
+            raise ValueError(
+                "this fit did not look for outlying cells; use robust_pca(X, k, cells=True), or "
+                "read residuals(X)"
+            )
+
+        def kernel(strip: IncompleteBlock) -> Array:
+            return np.where(strip.missing, np.nan, detector.excess(detector.deviations(strip)))
+
+        table = IncompleteTable(*self.transform.read(X, missing=True))
+        return self._in_order_of(X, table.map_rows(kernel, (table.p,), float))
+
+    def spectrum(self, hidden_variance: float = 0.0) -> tuple[Array, Array, float]:
+        """The principal axes within the span, their variances, and the mean variance off it."""
+        if self.score_covariance is None or self.transform.is_of_images:
+            raise ValueError(
+                "this result has no variances of rows to predict a cell from; fit the table again, "
+                'with missing="fit" if it has missing cells, and use the new result'
+            )
+        field, basis, p = self.field, span_of(self.field, self.matrix), len(self.loadings)
+        turn = field.structured(np.linalg.pinv(self.matrix, rtol=1e-10) @ basis)
+        variances, axes = field.principal(dagger(turn) @ self.score_covariance @ turn)
+        left = self.total_variance + hidden_variance - variances.sum()
+        noise = left / (p - len(variances)) if len(variances) < p else variances[-1]
+        return basis @ axes, variances, max(float(noise), 0.0)
+
+    def as_factor_model(self, hidden_variance: float = 0.0) -> FactorModel:
+        """The normal law with that spectrum."""
+        (axes, variances, noise), beta = self.spectrum(hidden_variance), self.field.beta
+        ridges = np.divide(noise, variances, out=np.ones(len(variances)), where=variances > noise)
+        center, scale = self.transform.real_center, self.transform.real_scale[::beta]
+        return FactorModel(center, scale, self.field.embed(axes), gains_of(ridges, beta))
+
+    def _filling(self) -> Transform:
+        """The transform, with the subspace's own law as its imputer if it came without one."""
+        own = self.transform
+        return own if own.imputer is not None else replace(own, imputer=self.as_factor_model())
+
+    def _seen(self, X: Any) -> tuple[Table, Names]:
+        """The rows as a fit sees them: filled where that was asked for, centred and scaled."""
+        transform = self.transform
+        table, names = transform.read(X, missing=transform.fits_missing)
+        is_whole = not transform.fits_missing or (
+            table.is_local and np.isfinite(raw_mean(table)).all()
+        )
+        if transform.detector is not None or not is_whole:
+            table = self._filling().filled(table, names)
+        return transform.standardised(table), names
+
+    def _distance_kernel(self, table: Table) -> Any:
+        basis, typical = (
+            span_of(self.field, self.matrix),
+            self.limits.typical if self.limits else None,
+        )
+        project = table.refitter(basis) if self.transform.epsilon < 1 else table.projector(basis)
+        return partial(_distances, project, basis.shape[1] // self.field.multiplicity, typical)
+
+    def _watched(self) -> Array:
+        return np.flatnonzero(False if self.constant is None else self.constant)
+
+    def _change_kernel(self) -> Any:
+        """What gives, for the columns that were constant, each cell's change over mere rounding."""
+        beta, watched = self.field.beta, self._watched()
+        levels = (self.transform.real_center / self.transform.real_scale).reshape(-1, beta)[watched]
+        rounding = np.linalg.norm(levels, axis=1) * _CHANGED + 1e-100
+        return partial(_changes, real_columns(watched, beta) if watched.size else watched, rounding)
+
+    def _times(self, table: Table, names: Names, matrix: Array, offset: Any, argument: str) -> Any:
+        field, matrix, dtype = self.field, np.ascontiguousarray(matrix), _dtype(table)
+
+        def kernel(block: Block) -> Array:
+            return _as_samples(field, block.times(matrix) + offset).astype(dtype)
+
+        shape = _as_samples(field, matrix[:1]).shape[1:]
+        return table.map_rows(checking(kernel, argument, names, field.beta), shape, dtype)
+
+    def _in_order_of(self, X: Any, cells: Any) -> Any:
+        return cells[:, order_by_name(self.transform.feature_names, column_names(X), "X")]
+
+
+def _distances(project: Any, k: int, typical: float | None, block: Block) -> Array:
+    seen = project(block)
+    if not isinstance(block, IncompleteBlock):
+        return np.sqrt(seen.squared_distances)
+    freedom = block.freedom(k)
+    squared = seen.squared_distances * seen.shares / freedom
+    squared = squared if typical is None else as_if_complete(squared, freedom, typical)
+    return np.where(block.present > 0, np.sqrt(np.maximum(squared, 0)), np.nan)
+
+
+def _changes(columns: Array, rounding: Array, block: Block) -> Array:
+    if not columns.size:
+        return np.zeros((block.height, 0))
+    cells = np.concatenate([rows for _, rows in block.strips(columns)])
+    return np.linalg.norm(cells.reshape(block.height, len(rounding), -1), axis=2) / rounding
+
+
+def _as_samples(field: Field, rows: Array) -> Array:
+    return field.parts_to_loadings(rows.reshape(len(rows), -1, field.beta))
+
+
+def _dtype(table: Table) -> Any:
+    real = np.float32 if table.given_precision > 1e-10 else np.float64
+    return np.result_type(real, 1j) if table.field.beta == 2 else real

@@ -1,0 +1,1 @@
+"""Robust statistics of a table: scales, cut-offs, imputation, screening and limits."""

@@ -1,0 +1,154 @@
+"""Corrupt cells: those that lie too far from what the rest of their row predicts.
+
+After Rousseeuw and Van den Bossche (2018), with a factor model as the predictor.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtr
+
+from stiefel_spca.algebra import Array
+from stiefel_spca.data.missing import IncompleteBlock
+from stiefel_spca.numerics.batched import invert_each
+from stiefel_spca.numerics.regression import Regression, by_cell
+from stiefel_spca.robust.gaps import column_gaps
+from stiefel_spca.robust.imputation import (
+    LEAST_RIDGE,
+    Cells,
+    FactorModel,
+    converged,
+    first_estimate,
+)
+from stiefel_spca.robust.scales import MEDIAN_MODULUS, quantile
+
+# By the count of real parts, the moduli that a normal number of unit variance passes once in a
+# hundred times, and once in a thousand.
+SUSPECT = {1: 2.576, 2: 2.146, 4: 1.822}
+CORRUPT = {1: 3.291, 2: 2.628, 4: 2.149}
+
+_BISQUARE = 1.5  # times CORRUPT is where a cell's weight reaches zero
+_DOUBTFUL = 0.8  # times SUSPECT: a row with most of its cells beyond that is wrong as a whole
+_LENIENT = 2  # a row's residuals may be this much above the usual before its limits widen
+_LONGEST_STEP = 15  # scales: that of an indicator which is set in one row of 200
+_ROUNDS, _MOST_REFITS = 3, 40
+_EXPONENTIAL = 6  # q₉₀ + 6(q₉₀ − q₇₅) leaves about one cell in 2,000 of an exponential tail
+_NORMAL_REACH = 2.4  # times CORRUPT: by that rule, a normal tail of few cells may seem so long
+
+
+class CellDetector(NamedTuple):
+    """A model of the rows, and for each column the scales of its cells, in units of the noise."""
+
+    model: FactorModel
+    residual_scales: Array  # (p,)
+    column_scales: Array  # (p,)
+    limits: Array  # (2, p): in residual scales, below the prediction and above it
+
+    def deviations(self, block: IncompleteBlock) -> Array:
+        """How many scales each cell lies from its prediction; with a sign, if the data is real.
+
+        Cells that are extreme in their column start with no weight, and then all get Tukey's
+        bisquare. A cell of weight w and leverage q has the deleted residual e/(1 − wq), whose
+        variance is that of the noise times 1 + q/(1 − wq). So no cell can hide by drawing the
+        scores towards itself.
+        """
+        model, beta, present = self.model, self.model.beta, ~block.missing
+        rows, regression = model.whitened(block), Regression(model.basis, beta, model.gains)
+        weights = 1.0 * (present & (_moduli(rows, beta) <= SUSPECT[beta] * self.column_scales))
+        for remaining in reversed(range(_ROUNDS)):
+            inverses = invert_each(regression.matrices(1 - weights))
+            scores = np.einsum("ijr,rj->ri", inverses, by_cell(rows, weights) @ model.basis)
+            leverages = regression.leverages(inverses)
+            left = np.maximum(1 - weights * leverages, LEAST_RIDGE)
+            residuals = rows - scores @ model.basis.T
+            sizes = _moduli(residuals, beta)
+            sizes /= self.residual_scales * np.sqrt(left * np.abs(left + leverages))
+            if remaining:
+                # While a corrupt cell has a weight it raises all of its row's residuals, so a cell
+                # is compared with those too.
+                usual = np.nan_to_num(quantile(np.where(present, sizes, np.nan).T, 0.5))
+                reach = np.maximum(usual / (_LENIENT * MEDIAN_MODULUS[beta]), 1)[:, None]
+                weights = (
+                    present
+                    * np.maximum(1 - (sizes / (_BISQUARE * CORRUPT[beta] * reach)) ** 2, 0) ** 2
+                )
+        return (sizes if beta > 1 else np.copysign(sizes, residuals)) * present
+
+    def excess(self, deviations: Array) -> Array:
+        """Deviations over their limits: beyond ±1, a cell is corrupt."""
+        return deviations / np.where(deviations < 0, *self.limits)
+
+    def marked(self, block: IncompleteBlock, *, every_row: bool = False) -> IncompleteBlock:
+        """A block whose corrupt cells are missing too.
+
+        A row that is wrong as a whole keeps its cells, to be seen for the outlier that it is,
+        unless `every_row` is to be mended.
+        """
+        beta, sizes = self.model.beta, np.abs(self.excess(self.deviations(block)))
+        doubtful = np.count_nonzero(sizes > _DOUBTFUL * SUSPECT[beta] / CORRUPT[beta], axis=1)
+        corrupt = (sizes > 1) & (every_row | (2 * doubtful <= block.present))[:, None]
+        return IncompleteBlock(
+            by_cell(block.rows, ~corrupt), block.span, block.missing | corrupt, block.center
+        )
+
+
+def fitted_detector(cells: Cells, k: int) -> CellDetector:
+    """Fit the cells that are not suspect, and judge all of them anew, until the verdicts stand."""
+    field, (m, p, beta), table = cells.field, cells.values.shape, cells.table()
+    # Until the rows are screened, a cluster of outliers may hold a component of its own.
+    rank = max(min(k + (4 * k < min(p, m)), p - 1, m - 2), 1)
+    sizes = np.linalg.norm(cells.values, axis=2)
+    present, suspect = ~np.isnan(sizes), sizes > SUSPECT[beta]
+    weights, scales = cells.weights[:, None] * present, np.ones(p)
+    # The column's own regression takes some degrees of freedom.
+    freedom = np.maximum(1 - (rank + 1) / np.maximum(present.sum(axis=0), 1), 0.5)
+    estimate = first_estimate(cells.table(suspect), rank)
+    for _ in range(_MOST_REFITS):
+        before, estimate = estimate.noise, converged(cells.table(suspect), estimate, 2)
+        model = estimate.model(field)
+        detector = CellDetector(model, scales, 1 / model.noise, np.full((2, p), CORRUPT[beta]))
+        found = table.gather(detector.deviations) * scales
+        scales = np.maximum(_clipped_deviation(np.abs(found), weights, beta), 0.5) / np.sqrt(
+            freedom
+        )
+        found /= scales
+        earlier, suspect = suspect, np.abs(found) > SUSPECT[beta]
+        if np.mean(suspect != earlier) < 0.004 and np.median(estimate.noise / before) > 0.97:
+            break
+    # An indicator or a count is not corrupt for differing from its commonest value by one step.
+    steps = np.where(sizes > 1e-9, sizes, np.inf).min(axis=0)
+    is_discrete = np.sum(sizes <= 1e-9, axis=0) > max(m / 20, 1)
+    least = np.where(is_discrete & (steps < _LONGEST_STEP), 1.5 * steps / (scales * model.noise), 0)
+    limits = np.maximum(_tail_limits(found, weights, beta), least)
+    return CellDetector(cells.in_units(model), scales, detector.column_scales, limits)
+
+
+def _clipped_deviation(sizes: Array, weights: Array, beta: int) -> Array:
+    """For each column, the deviation of a normal law that has these sizes below `SUSPECT`."""
+    scales = np.nan_to_num(quantile(sizes, 0.5, weights)) / MEDIAN_MODULUS[beta]
+    bound = beta * SUSPECT[beta] ** 2
+    for _ in range(2):
+        kept = weights * (sizes <= SUSPECT[beta] * scales)
+        variances = np.sum(kept * sizes**2, axis=0) / (kept.sum(axis=0) + 1e-300)
+        scales = np.sqrt(variances * chdtr(beta, bound) / chdtr(beta + 2, bound))
+    return scales
+
+
+def _tail_limits(deviations: Array, weights: Array, beta: int) -> Array:
+    """The limits of a normal law, widened on each side where a column's own tail is long.
+
+    Cells beyond a gap are no part of that tail, however many they are.
+    """
+    limits = []
+    for sign in (-1, 1) if beta == 1 else (1, 1):
+        inside = weights * (sign * deviations < column_gaps(sign * deviations))
+        low, high = (quantile(sign * deviations, share, inside) for share in (0.75, 0.9))
+        reach = high + _EXPONENTIAL * (high - low)
+        limits.append(
+            np.maximum(np.minimum(reach, 2 * reach - _NORMAL_REACH * CORRUPT[beta]), CORRUPT[beta])
+        )
+    return np.array(limits)
+
+
+def _moduli(rows: Array, beta: int) -> Array:
+    return np.abs(rows) if beta == 1 else np.linalg.norm(rows.reshape(len(rows), -1, beta), axis=2)

@@ -1,0 +1,58 @@
+"""Gaps: what parts outliers from a long tail, which no bound in deviations can."""
+
+import numpy as np
+from scipy.special import gammainccinv
+
+from stiefel_spca.algebra import Array
+
+_LEVEL, _TESTS = 3e-3, 50  # the chance of a false gap at one place; beyond so many places, less
+_STRAYS = 100  # one row in so many may lie within a gap
+_RATIO = 1.5  # the least width of a gap, over that from the 75% to the 90% quantile, in logarithms
+_LEAST_INDEX = 2  # a longer tail has no variance
+_CAUTION = 3  # real tails are longer than the rows between two quantiles show
+_WIDTH = 3  # deviations of the values on its near side, for a gap in a column
+_FEWEST = 4  # rows beyond a gap in a column; among many columns, fewer may be chance
+
+
+def beyond_gap(squared: Array, kept: Array) -> Array:
+    """Which distances lie beyond a gap, past the `kept` ones, that a long tail would not leave.
+
+    Under a Pareto tail of index α, with N distances beyond a point, α·N·Δlog d is Exp(1) (Rényi,
+    1953), and so a run of j such spacings is Gamma(j). α comes from two quantiles of those kept.
+    """
+    logs = np.log(np.maximum(squared, 1e-300)) / 2
+    if not (kept.any() and (logs > (farthest := logs[kept].max())).any()):
+        return np.zeros(len(logs), bool)
+    low, high = np.quantile(logs[kept], [0.75, 0.9])
+    index = max(np.log(2.5) / max(high - low, 0.02) / _CAUTION, _LEAST_INDEX)
+    tail = np.sort(np.append(high, logs[logs > high]))
+    spacings = index * np.diff(tail) * np.arange(len(tail) - 1, 0, -1)
+    sums, level = np.append(0, np.cumsum(spacings)), _LEVEL * min(_TESTS / len(tail), 1)
+    edge = np.inf
+    for j in {1, 1 + len(logs) // _STRAYS}:
+        wide = tail[j:] - tail[:-j] > _RATIO * (high - low)
+        starts = np.flatnonzero(wide & (sums[j:] - sums[:-j] > gammainccinv(j, level)))
+        above = tail[starts + 1 + spacings[starts[:, None] + np.arange(j)].argmax(axis=1)]
+        edge = above[above > farthest].min(initial=edge)
+    return logs >= edge
+
+
+def column_gaps(values: Array) -> Array:
+    """For each real column, the middle of a nearly empty stretch above its median; else inf.
+
+    At least 5% of the rows lie beyond it. Below it lie more than two values, so it is not that of
+    an indicator or a count.
+    """
+    n, p = values.shape
+    strays = 1 + n // _STRAYS
+    places = np.arange(n // 2, min(int(0.95 * n), n - _FEWEST + 1) - strays)
+    if not places.size:
+        return np.full(p, np.inf)
+    ordered = np.sort(values, axis=0)
+    near = places[(ordered[places + strays] - ordered[places]).argmax(axis=0)]
+    low, high = ordered[near, np.arange(p)], ordered[near + strays, np.arange(p)]
+    below, width = np.arange(n)[:, None] <= near, np.maximum(high - low, 1e-300)
+    sizes = np.where(below, np.maximum(ordered - low, -1e9 * width), 0) / width
+    variances = np.sum(sizes**2, axis=0) / (near + 1) - (sizes.sum(axis=0) / (near + 1)) ** 2
+    steps = np.sum(np.diff(sizes, axis=0) > 1e-13, axis=0)
+    return np.where((_WIDTH**2 * variances < 1) & (steps >= 2), (low + high) / 2, np.inf)

@@ -1,0 +1,192 @@
+"""How far a new row like the fitted ones may lie from a fit: within its subspace, and from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stiefel_spca.algebra import Array, Field, dagger
+from stiefel_spca.data import Block, Table
+from stiefel_spca.data.storage.dense import in_memory
+from stiefel_spca.data.subsample import Subsample, subsample
+from stiefel_spca.robust.gaps import beyond_gap
+from stiefel_spca.robust.scales import cutoff, quantile
+
+_ROWS = 1000  # enough to place a limit within a few percent
+_FEWEST_IN_TAIL, _TAIL = 10, 0.05  # the rows from which a tail is continued
+_MOST_GROWTH = 25  # for a row that decides a component alone, where the formula divides by zero
+_NEIGHBOURS = 2**19  # numbers in the rows that are compared with their neighbours
+
+
+@dataclass(frozen=True, eq=False)
+class TailLimits:
+    """The distances of the fitted rows, each as if left out, and limits from their tails."""
+
+    whitening: Array  # real (kβ, kβ): the parts of s, times it, have the squared length sᴴC⁻¹s
+    distances: Array  # (2, m): sᴴC⁻¹s and d²
+    weights: Array  # (m,)
+    floor: float  # a d² that is mere rounding; inf if the rows left no residual to judge by
+
+    @property
+    def typical(self) -> float | None:
+        """The usual d² of a whole row."""
+        return float(quantile(self.distances[1], 0.5, self.weights))
+
+    def squared(self, rate: float) -> tuple[float, float]:
+        """The limits of sᴴC⁻¹s and of d² that together flag this share of such rows."""
+        each = 1 - (1 - rate) ** 0.5 if self.distances[1].max() > self.floor else rate
+        within, away = (_tail_limit(row, self.weights, each) for row in self.distances)
+        return within, max(away, self.floor)
+
+
+def _tail_limit(values: Array, weights: Array, tail: float) -> float:
+    """The value that a new row passes with this chance, under a Pareto tail (Weissman, 1978).
+
+    Hill's (1975) estimate of its index is uncertain, and the formula allows for that.
+    """
+    order, n = np.argsort(-values), len(values)
+    logs = np.log(np.maximum(values[order], 1e-12 * values.max() + 1e-300))
+    shares = weights[order] / weights.sum() * n / (n + 1)
+    beyond = np.cumsum(shares)
+    m = max(min(max(_FEWEST_IN_TAIL, round(_TAIL * n)), n // 2), int(np.searchsorted(beyond, tail)))
+    if (m := min(m, n - 1)) < 1:
+        return float(values.max()) if tail >= beyond[0] else np.inf
+    excess = m * shares[:m] @ (logs[:m] - logs[m]) / beyond[m - 1]
+    return float(np.exp(min(logs[m] + ((beyond[m] / tail) ** (1 / m) - 1) * excess, 700)))
+
+
+def left_out(
+    squared: Array,
+    energies: Array,
+    variances: Array,
+    shares: Array,
+    centred: bool,
+    density: float = 1,
+) -> Array:
+    """The (2, n) squared score and orthogonal distances of rows from a fit that had not seen them.
+
+    They are Σ_j z_j²/(1 − h) and d²/((1 − h)² + d²w² Σ_j z_j²/λ_j), for the leverage
+    h = w(1 + Σ_j z_j²). Here w is the row's share of the fit's weight, and z_j² are the `energies`
+    of its whitened scores, with a column for each of the `variances` λ_j. The formula takes the
+    row out of the scatter within the span of the axes and its own residual, and finds the axes
+    again. Loadings with only a `density` of non-zeros follow a row that much less.
+    """
+    within = energies.sum(axis=1)
+    rests = np.maximum(1 - shares * (centred + density * within), 0)
+    turning = density * shares**2 * squared * (energies @ (1 / variances))
+    shrinkage = [1 - shares * (centred + within), rests**2 + turning]
+    # Where the rows are few, each has also turned the axes towards its own residual.
+    pulls = np.maximum(1 - density * (shares * squared)[:, None] / variances, 0.5)
+    return np.array([np.vecdot(energies, pulls**2), squared]) / np.maximum(
+        shrinkage, 1 / _MOST_GROWTH
+    )
+
+
+def as_if_complete(squared: Array, freedom: Array | float, typical: float) -> Array:
+    """The d² of whole rows that would be as unusual as these incomplete ones.
+
+    `squared` is already scaled up to a whole row's mean, but varies more, by 1/√`freedom`.
+    """
+    return np.where(freedom < 1, typical + (squared - typical) * np.sqrt(freedom), squared)
+
+
+def complete_enough(table: Table, k: int) -> Array:
+    """Which rows have cells enough to tell of the residuals: half as many to spare as the best."""
+    if not table.has_missing:
+        return np.full(table.n, True)
+    spare = table.gather(lambda block: block.present) - k
+    return spare >= min(quantile(1.0 * spare, 0.9, table.weights) / 2, spare.max())
+
+
+def span_of(field: Field, loadings: Array) -> Array:
+    """An orthonormal basis of loadings that may be oblique or dependent. Zero ones stay."""
+    gram = dagger(loadings) @ loadings
+    if np.abs(gram - np.eye(len(gram))).max() < 1e-13 or not gram.any():
+        return loadings
+    values, vectors = field.eigh(gram)
+    spanning = np.flatnonzero(values > 1e-14 * values[0])
+    return field.polar(loadings @ field.columns(vectors, spanning))
+
+
+def reference_rows(table: Table) -> Table:
+    """A subsample in the table's order, which can stand for it in `limits_of`."""
+    drawn = _in_order(subsample(table, _ROWS))
+    rows = in_memory(table.rows_at(drawn.numbers), table.field)
+    return rows._with(given_precision=table.given_precision).weighted(drawn.weights, table.count)
+
+
+def limits_of(
+    table: Table, loadings: Array, covariance: Array, centred: bool, robust: Array | None = None
+) -> TailLimits:
+    """The limits for loadings whose scores have this covariance.
+
+    A robust fit gives its weight for each row. Rows beyond a gap then have no say in the limits.
+    """
+    field, k = table.field, len(covariance) // table.field.multiplicity
+    drawn = _in_order(subsample(table.weighted(1.0 * complete_enough(table, k)), _ROWS))
+    scores, squared, freedom, neighbours = _coordinates(table, drawn.numbers, loadings)
+    weights = drawn.weights / drawn.weights.sum()
+    say = np.ones(len(weights)) if robust is None else robust[drawn.numbers]
+    say = say / (weights @ say) if say.any() else np.ones(len(weights))
+    lengths = np.vecdot(scores, scores) + squared
+    rounding = max(1e3 * table.precision, 8 * table.given_precision)
+    floor = rounding**2 * float(quantile(lengths, 0.9, weights * say) or lengths.max() or 1)
+
+    # Along an axis without variance, any score beyond rounding is outlying.
+    variances, axes = field.principal(covariance)
+    rank, variances = int(np.count_nonzero(variances > floor)), np.maximum(variances, floor)
+    whitening = field.embed(axes / field.spread(np.sqrt(variances)))
+    if table.has_missing:
+        squared = as_if_complete(squared, freedom, quantile(squared, 0.5, weights))
+    # A row is left out with all its copies, and with the neighbours that it resembles.
+    own = (1 / table.count if drawn.is_drawn else weights) + neighbours / len(weights)
+    density = np.count_nonzero(field.moduli(loadings)) / (table.p * k)
+    energies, variances = (scores @ whitening) ** 2, np.repeat(variances, field.beta)
+    distances = left_out(squared, energies, variances, say * own, centred, density)
+    if robust is not None and say.min() < say.max():
+        clear = np.maximum(distances, np.array([[0], [floor]]))
+        outside = [beyond_gap(d, (say > 0) & (d <= cutoff(d, weights * (say > 0)))) for d in clear]
+        inside = ~np.any(outside, axis=0)
+        distances, weights = distances[:, inside], weights[inside]
+    is_saturated = len(weights) <= rank + centred and rank < np.count_nonzero(table.variances())
+    return TailLimits(whitening, distances, weights, np.inf if is_saturated else floor)
+
+
+def _in_order(drawn: Subsample) -> Subsample:
+    return drawn.taken(np.argsort(drawn.numbers))
+
+
+def _coordinates(table: Table, chosen: Array, loadings: Array) -> tuple[Array, Array, Array, float]:
+    """The real scores, d² and degrees of freedom of some rows, and their `_neighbours`."""
+    field, basis = table.field, span_of(table.field, loadings)
+    neighbours = _neighbours(table, chosen[: _NEIGHBOURS // table.width], field.embed(basis))
+    if len(chosen) < table.n / 2 and not (table.is_sparse or table.has_missing):
+        table, chosen = in_memory(table.rows_at(chosen), field), np.arange(len(chosen))
+    project = table.refitter(basis)
+
+    def kernel(block: Block) -> Array:
+        seen = project(block)
+        return np.column_stack(
+            [seen.scores, seen.squared_distances, seen.shares * np.ones(block.height)]
+        )
+
+    found = table.gather(kernel)[chosen]
+    scores = found[:, :-2] @ field.embed(dagger(basis) @ loadings)
+    return scores, found[:, -2], found[:, -1], neighbours
+
+
+def _neighbours(table: Table, chosen: Array, basis: Array) -> float:
+    """How many other rows each row is worth, if its residual is like that of the row before.
+
+    For an autoregression with the correlation ρ, a covariance has the error of (1 − ρ²)/(1 + ρ²)
+    times as many independent rows (Bartlett, 1946).
+    """
+    if len(chosen) < 2 * _FEWEST_IN_TAIL:
+        return 0.0
+    rows = table.rows_at(chosen)
+    rows = rows - (rows @ basis) @ basis.T
+    lengths = np.sqrt(np.vecdot(rows, rows)) + 1e-300
+    cosines = np.vecdot(rows[1:], rows[:-1]) / lengths[1:] / lengths[:-1]
+    mean = (1 / lengths) @ rows / len(rows)  # skewed rows share a direction, whatever their order
+    correlation = min(float(cosines.mean() - mean @ mean), 0.98)
+    is_real = correlation > 4 * cosines.std() / len(cosines) ** 0.5 and correlation > 0.2
+    return 2 * correlation**2 / (1 - correlation**2) if is_real else 0.0
