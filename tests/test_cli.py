@@ -173,6 +173,16 @@ def test_the_study_command_writes_its_files_and_resumes(folder, capsys):
     assert "table.tex was not written by this command" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("family", ["dictionary", "dpcp"])
+def test_a_family_with_a_map_gets_the_methods_that_apply(family, monkeypatch):
+    saved = []
+    monkeypatch.setattr(cli.study, "_save", lambda found, *_: saved.append(found))
+    cli.main(["study", "--quick", "--family", family, "--instances", "1"])
+    records = {record["method"]: record for record in saved[0].records}
+    assert {"auto", "radmm", "subgradient", "madmm"} <= set(records)
+    assert all(0 <= record["gap"] < 1 for record in records.values())
+
+
 def test_compare_replaces_only_its_own_files(folder, refusal, final_cost):
     (folder / "results").mkdir()
     for name in ("compare.csv", "compare.png"):
@@ -200,6 +210,7 @@ def test_the_workers_of_a_killed_study_end_with_it(folder):
         ("-p 20", "go together"),
         ("-p 4 -k 5 --weight 1", "-k"),
         ("-p 4 -k 2 --weight nan", "--weight"),
+        ("--family dpcp -p 4 -k 2 --weight 1", "has no weight"),
         ("--instances 0", "--instances"),
         ("--gap -1", "--gap"),
         ("--jobs 0", "--jobs"),

@@ -21,11 +21,19 @@ from stiefel_spca.solvers.methods import suitable_methods
 _FEW_MODES = [(64, 4, 0.1), (128, 4, 0.1), (128, 8, 0.15), (512, 4, 0.1)]
 _FEW_VARIABLES = [(100, 5, 0.8), (200, 5, 0.8), (500, 5, 0.8), (400, 8, 0.8)]
 # Each family's factory, and its leading arguments in each setting, from small to large.
-SUITE: dict[str, tuple[Any, list[tuple[Any, ...]]]] = {
+SUITE: dict[str, Any] = {
     "compressed-modes": (spca.compressed_modes, [*_FEW_MODES, (200, 20, 0.1), (1000, 20, 0.1)]),
     "sparse-pca": (spca.random_sparse_pca, [*_FEW_VARIABLES, (1500, 5, 0.8), (2000, 20, 1.0)]),
 }
+_FAMILIES: dict[str, Any] = SUITE | {  # these penalise a map of the loadings, and have no weight
+    "dictionary": (spca.random_dictionary, [(10, 316), (30, 1643), (50, 3536)]),
+    "dpcp": (
+        spca.random_dpcp,
+        [(20, 2, 150, 350), (100, 10, 1500, 3500), (70, 5, 500, 1167, "l1")],
+    ),
+}
 METHODS = ["auto", "manpg", "manpg-ada", "amanpg", "soc", "radmm", "slpg", "subgradient"]
+_DEFAULT_METHODS = [*METHODS, "madmm", "rpn-cg"]
 # The settings of each family, the instances of each setting, and the CPU seconds of each run.
 FULL, QUICK = (6, 5, 5.0), (1, 2, 0.1)
 _FILES = {
@@ -41,20 +49,20 @@ def add_to(commands: Any) -> None:
     """Describe the command to the parser."""
     parser = commands.add_parser(
         "study",
-        help="race solvers on the standard problems with an l1 penalty",
-        description="Race solvers on compressed modes and on sparse PCA. Prints a table for each, "
-        "and writes it as text, CSV and LaTeX beside the performance profiles and the curves. The "
-        "full suite takes about half an hour; the same command resumes it after an interruption.",
+        help="race solvers on the standard nonsmooth problems",
+        description="Race solvers on each family of problems. Prints a table for each, and writes "
+        "it as text, CSV and LaTeX beside the performance profiles and the curves. The full suite "
+        "may take an hour; the same command resumes it after an interruption.",
     )
     parser.set_defaults(run=_study)
     add = parser.add_argument
-    add("--quick", action="store_true", help="the smallest settings only, in a few seconds")
-    add("--family", choices=SUITE, help="default: all")
+    add("--quick", action="store_true", help="the smallest settings only, within a minute")
+    add("--family", choices=_FAMILIES, help="default: all")
     add("--settings", type=int, metavar="N", help="only the N smallest of each family")
     add("-p", type=int, nargs="+", help="your own grid in their place: its numbers of variables,")
     add("-k", type=int, nargs="+", help="its numbers of components,")
     add("--weight", type=float, nargs="+", help="and its weights")
-    add("--methods", nargs="+", metavar="NAME", help=f"default: {' '.join(METHODS)}")
+    add("--methods", nargs="+", metavar="NAME", help="default: auto, and the baselines that apply")
     add("--instances", type=int, metavar="N", help=f"of each setting (default: {FULL[1]})")
     add("--max-cpu-seconds", type=float, metavar="S", help=f"for each run (default: {FULL[2]:g})")
     add(
@@ -91,19 +99,17 @@ def _study(arguments: argparse.Namespace) -> None:
         raise ValueError("each -k must be at least 1, and at most every -p")
     size, gap = whole_number(size, "--settings"), number(arguments.gap, "--gap")
     seed, jobs = whole_number(arguments.seed, "--seed", 0), whole_number(arguments.jobs, "--jobs")
-    families = [arguments.family] if arguments.family else list(SUITE)
-    if own["p"]:
-        families = [name for name in families if "weight" in signature(SUITE[name][0]).parameters]
-    if not families:
+    families = [arguments.family] if arguments.family else list(SUITE if own["p"] else _FAMILIES)
+    if own["p"] and families[0] not in SUITE:
         raise ValueError(f"--family {arguments.family} has no weight; drop -p, -k and --weight")
     for family in families:
         check_files(arguments.out / family, _FILES, arguments.overwrite)
 
     for family in families:
-        (build, settings), folder = SUITE[family], arguments.out / family
+        (build, settings), folder = _FAMILIES[family], arguments.out / family
         grid = [dict(zip(signature(build).parameters, s, strict=False)) for s in settings[:size]]
         model = build(**grid[0])._model
-        methods = [name for name in METHODS if name in ("auto", *suitable_methods(model))]
+        methods = [name for name in _DEFAULT_METHODS if name in ("auto", *suitable_methods(model))]
         pool = ProcessPoolExecutor(jobs, initializer=_end_with_parent) if jobs > 1 else None
         with pool or nullcontext():
             found = spca.study(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -58,7 +59,7 @@ def plot_quartiles(
         lines.append(_line(ax, index, *_down_to_floor(moments, median)))
         ax.fill_between(moments, lower, upper, color=lines[-1].get_color(), alpha=0.13, linewidth=0)
     _label_gaps(ax, 1, logarithmic=True, span=(moments[0], moments[-1]))
-    ax.set_title(title, fontsize=10, **LITERAL)
+    ax.set_title(re.sub(r"(.{1,32},|.{1,32}$) ?", r"\1\n", title).strip(), fontsize=10, **LITERAL)
     return _finish(ax, lines, runs, beside=beside)
 
 
