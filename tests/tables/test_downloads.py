@@ -297,6 +297,12 @@ def test_any_separator_can_be_named(read):
     assert read("id~a~b~c~d\n" + body(mark="~"), separator="~").names == ABCD
 
 
+def test_footnotes_do_not_hide_the_separator_of_a_wide_table(read):
+    wide = np.tile(X[:5], 200)
+    text = lines([f"v{j}" for j in range(800)], *wide, mark=";") + "Source: ours, 2024\n" * 3
+    np.testing.assert_array_equal(read(text).values, wide)
+
+
 def test_a_long_cell_is_read(read):
     table = read("id,a,b,c,d\n" + body(["ACGT" * 40_000, *IDS[1:]]))
     np.testing.assert_array_equal(table.values, X)

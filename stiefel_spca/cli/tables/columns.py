@@ -9,6 +9,7 @@ from itertools import compress
 from unicodedata import normalize
 
 import numpy as np
+import pyarrow as pa
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.cli.tables.cells import UNSAVED, Grid
@@ -156,7 +157,7 @@ def _reason_to_set_aside(grid: Grid, found: Numbers, j: int, leading: bool) -> s
     values, words, name = found.values[:, j], found.words[:, j], grid.names[j] if grid.names else ""
     numbers = values[np.isfinite(values)]
     if words.any():
-        text = set(grid.columns[j].filter(words).to_pylist())
+        text = set(grid.columns[j].filter(pa.array(words)).to_pylist())
         if text == {UNSAVED} and not numbers.size:
             return "formulas with no saved value"
         dates = [bool(_DATE.fullmatch(word)) for word in nsmallest(20, text)]

@@ -3,6 +3,7 @@
 import gzip
 import re
 from collections import defaultdict
+from itertools import compress
 from pathlib import Path
 from statistics import mode
 from typing import Any
@@ -37,7 +38,7 @@ def text_cells(
         data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
     elif b" " in data and mark + b" " in data:
         data = re.sub(re.escape(mark) + b' +"', mark + b'"', data)  # Arrow wants the quote first
-    width = 1 + mode(" ".join(filter(None, line.split(" "))).count(separator) for line in sample)
+    width = mode(len(line.split(None if separator == " " else separator)) for line in sample)
     return _split(data + b"\n" * (not data.endswith(b"\n")), separator, width), separator
 
 
@@ -53,9 +54,9 @@ def _contents(path: Path) -> bytes:
             if not piece:
                 file.seek(0)
                 return file.read()
-            some = piece[:_SAMPLE]
-            marks = (_MARKS + "\n" + " " * (b"  " not in some)).encode()
-            size, cells = size + len(piece), cells + piece.count(max(marks, key=some.count))
+            some = piece[:_SAMPLE]  # a low estimate of the cells, which are counted once split
+            count = max(*map(some.count, f"{_MARKS}\n".encode()), len(re.findall(rb" -?\d", some)))
+            size, cells = size + len(piece), cells + 9 * count * len(piece) // (10 * len(some))
             refuse_past(size, MAX_BYTES, "bytes when unpacked")
             refuse_past(cells)
 
@@ -83,7 +84,7 @@ def _decoded(data: bytes, encoding: str | None, notes: list[str]) -> str:
 
 
 def _sample(text: str) -> list[str]:
-    """Some whole lines from the top of the table, but below most of what stands above it."""
+    """The middle of the first lines, where neither a title nor a footnote is likely."""
     lines: list[str] = []
     for found in re.finditer(r"[^\n]+", text):
         if found[0].strip() and not re.match(COMMENT, found[0]):
@@ -91,7 +92,9 @@ def _sample(text: str) -> list[str]:
         if len(lines) == HEAD:
             break
     lines = lines or [text[-_SAMPLE:].strip().rpartition("\n")[2] or ","]
-    return lines[-max(2, _SAMPLE * len(lines) // sum(map(len, lines))) :]
+    sizes = np.array(list(map(len, lines)))
+    offsets = np.abs(np.cumsum(sizes) - sizes / 2 - sizes.sum() / 2)
+    return list(compress(lines, offsets <= max(_SAMPLE / 2, sizes.max())))
 
 
 def _separator(lines: list[str]) -> str:
@@ -101,9 +104,8 @@ def _separator(lines: list[str]) -> str:
     spaced = [len(_SPACED.findall(line)) for line in lines]
     cut = [len(re.findall(r"(?<!\d),|,(?!\d)|[;\t|]", line)) for line in lines]
     tabs, words = {line.count("\t") for line in lines}, {len(line.split()) for line in lines}
-    aligned = np.median(np.subtract(spaced, cut)) > 0 or (
-        mark == "\t" and len(tabs) > len(words) == 1
-    )
+    tabbed = mark == "\t" and len(tabs) > len(words) == 1
+    aligned = tabbed or np.median(np.subtract(spaced, cut)) > 0
     return " " if aligned or not mark else mark
 
 
