@@ -32,8 +32,8 @@ def blank_codes(
             rest = np.setdiff1d(values[~np.isnan(values[:, j]), j], given)
             ends |= {(code, j): apart for code, apart in _codes_at_ends(rest).items()}
     repeats: Counter[float] = Counter()
-    for code, j in filter(ends.__getitem__, ends):
-        repeats[code] += np.count_nonzero(values[:, j] == code)
+    for (code, j), apart in ends.items():
+        repeats[code] += apart * int(np.sum(values[:, j] == code))
     taken |= {(code, j) for code, j in ends if repeats[code] > 1 and (ends[code, j] or code < -8)}
     taken |= {(low, j) for j, (low, _) in enumerate(extremes) if repeats[low] > 1 and low <= -99}
 

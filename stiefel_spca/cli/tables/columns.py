@@ -20,8 +20,8 @@ from stiefel_spca.cli.tables.sheet import Aside, Sheet, in_words
 
 _IDENTIFIER = re.compile(
     r"(?i:(.*[ _.-])?id|id[ _.-].*|index|no\.?|nr\.?|#|row|sample|subject|patient|case|obs|zip"
-    r"|(sample|subject|row|serial|case|record)([ _.]code)?[ _.]?(no\.?|nr\.?|number|names?|#)|unnamed: \d+"
-    r"|(.*[ _.]|zip|post)?(code|fips))"
+    r"|(sample|subject|row|serial|case|record)([ _.]code)?[ _.]?(no\.?|nr\.?|number|names?|#)"
+    r"|unnamed: \d+|(.*[ _.]|zip|post)?(code|fips))"
     r"|.*[a-z](ID|Id)"
 )
 _CLASS = re.compile(r"class|label|target|group|category|cluster|batch", re.IGNORECASE)
