@@ -1,4 +1,4 @@
-"""The mean and the standard deviation of each column, from its cells that are present."""
+"""What is known of each column from its cells that are present: moments, and its kind."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,6 +8,8 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.data.table import Table
+
+_PROBED_NUMBERS = 2**16
 
 
 class Columns(NamedTuple):
@@ -54,3 +56,22 @@ def moments(table: Table) -> Columns:
     spreads = np.sqrt(np.maximum(squares - drift**2, 0).sum(axis=1))
     scales = np.where(spreads > 1e-15, spreads * units[:, 0], 0.0)
     return Columns(centers + drift * units, scales, present[:, 0], nonzero[:, 0])
+
+
+def indicators(table: Table) -> Array:
+    """Which real columns of an uncentred table take just two values, both of them not rare."""
+    found, weighted = np.zeros(table.p, bool), np.flatnonzero(table.weights)
+    if table.field.beta > 1:
+        return found
+    few = table.rows_at(weighted[:: 1 + len(weighted) // max(_PROBED_NUMBERS // table.width, 16)])
+    low, high = np.fmin.reduce(few), np.fmax.reduce(few)
+    columns = np.flatnonzero((low < high) & ~((few > low) & (few < high)).any(axis=0))
+    if columns.size:
+        low, high = low[columns], high[columns]
+
+        def kernel(block: Any) -> tuple[Array]:
+            cells = (rows for _, rows in block.strips(columns))
+            return (np.concatenate([(x != low) & (x != high) & ~np.isnan(x) for x in cells]),)
+
+        found[columns] = table.mean(kernel)[0] == 0
+    return found

@@ -134,7 +134,7 @@ class Table(ABC):
     @abstractmethod
     def _sweep(self, kernel: Callable[[Block], Terms]) -> Terms: ...
 
-    def reduce(self, kernel: Callable[[Block], Terms]) -> Terms:
+    def reduce(self, kernel: Callable[[Any], Terms]) -> Terms:
         """One pass: the plain sum over all blocks of the tuples that `kernel` returns."""
         self.counter.add()
         return self._sweep(kernel)

@@ -24,6 +24,7 @@ class Input(NamedTuple):
     estimates_scale: bool
     is_complete: bool
     has_rows: bool  # not so for a `Covariance`, whose rows are made up
+    unfilled: Table  # the table as it was read
 
 
 def checked_input(
@@ -61,7 +62,7 @@ def checked_input(
     )
     transform = transform.with_center(np.zeros(table.width) if row is None else row)
     estimates = estimates_center and has_rows, scales is None and bool(scale)
-    return Input(table, k, transform, *estimates, is_complete, has_rows)
+    return Input(table, k, transform, *estimates, is_complete, has_rows, table)
 
 
 def fits_missing(missing: Any) -> bool:

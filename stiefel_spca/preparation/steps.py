@@ -7,7 +7,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, norm
 from stiefel_spca.data import Table
-from stiefel_spca.data.columns import moments
+from stiefel_spca.data.columns import indicators, moments
 from stiefel_spca.data.covariance import condensed, condensing_pays
 from stiefel_spca.data.storage.reading import checked_mean
 from stiefel_spca.data.subsample import copy_labels
@@ -21,6 +21,7 @@ from stiefel_spca.robust.scales import robust_columns
 from stiefel_spca.robust.screening import screen
 
 _WIDEST_IMPUTED = 500  # of a complete table; new rows of a wider one are filled from the fit itself
+_MUTED = 1e15  # times a column's scale, which leaves mere rounding of it
 _PROBES = 8  # rows that are asked whether a column may be constant
 
 
@@ -101,8 +102,12 @@ def screened(given: Input, inlier_fraction: float, rng: np.random.Generator) -> 
     """
     table, transform = given.table, given.transform
     table = table.in_double() if table.dtype == np.float32 and not table.has_missing else table
-    origin = transform.real_center / transform.real_scale
-    table = transform.standardised(table, keep=table.is_sparse or not table.is_local)
+    # The two values of an indicator always have a gap between them, so it gets no say.
+    mute, screening = indicators(given.unfilled), transform
+    if mute.any() and np.count_nonzero(~mute) > given.k + 1:
+        screening = replace(transform, scale=transform.real_scale * np.where(mute, _MUTED, 1))
+    origin = screening.real_center / screening.real_scale
+    table = screening.standardised(table, keep=table.is_sparse or not table.is_local)
     check_spread(table, norm(origin))
     with table.many_passes():
         groups = screen(

@@ -207,7 +207,7 @@ def converged(table: IncompleteTable, estimate: Estimate, most_steps: int) -> Es
         move, fall = (image - flat) / units, np.mean(np.log(estimate.noise / better.noise))
         if not remaining or np.vdot(move, move) < _SETTLED**2 * len(move):
             break
-        mixer = None if fall > 0.01 else mixer or Mixer(5, image)
+        mixer = None if fall > 0.01 else mixer or Mixer(3, image)
         flat = image if mixer is None else mixer.mix(image, move)
         parts = flat[:, field.beta : -1].reshape(table.p, -1, field.beta)
         noise = np.clip(flat[:, -1], better.noise / 2, 2 * better.noise)

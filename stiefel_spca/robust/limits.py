@@ -6,6 +6,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, Field, dagger
 from stiefel_spca.data import Block, Table
+from stiefel_spca.data.axes import APPROXIMATE, leading_axes
 from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.data.subsample import Subsample, subsample
 from stiefel_spca.robust.gaps import beyond_gap
@@ -14,7 +15,8 @@ from stiefel_spca.robust.scales import cutoff, quantile
 _ROWS = 1000  # enough to place a limit within a few percent
 _FEWEST_IN_TAIL, _TAIL = 10, 0.05  # the rows from which a tail is continued
 _MOST_GROWTH = 25  # for a row that decides a component alone, where the formula divides by zero
-_NEIGHBOURS = 2**19  # numbers in the rows that are compared with their neighbours
+_RUNS, _DEPENDENT = 5, 0.3  # runs of rows, and the correlation of neighbours from which they serve
+_FIRST_COMPARED, _MOST_COMPARED = 2**16, 2**23  # numbers in the rows that show it, and in the runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +125,9 @@ def limits_of(
     """
     field, k = table.field, len(covariance) // table.field.multiplicity
     drawn = _in_order(subsample(table.weighted(1.0 * complete_enough(table, k)), _ROWS))
-    scores, squared, freedom, neighbours = _coordinates(table, drawn.numbers, loadings)
+    basis = span_of(field, loadings)
+    scores, squared, freedom = _coordinates(table, drawn.numbers, basis)
+    scores = scores @ field.embed(dagger(basis) @ loadings)
     weights = drawn.weights / drawn.weights.sum()
     say = np.ones(len(weights)) if robust is None else robust[drawn.numbers]
     say = say / (weights @ say) if say.any() else np.ones(len(weights))
@@ -137,17 +141,29 @@ def limits_of(
     whitening = field.embed(axes / field.spread(np.sqrt(variances)))
     if table.has_missing:
         squared = as_if_complete(squared, freedom, quantile(squared, 0.5, weights))
-    # A row is left out with all its copies, and with the neighbours that it resembles.
-    own = (1 / table.count if drawn.is_drawn else weights) + neighbours / len(weights)
+    own = 1 / table.count if drawn.is_drawn else weights  # a row is left out with all its copies
     density = np.count_nonzero(field.moduli(loadings)) / (table.p * k)
     energies, variances = (scores @ whitening) ** 2, np.repeat(variances, field.beta)
     distances = left_out(squared, energies, variances, say * own, centred, density)
+    if correlation := _serial_correlation(table, drawn.numbers, basis):
+        growth = _growth_without_neighbours(
+            table, drawn._replace(weights=weights * say), basis, centred
+        )
+        distances = np.array([energies.sum(axis=1), squared]) * growth
     if robust is not None and say.min() < say.max():
         clear = np.maximum(distances, np.array([[0], [floor]]))
         outside = [beyond_gap(d, (say > 0) & (d <= cutoff(d, weights * (say > 0)))) for d in clear]
         inside = ~np.any(outside, axis=0)
         distances, weights = distances[:, inside], weights[inside]
     is_saturated = len(weights) <= rank + centred and rank < np.count_nonzero(table.variances())
+    if correlation:
+        # Such rows show as little of a tail as so many independent ones (Bartlett, 1946).
+        worth = max(
+            round(len(weights) * (1 - correlation) / (1 + correlation)), 2 * _FEWEST_IN_TAIL
+        )
+        shares = np.arange(1, worth + 1) / (worth + 1)
+        distances = np.quantile(distances, shares, axis=1, weights=weights, method="inverted_cdf").T
+        weights = np.ones(worth)
     return TailLimits(whitening, distances, weights, np.inf if is_saturated else floor)
 
 
@@ -155,12 +171,10 @@ def _in_order(drawn: Subsample) -> Subsample:
     return drawn.taken(np.argsort(drawn.numbers))
 
 
-def _coordinates(table: Table, chosen: Array, loadings: Array) -> tuple[Array, Array, Array, float]:
-    """The real scores, d² and degrees of freedom of some rows, and their `_neighbours`."""
-    field, basis = table.field, span_of(table.field, loadings)
-    neighbours = _neighbours(table, chosen[: _NEIGHBOURS // table.width], field.embed(basis))
+def _coordinates(table: Table, chosen: Array, basis: Array) -> tuple[Array, Array, Array]:
+    """The real scores, d² and degrees of freedom of some rows."""
     if len(chosen) < table.n / 2 and not (table.is_sparse or table.has_missing):
-        table, chosen = in_memory(table.rows_at(chosen), field), np.arange(len(chosen))
+        table, chosen = in_memory(table.rows_at(chosen), table.field), np.arange(len(chosen))
     project = table.refitter(basis)
 
     def kernel(block: Block) -> Array:
@@ -170,23 +184,50 @@ def _coordinates(table: Table, chosen: Array, loadings: Array) -> tuple[Array, A
         )
 
     found = table.gather(kernel)[chosen]
-    scores = found[:, :-2] @ field.embed(dagger(basis) @ loadings)
-    return scores, found[:, -2], found[:, -1], neighbours
+    return found[:, :-2], found[:, -2], found[:, -1]
 
 
-def _neighbours(table: Table, chosen: Array, basis: Array) -> float:
-    """How many other rows each row is worth, if its residual is like that of the row before.
-
-    For an autoregression with the correlation ρ, a covariance has the error of (1 − ρ²)/(1 + ρ²)
-    times as many independent rows (Bartlett, 1946).
-    """
-    if len(chosen) < 2 * _FEWEST_IN_TAIL:
+def _serial_correlation(table: Table, chosen: Array, basis: Array) -> float:
+    """That of each row's residual with the next one's, if it is marked and beyond doubt; else 0."""
+    k, real = basis.shape[1] // table.field.multiplicity, table.field.embed(basis)
+    if len(chosen) < _RUNS * (k + 2) or len(chosen) * table.width > _MOST_COMPARED:
         return 0.0
-    rows = table.rows_at(chosen)
-    rows = rows - (rows @ basis) @ basis.T
-    lengths = np.sqrt(np.vecdot(rows, rows)) + 1e-300
-    cosines = np.vecdot(rows[1:], rows[:-1]) / lengths[1:] / lengths[:-1]
-    mean = (1 / lengths) @ rows / len(rows)  # skewed rows share a direction, whatever their order
-    correlation = min(float(cosines.mean() - mean @ mean), 0.98)
-    is_real = correlation > 4 * cosines.std() / len(cosines) ** 0.5 and correlation > 0.2
-    return 2 * correlation**2 / (1 - correlation**2) if is_real else 0.0
+    rows = table.rows_at(chosen[: max(_FIRST_COMPARED // table.width, 20)])
+    rows = rows - (rows @ real) @ real.T
+    rows /= np.sqrt(np.vecdot(rows, rows))[:, None] + 1e-300
+    cosines, mean = np.vecdot(rows[1:], rows[:-1]), rows.mean(axis=0)
+    correlation = float(cosines.mean() - mean @ mean)  # skewed rows share a direction in any order
+    return correlation * (correlation > max(4 * cosines.std() / len(cosines) ** 0.5, _DEPENDENT))
+
+
+def _growth_without_neighbours(
+    table: Table, drawn: Subsample, basis: Array, centred: bool
+) -> Array:
+    """The (2, m) factors by which the squared distances grow in a fit without the rows nearby.
+
+    Rows of a slow process resemble their neighbours, which stand in for a row that is left out. So
+    runs of consecutive rows are left out together (Burman, Chow and Nolan, 1994).
+    """
+    field, m, k = table.field, len(drawn.numbers), basis.shape[1] // table.field.multiplicity
+    rows, runs = table.rows_at(drawn.numbers), np.arange(m) * _RUNS // m
+
+    def distances(run: int) -> Array:
+        weights = drawn.weights * (runs != run)
+        fitted = in_memory(rows - centred * np.average(rows, 0, weights), field).weighted(weights)
+        axes, variances, _ = leading_axes(fitted, k, APPROXIMATE, basis)
+        project, inverse = (
+            fitted.projector(axes),
+            1 / np.maximum(variances[:k], 1e-14 * variances[0] + 1e-300),
+        )
+        return fitted.gather(
+            lambda b: np.column_stack(
+                [(seen := project(b)).energies @ inverse, seen.squared_distances]
+            )
+        )
+
+    apart, inside = (
+        np.concatenate([distances(run)[runs == run] for run in range(_RUNS)]),
+        distances(-1),
+    )
+    slack = 0.05 * inside.mean(axis=0) + 1e-300
+    return ((apart + slack) / (inside + slack)).T

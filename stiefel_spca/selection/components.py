@@ -22,7 +22,8 @@ from stiefel_spca.selection.sign_flips import Sample, Verdicts, bounded_sample, 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_ENOUGH, _WIDE_GAP, _GAP = 0.99, 3, 1.2
+_GAP = 1.2  # the ratio to the next variance that a slight component needs
+_WIDER_GAPS = {0.999: 10, 0.99: 3}  # the same, once the earlier ones hold such a share
 _MOST_SCREENED, _COUNTED_ROWS = 10, 300  # components of the screening, and rows to count them on
 
 
@@ -84,11 +85,11 @@ def choose_components(
     at random. The copies keep the scale of every row and column, so noise passes about 1% of the
     time even if its tails are heavy or its variances unequal. The tests end at the first failure.
 
-    Only correlation counts: a column that is merely louder than the others is noise.
+    Only correlation counts: a column that merely varies more than the others is noise.
 
     In spectra and genes, ever slighter components keep standing out. So a component of less than
     the average variance is the last to be kept only if it has 1.2 times the variance of the next,
-    or 3 times once 99% of the variance is explained.
+    3 times once 99% of the variance is explained, and 10 times after 99.9%.
 
     Parameters
     ----------
@@ -149,7 +150,8 @@ def _worth_keeping(verdicts: Verdicts) -> int:
     shares = np.append(verdicts.shares, 0)
     for k in range(verdicts.k, 0, -1):
         is_slight = shares[k - 1] < verdicts.shares.mean()
-        gap = _WIDE_GAP if shares[: k - 1].sum() >= _ENOUGH else _GAP if is_slight else 1
+        wider = (gap for enough, gap in _WIDER_GAPS.items() if shares[: k - 1].sum() >= enough)
+        gap = next(wider, _GAP if is_slight else 1)
         if shares[k - 1] >= gap * shares[k]:
             return k
     return 0

@@ -13,6 +13,8 @@ from scipy.sparse import issparse
 from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.checks import Seed, flag, generator, number, warn, whole_number
 from stiefel_spca.data import Covariance
+from stiefel_spca.data.missing import IncompleteTable
+from stiefel_spca.data.storage.reading import read_rows
 from stiefel_spca.files import require
 from stiefel_spca.frames import rows_at
 from stiefel_spca.models.problem import Problem
@@ -148,7 +150,12 @@ def stability(
             "with exact zeros, such as Cardinality or L1"
         )
     counts, similarities, unconverged = np.zeros(whole.loadings.shape[:2]), [], 0
+    rare = _rows_of_rare_columns(X) if whole._subspace.transform.fits_missing else []
     for rows in _with_bar(islice(_halves(X.shape[0], rng), resamples), resamples, progress):
+        # A half borrows a row for any column in which it has no cell.
+        rows = np.union1d(rows, [own[0] for own in rare if not np.isin(own, rows).any()]).astype(
+            int
+        )
         part = _solved_half(build, X, rows, whole)
         matched = field.columns(part._matrix, matching(field, part._matrix, reference))
         counts += field.moduli(matched) > 0
@@ -169,6 +176,13 @@ def _built(build: Any, X: Any) -> Problem:
             "lambda X: geometric_pca(X, 3, penalty=Cardinality(10))"
         )
     return problem
+
+
+def _rows_of_rare_columns(X: Any) -> list[Array]:
+    """For each column with so few cells that a half may have none, the rows that have one."""
+    table = IncompleteTable(read_rows(X, missing=True)[0])
+    rare = np.flatnonzero(table.reduce(lambda block: (np.sum(~block.missing, axis=0),))[0] < 40)
+    return [own.nonzero()[0] for own in table.gather(lambda block: ~block.missing[:, rare]).T]
 
 
 def _halves(n: int, rng: np.random.Generator) -> Iterator[Array]:

@@ -148,7 +148,7 @@ def test_a_robust_problem_is_built_and_screened_once(monkeypatch, n_nonzero):
     def counted(function):
         return lambda *args, **options: calls.append(function) or function(*args, **options)
 
-    monkeypatch.setattr(robust, "screen", counted(robust.screen))
+    monkeypatch.setattr(robust, "screened", counted(robust.screened))
     monkeypatch.setattr(stiefel, "robust_pca", counted(stiefel.robust_pca))
     model = StiefelPCA(3, loss="truncated", n_nonzero=n_nonzero).fit(X)
     assert len(calls) == 2

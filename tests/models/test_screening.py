@@ -11,7 +11,6 @@ from scipy import sparse, stats
 
 import stiefel_spca as spca
 from benchmarks.sparse import of_ordinary_length
-from stiefel_spca.models.factories.robust import recalibrated
 from stiefel_spca.robust.limits import left_out
 from stiefel_spca.robust.outlyingness import location_and_scale
 from support.clusters import KINDS, angle, sparse_blocks
@@ -60,7 +59,7 @@ def test_left_out_distances_match_true_refits(n, p):
         row, basis = X[i] - others.mean(axis=0), principal_axes(others, 2)
         refits.append(row @ row - np.sum((row @ basis) ** 2))
     squared, variances = np.sum((centred - scores @ axes.T) ** 2, axis=1), scores.var(axis=0)
-    found = left_out(squared, scores**2 / variances, variances, np.full(n, 1 / n), centred=True)
+    found = left_out(squared, scores**2 / variances, variances, np.full(n, 1 / n), True)[1]
     assert abs(found / refits - 1).mean() < 0.2 * abs(squared / refits - 1).mean()
 
 
@@ -202,7 +201,7 @@ def test_another_penalty_needs_no_second_screening(loss):
     X, first, second = clustered()[0], spca.L1(50), spca.L1(2)
     problem = pickle.loads(pickle.dumps(spca.robust_pca(X, 2, loss=loss, penalty=first)))
     direct = spca.robust_pca(X, 2, loss=loss, penalty=second)
-    assert recalibrated(problem, second).cost(direct.start()) == direct.cost(direct.start())
+    assert problem.with_penalty(second).cost(direct.start()) == direct.cost(direct.start())
 
 
 @pytest.mark.parametrize(

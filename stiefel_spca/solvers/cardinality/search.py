@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from stiefel_spca.algebra import Array, dagger
+from stiefel_spca.algebra import Array, Field, dagger
 from stiefel_spca.data import Table
 from stiefel_spca.data.scatter import Scatter
 from stiefel_spca.models.evaluator import Evaluator
@@ -139,8 +139,12 @@ def greedy_point(
     if start.given:
         block = greedy.choose(counts, start.guide[rows], None)
     elif start.earlier is not None:
-        block = greedy.choose(counts, start.guide[rows], directions)
-        block = _in_earlier_order(greedy, counts, block, start.earlier[rows])
+        earlier = start.earlier[rows]
+        blocks = (
+            greedy.choose(counts, earlier, None),
+            greedy.choose(counts, start.guide[rows], directions),
+        )
+        block = _best(greedy, [_matched(field, counts, each, earlier) for each in blocks])
     else:
         block = greedy.choose(counts, start.guide[rows], directions)
         block = _beside_axes(evaluate, greedy, counts, block, directions)
@@ -149,9 +153,15 @@ def greedy_point(
         wanted = contenders(table, point, counts)
         if not np.isin(wanted, greedy.scatter.variables).all():
             greedy = greedy_among(wanted)
-    if whole and k == 1:
-        return point
-    return greedy.scatter.widened(greedy.revisited(counts, point[greedy.scatter.rows]))
+    if not (whole and k == 1):
+        point = greedy.scatter.widened(greedy.revisited(counts, point[greedy.scatter.rows]))
+    return point if start.earlier is None else _matched(field, counts, point, start.earlier)
+
+
+def _matched(field: Field, counts: Array, point: Array, earlier: Array) -> Array:
+    """The columns in the order of the earlier ones that they resemble, if the counts allow that."""
+    reordered = field.columns(point, matching(field, point, earlier))
+    return reordered if ((field.moduli(reordered) > 0).sum(axis=0) <= counts).all() else point
 
 
 def _beside_axes(
@@ -196,15 +206,6 @@ def _adjusted(greedy: Greedy, block: Array) -> float:
 
 def _best(greedy: Greedy, blocks: list[Array]) -> Array:
     return blocks[largest(np.array([_adjusted(greedy, block) for block in blocks]), 1)[0]]
-
-
-def _in_earlier_order(greedy: Greedy, counts: Array, block: Array, earlier: Array) -> Array:
-    """The better of a free search put in the order of `earlier`, and one that sets out from it."""
-    field, choices = greedy.field, [greedy.choose(counts, earlier, None)]
-    reordered = field.columns(block, matching(field, block, earlier))
-    if ((field.moduli(reordered) > 0).sum(axis=0) <= counts).all():
-        choices.append(reordered)
-    return _best(greedy, choices)
 
 
 def _smoothing(

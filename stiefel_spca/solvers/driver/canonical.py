@@ -43,7 +43,8 @@ def matching(field: Field, loadings: Array, reference: Array) -> Array:
 
 def peak_phases(field: Field, loadings: Array) -> Array:
     """The diagonal unitary that, on the right, makes each column's largest entry positive."""
-    return _phases(field, loadings, largest(field.moduli(loadings).T, 1)[:, 0])
+    moduli = field.moduli(loadings)  # of those that tie within a solver's tolerance, the first
+    return _phases(field, loadings, np.argmax(moduli >= (1 - 1e-4) * moduli.max(axis=0), axis=0))
 
 
 def _phases(field: Field, matrix: Array, rows: Array) -> Array:
