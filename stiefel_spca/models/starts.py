@@ -15,12 +15,17 @@ from stiefel_spca.models.warm_start import warm_start
 from stiefel_spca.numerics.retraction import retracted
 from stiefel_spca.robust.scales import informative
 
+_POWER_STEPS = 50
+
 
 def start_of(model: Model, start: Any = None, seed: Seed = None) -> Array:
     """The point that the arguments `start` and `seed` of `solve` stand for."""
     field, fit = model.field, model.fit
     if start is None:
         point = start_of(model, fit.default_start, 0 if seed is None else seed)
+        if fit.table is None and fit.majorises:  # power steps, in place of the principal axes
+            for _ in range(_POWER_STEPS):
+                point = field.polar(fit.evaluate(point).majoriser)
         for term in model.smooth:
             point = term.preferred_basis(point)
         if any(term.sparsifies for term in model.terms) and model.count is None:

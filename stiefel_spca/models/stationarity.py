@@ -5,6 +5,8 @@ the proximal step over its length under an exact penalty, or the gradient along 
 count. Each component is thus judged on its own scale.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from stiefel_spca.algebra import Array, dagger, norm
@@ -21,8 +23,10 @@ from stiefel_spca.models.metric import (
 from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.models.penalties.count import Disjoint
 from stiefel_spca.models.symmetry import Symmetry
+from stiefel_spca.numerics.retraction import as_one
 from stiefel_spca.numerics.support import Support, lagrangian_gradient
 from stiefel_spca.numerics.tangent_prox import proximal_step
+from stiefel_spca.numerics.weighted_tangent import Map, multiplier_solver
 
 _MIXED = 1e-12  # a curvature below this share of its columns' is mostly their rounding
 
@@ -41,7 +45,7 @@ def cost_stationarity(model: Model, at: Evaluation) -> float:
     if model.mapped is not None:
         return mapped_stationarity(model, at)
     if model.exact is not None:
-        return proximal_residual(model, at)[0]
+        return ProximalResidual(model, at).measure
     if model.symmetry == Symmetry.ROTATION:
         return _of_span(model, at)
     scales = column_scales(model, at)
@@ -60,20 +64,46 @@ def cost_stationarity(model: Model, at: Evaluation) -> float:
     return _relative(model, gradient, scales)
 
 
-def proximal_residual(model: Model, at: Evaluation) -> tuple[float, Array]:
-    """The measure under an exact penalty, and the end of the proximal step that it measures."""
-    assert model.exact is not None
-    steps = proximal_steps(model, at, model.exact)
-    target, _ = proximal_step(model.exact, at.point, at.gradient, steps.lengths)
-    if not model.exact.couples_columns or np.ptp(steps.lengths):
-        return relative_move(model, target - at.point, steps), target
-    # All columns took the stiffest one's step, but each is judged on its own scale.
-    move, own = target - at.point, column_scales(model, at)
-    if model.symmetry == Symmetry.ROTATION:
-        own, turn = principal_curvatures(model, at)
-        move = move @ turn
-    own = resolvable(own, model.fit.precision) if own.any() else steps.fit
-    return relative_move(model, move, steps._replace(fit=own)), target
+class ProximalResidual:
+    """The `measure` under an exact penalty, and the `target` of the step that it measures."""
+
+    def __init__(self, model: Model, at: Evaluation, deadline: float = np.inf) -> None:
+        assert model.exact is not None
+        self.model, self.term = model, model.exact
+        self.steps = steps = proximal_steps(model, at, self.term)
+        self.target, self._multiplier = proximal_step(
+            self.term, at.point, at.gradient, steps.lengths, deadline=deadline
+        )
+        self._point, move = at.point, self.target - at.point
+        if self.term.couples_columns and not np.ptp(steps.lengths):
+            # All columns took the stiffest one's step, but each is judged on its own scale.
+            own = column_scales(model, at)
+            if model.symmetry == Symmetry.ROTATION:
+                own, turn = principal_curvatures(model, at)
+                move = move @ turn
+            steps = steps._replace(
+                fit=resolvable(own, model.fit.precision) if own.any() else steps.fit
+            )
+        self.measure = relative_move(model, move, steps)
+
+    def estimate(self, at: Evaluation) -> float:
+        """About the measure at the next of a series of points nearby, for two proximal maps.
+
+        The multiplier is carried along by Newton's steps, with the system of the first point.
+        """
+        field, point, step = self.model.field, at.point, as_one(self.steps.lengths)
+        free, spread = point - at.gradient * field.spread(step), field.spread(step)
+        move = self.term.prox(free + point @ (self._multiplier * spread), step) - point
+        if self._solve is None or not norm(move) < 1:
+            return np.inf
+        self._multiplier = self._multiplier - self._solve(dagger(point) @ move)
+        move = self.term.prox(free + point @ (self._multiplier * spread), step) - point
+        return relative_move(self.model, move, self.steps)
+
+    @cached_property
+    def _solve(self) -> Map | None:
+        field, kept = self.model.field, self.model.field.moduli(self.target) > 0
+        return multiplier_solver(self._point, field.spread((kept + 1e-3) * self.steps.lengths))
 
 
 def relative_move(model: Model, move: Array, steps: Steps) -> float:

@@ -1,8 +1,12 @@
 """Back to the manifold, when some columns may move more easily than others."""
 
+from typing import Any
+
 import numpy as np
 
 from stiefel_spca.algebra import Array, Field, dagger, norm
+
+_NEAR, _SERIES = 2e-3, (3 / 8, 5 / 16, 35 / 128, 63 / 256, 231 / 1024)
 
 
 def are_uneven(steps: Array) -> bool:
@@ -11,14 +15,21 @@ def are_uneven(steps: Array) -> bool:
     return max(values) > 1e3 * min(values)
 
 
+def as_one(steps: Array) -> Any:
+    """Equal steps as one number, which NumPy applies to a narrow matrix several times as fast."""
+    values = steps.tolist()
+    return values[0] if max(values) == min(values) else steps
+
+
 def retracted(field: Field, matrix: Array, steps: Array) -> Array:
     """The point nearest to a matrix, where a move of column j counts by 1/t_j for the (k,) steps t.
 
     For like steps it is the polar factor. That would share an overlap evenly between two columns,
     though moving the stiffer one may cost many orders more.
     """
+    identity = np.eye(matrix.shape[1])
     if are_uneven(steps):
-        identity, shares = np.eye(matrix.shape[1]), field.spread(steps / (steps + steps[:, None]))
+        shares = field.spread(steps / (steps + steps[:, None]))
         for _ in range(8):  # Newton and Schulz's steps
             excess = identity - dagger(matrix) @ matrix
             if (error := norm(excess)) > 0.8:
@@ -27,4 +38,11 @@ def retracted(field: Field, matrix: Array, steps: Array) -> Array:
             matrix = matrix + matrix @ (excess * shares)
             if error < 1e-14:
                 return field.structured(matrix)
+    elif (error := norm(excess := identity - dagger(matrix) @ matrix)) < _NEAR:
+        # A few terms of the series of (I − E)^(−1/2) cost less than a factorisation.
+        factor, power = identity + 0.5 * excess, excess
+        for order, coefficient in enumerate(_SERIES, 2):
+            if error**order < 2e-16:
+                return field.structured(matrix @ factor)
+            factor += coefficient * (power := power.dot(excess))
     return field.polar(matrix)

@@ -5,6 +5,7 @@ prox(U − t(G − UΛ)) for the right Hermitian Λ, which a semismooth Newton m
 and Zhang, 2020). Each column has its own t, as components may differ much in variance.
 """
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
@@ -14,6 +15,7 @@ import numpy as np
 from stiefel_spca.algebra import Array, Field, dagger, hermitian_part, norm
 from stiefel_spca.numerics.dual_ascent import ascent, smoothed_path, soft_levels
 from stiefel_spca.numerics.support import coupling, solve_multiplier
+from stiefel_spca.numerics.weighted_tangent import multiplier_solver
 
 _NEWTON_STEPS, _PATIENCE = 40, 12
 
@@ -23,6 +25,10 @@ class Proximable(Protocol):
 
     field: Field
     rows_alike: bool  # whether the map acts on each row alone, and on all in the same way
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the map is a soft threshold of real entries, with a diagonal derivative."""
 
     def prox(self, matrix: Array, steps: Any) -> Array:
         """argmin value(V) + Σ_j ‖v_j − matrix_j‖² / 2t_j."""
@@ -42,16 +48,18 @@ def proximal_step(
     multiplier: Array | None = None,
     *,
     accuracy: float = 1e-3,
+    deadline: float = np.inf,
 ) -> tuple[Array, Array]:
     """V and Λ for the (k,) `steps` t, from a guess at Λ. `point` may lie just off the manifold.
 
-    V meets its constraint to within `accuracy` times the length of the step.
+    V meets its constraint to within `accuracy` times the length of the step, unless
+    `time.perf_counter` passes the `deadline` first.
     """
     field = term.field
     if multiplier is None:
         multiplier = hermitian_part(dagger(point) @ (gradient + term.subgradient(point)))
     free = point - gradient * field.spread(steps)
-    solve = partial(_semismooth_newton, term, steps, multiplier, accuracy)
+    solve = partial(_semismooth_newton, term, steps, multiplier, accuracy, deadline)
     if not term.rows_alike:
         return solve(point, free)
     # Λ does not reach the rows in which U is zero, so Newton's method needs only the others.
@@ -65,7 +73,13 @@ def proximal_step(
 
 
 def _semismooth_newton(
-    term: Proximable, steps: Array, multiplier: Array, accuracy: float, point: Array, free: Array
+    term: Proximable,
+    steps: Array,
+    multiplier: Array,
+    accuracy: float,
+    deadline: float,
+    point: Array,
+    free: Array,
 ) -> tuple[Array, Array]:
     field, adjoint, spread_steps = term.field, dagger(point), term.field.spread(steps)
     squares = field.squared_moduli(point)
@@ -85,21 +99,25 @@ def _semismooth_newton(
 
     shortfall, argument, target = trial(multiplier)
     for step in range(_NEWTON_STEPS):
-        if (error := norm(shortfall)) <= allowed(target):
+        if (error := norm(shortfall)) <= allowed(target) or time.perf_counter() > deadline:
             break
         if step == _PATIENCE and (levels := soft_levels(argument, target)) is not None:
             for multiplier in smoothed_path(point, free, steps, levels, multiplier, error):  # noqa: B020
                 shortfall, argument, target = trial(multiplier)
-                if norm(shortfall) <= allowed(target):
+                if norm(shortfall) <= allowed(target) or time.perf_counter() > deadline:
                     return target, multiplier
             error = norm(shortfall)
         jacobian, factors = term.prox_derivative(argument, steps)
         # Where no entry is kept the system is singular, and the damping sets the step's length.
-        damping = pair_steps * min(0.1 * error, 0.01)
-        diagonal = coupling(field, squares, factors * steps)
-        direction = solve_multiplier(
-            partial(response, jacobian), shortfall, diagonal, damping, accuracy=0.01
-        )
+        damping = min(0.1 * error, 0.01)
+        if term.is_plain and (solve := multiplier_solver(point, (factors + damping) * steps)):
+            direction = solve(shortfall)
+        else:
+            diagonal, system = (
+                coupling(field, squares, factors * steps),
+                partial(response, jacobian),
+            )
+            direction = solve_multiplier(system, shortfall, diagonal, pair_steps * damping, 0.01)
         found = ascent(trial, multiplier, field.structured(direction), shortfall)
         if found is None:
             break

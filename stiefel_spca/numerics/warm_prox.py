@@ -3,7 +3,7 @@
 import numpy as np
 
 from stiefel_spca.algebra import Array, dagger, norm
-from stiefel_spca.numerics.retraction import are_uneven
+from stiefel_spca.numerics.retraction import are_uneven, as_one
 from stiefel_spca.numerics.support import coupling, dense_multiplier
 from stiefel_spca.numerics.tangent_prox import Proximable, proximal_step
 
@@ -56,7 +56,8 @@ class WarmProx:
 
     def _sweeps(self, point: Array, gradient: Array, steps: Array, error: float) -> Array | None:
         term, field, multiplier, previous = self.term, self.term.field, self.multiplier, np.inf
-        spread = field.spread(steps)
+        step = as_one(steps)
+        spread = field.spread(step)
         free = point - gradient * spread
         if self._gains is None:
             factors = term.prox_derivative(free + point @ (multiplier * spread), steps)[1]
@@ -65,7 +66,7 @@ class WarmProx:
             self._gains = steps[0] / (2 * (diagonal + damping))
         gains = self._gains / steps[0]
         for _ in range(_SWEEPS):
-            target = term.prox(free + point @ (multiplier * spread), steps)
+            target = term.prox(free + point @ (multiplier * spread), step)
             excess = self._identity - dagger(target) @ target
             if (size := norm(excess)) > _CONTRACTION * previous:
                 break

@@ -8,6 +8,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.checks import column_names, row_labels
+from stiefel_spca.models.penalties import L1
 from stiefel_spca.preparation.pretreatment import Pretreatment
 from stiefel_spca.results.migration import upgraded
 from stiefel_spca.results.outliers import OutlierCheck
@@ -291,6 +292,24 @@ class Result(Reading):
         7
         """
         return self._subspace.contributions(X)
+
+    def mapped(self, A: Any) -> Array:
+        """AU for the A of a penalty such as ``L1(w).of(A)``, with the zeros that were settled.
+
+        The product itself leaves rounding in their place. After `orthogonal_dictionary` or
+        `dual_pca`, A is the conjugate of X.
+
+        Returns
+        -------
+        array of shape (m, k), or (m, k, 4) for quaternions
+        """
+        if (zeros := self.parameters.get("zeros")) is None:
+            raise ValueError("this result had no penalty on a map; pass one such as L1(w).of(A)")
+        field, names = self._subspace.field, self._subspace.transform.feature_names
+        term: Any = L1(1).of(A)._in_order(names)._term(field, *self.loadings.shape[:2])
+        if (rows := term.map.shape[0]) != len(zeros):
+            raise ValueError(f"A has {rows} rows, not {len(zeros)}; pass the A of the penalty")
+        return field.to_loadings(np.where(field.spread(zeros), 0, term.map.times(self._matrix)))
 
     def impute(self, X: Any) -> Any:
         """X with each missing cell replaced by its conditional mean, given the rest of its row.

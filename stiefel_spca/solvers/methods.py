@@ -33,7 +33,7 @@ from stiefel_spca.solvers.needs import (
 )
 from stiefel_spca.solvers.nonsmooth.admm import admm
 from stiefel_spca.solvers.nonsmooth.choice import adaptive
-from stiefel_spca.solvers.nonsmooth.lagrangian import augmented_lagrangian
+from stiefel_spca.solvers.nonsmooth.lagrangian.multipliers import augmented_lagrangian
 from stiefel_spca.solvers.nonsmooth.proximal import proximal
 from stiefel_spca.solvers.published.table import PUBLISHED
 

@@ -53,7 +53,7 @@ def solve(
         to its own scale, is at most `tol`. By default 1e-6, or 1e-5 for data in single precision.
     max_iterations : int
     max_seconds : float, optional
-        Wall time from the start on. The last iterate is then still judged, and summarised.
+        Wall time from the first iterate on. Judging the last one may add a fifth.
     seed : int or numpy.random.Generator, optional
         For a random start, and for a solver that draws from `problem.manifold`.
     callback : callable, optional

@@ -24,11 +24,11 @@ def iterates(monkeypatch):
     """The iterates that all runs record. Ctrl-C is pressed once, at the fifth."""
     seen, record = [], loop.Run.record
 
-    def pressing(run, iterate):
-        seen.append(iterate)
+    def pressing(run, *iterate):
+        seen.append(iterate[0])
         if len(seen) == 5:
             raise KeyboardInterrupt
-        record(run, iterate)
+        record(run, *iterate)
 
     monkeypatch.setattr(loop.Run, "record", pressing)
     return seen

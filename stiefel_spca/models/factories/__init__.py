@@ -4,13 +4,17 @@ from stiefel_spca.models.factories.costs import custom_problem, quadratic_proble
 from stiefel_spca.models.factories.elastic_net import elastic_net_pca, quaternion_pca_2d
 from stiefel_spca.models.factories.probabilistic import probabilistic_pca
 from stiefel_spca.models.factories.robust import huber_pca, robust_pca
+from stiefel_spca.models.factories.scores import dual_pca, l1_pca, orthogonal_dictionary
 from stiefel_spca.models.factories.subspace import geometric_pca
 
 __all__ = [
     "custom_problem",
+    "dual_pca",
     "elastic_net_pca",
     "geometric_pca",
     "huber_pca",
+    "l1_pca",
+    "orthogonal_dictionary",
     "probabilistic_pca",
     "quadratic_problem",
     "quaternion_pca_2d",

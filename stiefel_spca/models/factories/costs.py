@@ -83,7 +83,8 @@ def quadratic_problem(H: Any, k: int, *, penalty: Summand | None = None) -> Prob
     -------
     Problem
         Without a penalty, its minimum spans the eigenvectors of the k least eigenvalues. Its
-        default start is random with a fixed seed, and its loadings have no explained variance.
+        default start is random with a fixed seed, and then drawn towards those eigenvectors if H
+        is known to be negative. Its loadings have no explained variance.
 
     Examples
     --------

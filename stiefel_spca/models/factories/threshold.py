@@ -22,7 +22,7 @@ from stiefel_spca.robust.scales import cutoff, informative, quantile
 
 _PENALISED_STEPS = 6
 _FEW_PER_COMPONENT = 8  # with fewer samples, a loss that rewards nearness locks onto k of them
-_GUARD = 1e-6  # of the median d²
+_WIDE_GUARD, _NARROW_GUARD = 1e-6, 1e-20  # of the median d²
 
 
 class TrimmedFit(GeometricFit):
@@ -84,13 +84,37 @@ class ThresholdFit(RobustFit):
         return other
 
 
+class SharpFit(RobustFit):
+    """A loss that is steep at zero, guarded only against rounding, so that recovery is exact.
+
+    A sample in the subspace then outweighs all others, and steps away from it are too short to tell
+    from convergence. So a start on samples, and any penalty, get the `wide` guard.
+    """
+
+    def __init__(self, wide: RobustFit, guard: float) -> None:
+        super().__init__(wide.table, wide.k, wide.loss, guard)
+        self.wide, self.narrow = wide, self.weighting
+
+    def with_penalty(self, penalty: Any) -> Fit:
+        other = copy.copy(self)
+        other.weighting = self.narrow if penalty is None else self.wide.weighting
+        return other
+
+    def usable_start(self, point: Array, *, given: bool) -> Array:
+        if given and self.evaluate(point).cost < self.wide.evaluate(point).cost:
+            return self.field.polar(self.wide.evaluate(point).majoriser)
+        return point
+
+
 def guarded_fit(table: Table, k: int, loss: Loss, start: Array) -> RobustFit:
     """The fit for a loss without a threshold, checked on the distances at `start`."""
     distances, (weights, _, floor) = table.squared_distances(start), informative(table)
     typical = max(float(quantile(distances, 0.5, weights)), floor)
     check_loss(loss, np.append(distances, typical).clip(max(floor, 1e-12 * typical), None))
-    guard = max(_GUARD * typical, floor)
-    return RobustFit(table, k, loss, guard if is_steep_at_zero(loss) else 0.0)
+    if not is_steep_at_zero(loss):
+        return RobustFit(table, k, loss)
+    wide = RobustFit(table, k, loss, max(_WIDE_GUARD * typical, floor))
+    return wide if wide.needs_good_start else SharpFit(wide, max(_NARROW_GUARD * typical, floor))
 
 
 def _threshold(table: Table, k: int, loss: ThresholdLoss, point: Array) -> float:

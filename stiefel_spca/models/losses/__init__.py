@@ -216,8 +216,9 @@ class GemanMcClure(ThresholdLoss):
 class Power(Loss):
     """A power of the distance itself, with no threshold.
 
-    ρ(t) = t^(q/2). Its slope is infinite at zero, so for distances that are negligible beside
-    the others `robust_pca` continues it along its tangent.
+    ρ(t) = t^(q/2). Its slope is infinite at zero, so `robust_pca` continues it along its tangent
+    below a thousandth of the median distance. With q ≥ 1 and no penalty it does so only within
+    rounding, and ``Power(1)`` recovers exactly a subspace on which enough samples lie.
 
     Parameters
     ----------

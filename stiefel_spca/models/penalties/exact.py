@@ -1,6 +1,7 @@
 """Norms, which set loadings to exactly zero. Their proximal maps have closed forms."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,8 @@ class Norm(WeightedPenalty):
 
     rows_alike = True
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
-        """Whether each group is one real number."""
         return self.field.beta == 1 and self.rows_alike and not self.rows
 
     def members(self) -> Any:
@@ -31,9 +31,9 @@ class Norm(WeightedPenalty):
 
     def value(self, point: Array) -> float:
         norms = self.norms(point)
-        return float(
-            norms.sum(axis=0) @ self.weight if np.ndim(self.weight) else norms.sum() * self.weight
-        )
+        if isinstance(self.weight, float):
+            return float(norms.sum()) * self.weight
+        return float(norms.sum(axis=0) @ self.weight)
 
     def prox(self, matrix: Array, steps: Any) -> Array:
         levels, spread = self._own_steps(steps) * self.weight, self.field.spread

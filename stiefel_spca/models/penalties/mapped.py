@@ -25,7 +25,7 @@ class LinearMap:
 
     def __init__(self, rows: Any, field: Field, scores: bool = False, factors: Any = None) -> None:
         self.rows, self.field, self.factors = rows, field, factors
-        self.shape = (rows.n, rows.p) if isinstance(rows, Table) else rows.shape
+        self.shape = _shape_of(rows)
         self.own_field = rows.field if isinstance(rows, Table) else _field_of(rows)
         if self.own_field not in (REAL, field):
             raise ValueError(f"A is {self.own_field}, but the loadings are {field}; pass a real A")
@@ -84,20 +84,24 @@ class LinearMap:
         return np.asarray(self.rows.H @ matrix)
 
 
+def _shape_of(rows: Any) -> tuple[int, int]:
+    return (rows.n, rows.p) if isinstance(rows, Table) else rows.shape
+
+
 def _field_of(operator: Any) -> Field:
     return field_of(np.empty((0, 0), operator.dtype))
 
 
-def rows_of(A: Any, argument: str = "A") -> Any:
+def rows_of(A: Any) -> Any:
     """The checked rows of a matrix, in double precision; an operator stays as it is."""
     if hasattr(A, "rmatmat"):
         return A
     try:
         table = read_rows(A)[0]
     except ValueError as error:
-        raise ValueError(re.sub(r"\bX\b", argument, str(error))) from None
+        raise ValueError(re.sub(r"\bX\b", "A", str(error))) from None
     if not np.isfinite(raw_mean(table)).all():
-        raise ValueError(f"{argument} holds NaN or inf; pass finite numbers")
+        raise ValueError("A holds NaN or inf; pass finite numbers")
     return table.in_double().shifted(None, keep=True)
 
 
@@ -117,10 +121,10 @@ class Mapped(Term):
         vars(self).update(outer=outer, matrix=matrix, rows=rows, options=options)
 
     def __repr__(self) -> str:
-        return f"{self.outer!r}.of(matrix of shape {np.shape(self.matrix)})"
+        return f"{self.outer!r}.of(matrix of shape {_shape_of(self.rows)})"
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is Mapped and self.outer == other.outer and self.matrix is other.matrix
+        return type(other) is Mapped and self.outer == other.outer and self.rows is other.rows
 
     __hash__ = Term.__hash__
 
@@ -149,3 +153,9 @@ class Mapped(Term):
 
     def value(self, point: Array) -> float:
         return self.outer.value(self.map.times(point))
+
+    def zeros(self, image: Array, stationarity: float) -> Array:
+        """Which entries, or rows, of AU are as small as this stationarity lets a zero be."""
+        sizes = self.outer.sizes(image)
+        share = np.clip(sizes.size * stationarity**2, 1e-11, 1e-6)
+        return sizes <= share * self.typical[1] / sizes.size**0.5

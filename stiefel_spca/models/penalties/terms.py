@@ -143,6 +143,11 @@ class ProxTerm(Term):
         """Whether what the map does to one column depends on the others."""
         return self.rows
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a weighted sum of the moduli of real entries."""
+        return False
+
     def totals(self, entries: Array) -> Array:
         """The sums of (p, k) numbers over each group."""
         return entries.sum(axis=1, keepdims=True) if self.rows else entries

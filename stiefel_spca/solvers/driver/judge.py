@@ -1,5 +1,6 @@
 """Whether an iterate has converged. Every solver is judged alike, with its clock stopped."""
 
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -9,12 +10,12 @@ from stiefel_spca.models.duality import mapped_stationarity
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.metric import proximal_steps
 from stiefel_spca.models.model import Evaluation, Model
-from stiefel_spca.models.stationarity import proximal_residual
+from stiefel_spca.models.stationarity import ProximalResidual
 from stiefel_spca.numerics.support import orthonormal_by_pivots, orthonormal_on_support
 
 Measure = Callable[[Model, Evaluation], float]
 
-_NEAR = 100  # times tol: a step that changed the cost as a longer one would is not measured
+_MARGIN = 1.3  # times tol: an iterate with a lower estimate is measured
 _ROUNDINGS = 4
 _TRACE = 1e-15  # what the rounding of the multiplier may leave of an entry of a unit column
 
@@ -22,19 +23,23 @@ _TRACE = 1e-15  # what the rounding of the multiplier may leave of an entry of a
 class Judge:
     """Measures iterates against `tol`. Without a `measure`, the method states its own."""
 
+    deadline = np.inf  # after which a measure is cut short, so that it may come out too high
+
     def __init__(self, model: Model, measure: Measure | None, tol: float) -> None:
         self.model, self._measure, self.tol = model, measure, tol
         self.by_claims = measure is None
         # Products in single precision can agree with themselves more closely than with the truth.
         self._resolution = 4 * model.fit.precision if model.fit.precision > 1e-10 else 0.0
         self.enough = max(tol, self._resolution)
-        self._latest, self._next = np.inf, 0
+        self._residual: ProximalResidual | None = None  # of the last point that was measured
+        self._measured, self._alarms = -np.inf, 0  # its iteration; estimates that proved too low
 
     def is_due(self, previous: Evaluation, at: Evaluation, iteration: int) -> bool:
         """Whether to measure this iterate now; the last one of a run always is.
 
         Under an exact penalty the measure costs more than most solvers' steps. So it waits until
-        the cost has nearly stopped changing, and is taken less often as a run grows long.
+        the cost has nearly stopped changing. From then on a cheap estimate says when it is due, and
+        as that may be too high, it is also taken whenever the run has grown by a fifth.
         """
         if self.model.fit.majorises and not self.model.terms:
             # A lower bound on the measure, which spares most of the measurements.
@@ -43,13 +48,18 @@ class Judge:
         if (self.model.exact or self.model.mapped) is None or at.dual is not None:
             return True
         scale = norm(at.gradient) + self.model.fit.least_scale + abs(at.cost - at.fit.cost)
-        near = ((_NEAR * self.enough) ** 2 + 16 * self.model.fit.precision) * scale
-        if iteration < self._next or abs(at.cost - previous.cost) > near:
+        # Entries on their way to zero change the cost in proportion to a proximal measure.
+        gain = 3 * self.enough if self.model.exact else (100 * self.enough) ** 2
+        if abs(at.cost - previous.cost) > (gain + 16 * self.model.fit.precision) * scale:
             return False
-        far = self._latest / (self.enough or 1e-300)
-        self._next = (
-            iteration + 1 + iteration // (64 if far <= 2 else 6 if 30 < far < np.inf else 16)
-        )
+        waited = iteration - self._measured
+        if waited <= (iteration // 16 if self._residual is None else 2 + iteration // 5):
+            if self._residual is None or self._residual.estimate(at) > _MARGIN * self.enough:
+                return False
+            if waited <= min(self._alarms // 4, iteration // 64):
+                return False
+            self._alarms += 1
+        self._measured = iteration
         return True
 
     def measure(
@@ -59,11 +69,10 @@ class Judge:
         if self._measure is None:
             return np.inf, at
         if self.model.mapped is not None:
-            self._latest = mapped_stationarity(self.model, at, None if final else self.enough)
-            return self._latest, at
+            return mapped_stationarity(self.model, at, None if final else self.enough), at
         if self.model.exact is not None:
-            self._latest, at = self._with_exact_zeros(at, final)
-            return self._latest, at
+            self._residual, at = self._with_exact_zeros(at, final)
+            return self._residual.measure, at
         measure = self._measure(self.model, at)
         if measure <= self.enough and not self.model.fit.differentiable and evaluate.warm_starts:
             # The inner problem may have other solutions. The one found afresh is the one reported.
@@ -80,32 +89,32 @@ class Judge:
             return "single precision cannot confirm it; use tol ≥ 1e-6, or float64 data"
         return flaw
 
-    def _with_exact_zeros(self, at: Evaluation, final: bool) -> tuple[float, Evaluation]:
+    def _with_exact_zeros(self, at: Evaluation, final: bool) -> tuple[ProximalResidual, Evaluation]:
         """Where a proximal step would zero entries, the point without them.
 
         That is sought once the point is stationary, and at the end of a run if it costs no more.
         """
         model, term = self.model, self.model.exact
         assert term is not None
-        measure, target = proximal_residual(model, at)
-        for _ in range(_ROUNDINGS if measure <= self.enough or final else 0):
-            kept, used = term.sizes(target) > _TRACE, term.sizes(at.point) > 0
-            if not (used & ~kept).any():
+        found = ProximalResidual(model, at, self.deadline)
+        for _ in range(_ROUNDINGS if found.measure <= self.enough or final else 0):
+            kept, used = term.sizes(found.target) > _TRACE, term.sizes(at.point) > 0
+            if not (used & ~kept).any() or time.perf_counter() > self.deadline:
                 break
             rounded, is_last = self._rounded(at, used & kept)
-            if rounded is None or (measure > self.enough and rounded.cost > at.cost):
+            if rounded is None or (found.measure > self.enough and rounded.cost > at.cost):
                 break
-            at, (measure, target) = rounded, proximal_residual(model, rounded)
+            at, found = rounded, ProximalResidual(model, rounded, self.deadline)
             if is_last:
                 break
-        return measure, at
+        return found, at
 
     def _rounded(self, at: Evaluation, kept: Array) -> tuple[Evaluation | None, bool]:
         """The point nearby with these non-zeros, and whether it needed a few tiny ones more."""
         model, plain = self.model, None
         if (point := orthonormal_on_support(model.field, at.point, kept)) is not None:
             plain = model.evaluate(point, at.fit.state)
-            # Beside a loud component, the bound on rounding would also excuse a harmful move.
+            # Where variances differ much, the bound on rounding would also excuse a harmful move.
             slack = min(model.rounding(at), 1e6 * model.fit.precision * abs(at.cost))
             if plain.cost <= at.cost + slack:
                 return plain, False

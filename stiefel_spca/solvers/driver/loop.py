@@ -62,6 +62,7 @@ class Run:
         self._spent = np.zeros(3)  # CPU seconds, wall seconds, passes
         self._lent, self._resumed = np.zeros(3), self._now()
         self._deadline = time.perf_counter() + limits.max_seconds
+        judge.deadline = self._deadline + 0.1 + limits.max_seconds / 5
 
     @property
     def iterations(self) -> int:
@@ -180,7 +181,7 @@ class Run:
         """CPU seconds are the solver's own, while `max_seconds` bounds the caller's wait."""
         if spent[0] >= (limit := self.limits.max_cpu_seconds):
             self.stop(Status.MAX_SECONDS, f"reached max_cpu_seconds={limit:g}")
-        if time.perf_counter() >= self._deadline:
+        if time.perf_counter() >= self._deadline and (spent[1] or not self.limits.max_seconds):
             self.stop(Status.MAX_SECONDS, f"reached max_seconds={self.limits.max_seconds:g}")
 
     def _now(self) -> Array:

@@ -23,6 +23,8 @@ def result_of(run: Run, method: str, earlier: Array | None) -> Result:
     point = canonical(model, run.last, earlier, ordered=ordered)
     at = _at_basis(model, run.last, point)
     loadings, parameters = fit.loadings(at.fit), fit.parameters(at.fit)
+    if model.mapped is not None:
+        parameters = parameters | {"zeros": model.mapped.zeros(at.image, run.stationarity or 0.0)}
     explained, subspace = (
         np.full(model.k, np.nan),
         Subspace(model.transform, field.to_loadings(loadings).copy()),

@@ -11,7 +11,7 @@ from stiefel_spca.models.fits.protocols import Quadratic, offered
 from stiefel_spca.models.metric import proximal_steps
 from stiefel_spca.models.model import Evaluation
 from stiefel_spca.solvers.mm.quasi_newton import quasi_newton
-from stiefel_spca.solvers.nonsmooth.lagrangian import augmented_lagrangian
+from stiefel_spca.solvers.nonsmooth.lagrangian.multipliers import augmented_lagrangian, stages
 from stiefel_spca.solvers.nonsmooth.lagrangian.semismooth import smooth_hessian
 from stiefel_spca.solvers.nonsmooth.proximal import proximal
 
@@ -19,6 +19,8 @@ _STIFF = 2  # the spread of the fit's curvatures, over the penalty's curvature
 _PATIENCE = 300  # proximal steps, on a fit that may be stiff in a way that the probe missed
 _RELAXED = 1e-3  # the fit's gain in one round, over the penalty
 _MOST_ROUNDS = 50
+_TURNED = 0.05  # the share of the penalty that another basis must save, for a warm start to yield
+_CLEANING, _WARM_SIGMA = 4, 12
 
 
 def adaptive(
@@ -34,9 +36,17 @@ def adaptive(
         yield from proximal(evaluate, point)
         return
     bend = float(proximal_steps(model, at, model.exact).penalty.mean())
-    if _is_stiff(evaluate, at, bend):
+    mean, spread = _curvatures(evaluate, at)
+    if mean > 0 and spread > _STIFF * bend:
         announce("augmented-lagrangian")
-        at = yield from _opening(evaluate, at, bend)
+        own = inner(point, smooth_hessian(model, at)(point)) / inner(point, point)
+        best = yield from _opening(evaluate, at, bend, is_relaxed=own < mean - spread)
+        if best is at:  # it is near a solution, and a few proximal steps make its zeros exact
+            for at in islice(proximal(evaluate, point), _CLEANING):
+                yield at
+            yield from stages(evaluate, at.point, _WARM_SIGMA)
+            return
+        at = best
     else:
         taken = 0
         for taken, at in enumerate(islice(proximal(evaluate, point), _PATIENCE), 1):  # noqa: B007
@@ -47,24 +57,25 @@ def adaptive(
     yield from augmented_lagrangian(evaluate, at.point)
 
 
-def _is_stiff(evaluate: Evaluator, at: Evaluation, bend: float) -> bool:
-    """Whether the fit curves upwards along a random direction, and unevenly beside `bend`."""
+def _curvatures(evaluate: Evaluator, at: Evaluation) -> tuple[float, float]:
+    """The mean and the deviation of the eigenvalues of the smooth Hessian, by a random probe."""
     model = evaluate.model
     probe = model.field.gaussian(np.random.default_rng(0), model.p, model.k)
     image = smooth_hessian(model, at)(probe)
     mean = inner(probe, image) / inner(probe, probe)
-    return mean > 0 and norm(image - mean * probe) > _STIFF * bend * norm(probe)
+    return mean, norm(image - mean * probe) / norm(probe)
 
 
 def _opening(
-    evaluate: Evaluator, at: Evaluation, bend: float
+    evaluate: Evaluator, at: Evaluation, bend: float, is_relaxed: bool
 ) -> Generator[Evaluation, None, Evaluation]:
     """Lower the fit alone, and turn to a sparse basis of that span: the best point on the way.
 
     A start that the first round does not improve is kept, as it is sparse already.
     """
     best, penalty = at, abs(at.cost - at.fit.cost)
-    for number, point in enumerate(islice(_relaxations(evaluate, at.point, bend), _MOST_ROUNDS)):
+    rounds = islice(_relaxations(evaluate, at.point, bend), 0 if is_relaxed else _MOST_ROUNDS)
+    for number, point in enumerate(rounds):
         before, at = at, evaluate(point)
         if at.cost < best.cost:
             yield (best := at)
@@ -73,7 +84,7 @@ def _opening(
         if before.fit.cost - at.fit.cost <= _RELAXED * penalty:
             break
     turned = evaluate(_localised(evaluate, at.point))
-    if turned.cost < best.cost:
+    if turned.cost < best.cost - _TURNED * penalty * is_relaxed:
         yield (best := turned)
     return best
 

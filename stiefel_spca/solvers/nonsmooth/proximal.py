@@ -7,14 +7,15 @@ import numpy as np
 from stiefel_spca.algebra import Array, Field, dagger, inner, norm
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.metric import proximal_steps
-from stiefel_spca.models.model import Evaluation
-from stiefel_spca.numerics.retraction import retracted
+from stiefel_spca.models.model import Evaluation, Model
+from stiefel_spca.numerics.retraction import as_one, retracted
 from stiefel_spca.numerics.support import dense_multiplier
 from stiefel_spca.numerics.warm_prox import WarmProx
 
 _MOST_FAILURES = 40
 _MOST_RISES = 2  # steps in a row that may end above the least cost, before they are taken back
 _REVIEW = 8  # steps between new estimates of the curvatures
+_ALIKE = 1.5
 _AIM, _GROW = 0.8, 1.2
 _LONGEST = 1e3  # times the step that the majoriser vouches for
 
@@ -28,7 +29,7 @@ def proximal(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
     """
     field, model, term = evaluate.field, evaluate.model, evaluate.model.exact
     best = current = previous = evaluate(point)
-    safe, rounding = proximal_steps(model, current, term).lengths, model.rounding(current)
+    safe, rounding = _safe_steps(model, current), model.rounding(current)
     prox = None if term is None else WarmProx(term, point, current.gradient, safe)
     travel, size, length = 0 * point, 1.0, 1.0
     streak = rises = failures = taken = 0
@@ -51,7 +52,7 @@ def proximal(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
             continue
         # The Lagrangian's curvature along the step, as a share of the 1/t that was assumed.
         move, travel = trial.point - centre, trial.point - current.point
-        force = move / field.spread(steps)
+        force = move * field.spread(1 / as_one(steps))
         bend = inner(move, trial.gradient - gradient - move @ multiplier)
         share = bend / (inner(move, force) or 1.0)
         length = min(length * min(max(_AIM / max(share, 1e-3), 0.5), _GROW), _LONGEST)
@@ -63,9 +64,15 @@ def proximal(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
         if not size:
             return
         if taken % _REVIEW == 0 or size > 0.5:
-            safe, rounding = proximal_steps(model, current, term).lengths, model.rounding(current)
+            safe, rounding = _safe_steps(model, current), model.rounding(current)
             if prox is not None:
                 prox.renew(safe)
+
+
+def _safe_steps(model: Model, at: Evaluation) -> Array:
+    """The steps that the majoriser vouches for, made equal if they are nearly so."""
+    steps = proximal_steps(model, at, model.exact).lengths
+    return np.full_like(steps, least) if steps.max() < _ALIKE * (least := steps.min()) else steps
 
 
 def _smooth_step(field: Field, centre: Array, gradient: Array, steps: Array) -> tuple[Array, Array]:

@@ -25,9 +25,12 @@ def slpg(evaluate: Evaluator, point: Array, inner_steps: int = 5) -> Iterator[Ar
     field, (term, _, scale, *_) = evaluate.field, scales(evaluate.model)
     inner_steps = whole_number(inner_steps, "inner_steps")
     identity, euclidean = np.eye(point.shape[1]), evaluate(point).gradient
-    multiplier, direction = 0 * identity, tangent_part(point, euclidean)
+    direction = tangent_part(point, euclidean)
     step = 0.01 / (norm(euclidean) + norm(direction) or scale)
     steps: deque[float] = deque(maxlen=_AVERAGED_STEPS)
+    target = term.prox(point - step * direction, step)
+    multiplier = hermitian_part(dagger(point) @ target - identity) / step
+    direction = direction + point @ multiplier
     for iteration in count(1):
         while (moved := _towards_manifold(term.prox(point - step * direction, step))) is None:
             evaluate.check_time()

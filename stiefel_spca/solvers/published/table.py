@@ -27,7 +27,7 @@ from stiefel_spca.solvers.published.subgradient import subgradient
 NOTHING_SMOOTH = Need("a penalty with no smooth part", lambda m: not m.smooth)
 REAL_L1 = Need(
     "L1 on at most 50 real loadings, and a Hessian",
-    lambda m: getattr(m.exact, "is_plain", False) and m.k <= 50 and m.fit.has_hessian,
+    lambda m: m.exact is not None and m.exact.is_plain and m.k <= 50 and m.fit.has_hessian,
 )
 
 PUBLISHED = {

@@ -1,5 +1,1 @@
-"""The augmented Lagrangian method on the split fit(U) + penalty(Z), U = Z."""
-
-from stiefel_spca.solvers.nonsmooth.lagrangian.multipliers import augmented_lagrangian
-
-__all__ = ["augmented_lagrangian"]
+"""The augmented Lagrangian method on the split fit(U) + penalty(Z), with Z = U or Z = AU."""

@@ -7,7 +7,7 @@ from stiefel_spca.algebra import Array, dagger, hermitian_part, inner
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.model import Evaluation
 from stiefel_spca.numerics.lbfgs import Geometry
-from stiefel_spca.numerics.retraction import are_uneven, retracted
+from stiefel_spca.numerics.retraction import are_uneven, as_one, retracted
 from stiefel_spca.numerics.support import dense_multiplier
 from stiefel_spca.solvers.nonsmooth.lagrangian.preconditioners import Preconditioners
 
@@ -32,7 +32,8 @@ class Envelope(Geometry[Pair]):
         model, self.field = evaluate.model, evaluate.field
         assert model.exact is not None
         self.evaluate, self.model, self.term, self.metric = evaluate, model, model.exact, metric
-        self.sigma, self.steps, self.spread = sigma, 1 / sigma, self.field.spread(sigma)
+        self.sigma, self.steps, self.spread = sigma, 1 / sigma, self.field.spread(as_one(sigma))
+        self._step = as_one(self.steps)
         self.shift, self._is_uneven = dual / self.spread, are_uneven(sigma)
         self._rounding = 0.0  # of the value, as found at the first point
 
@@ -40,7 +41,7 @@ class Envelope(Geometry[Pair]):
         """The value and the gradient at a point."""
         self._rounding = self._rounding or self.model.rounding(at)
         shifted = at.point + self.shift
-        sparse = self.term.prox(shifted, self.steps)
+        sparse = self.term.prox(shifted, self._step)
         gap = shifted - sparse
         dual = gap * self.spread
         value = at.smooth_cost + self.term.value(sparse) + inner(gap, dual) / 2
@@ -62,7 +63,7 @@ class Envelope(Geometry[Pair]):
         return at.gradient
 
     def preconditioner(self, at: Pair) -> Callable[[Array], Array]:
-        return self.metric.rough(self.sigma, at.sparse)
+        return self.metric.early(self.sigma, at.sparse)
 
     def tangent(self, at: Pair, vector: Array) -> Array:
         # The retraction takes out the rest. Projecting would add stiff parts of U to the step.

@@ -17,8 +17,8 @@ from stiefel_spca.solvers.nonsmooth.proximal import proximal
 
 _FIRST_SIGMA = 6  # times the bend; with less, the updates of Y go round in circles
 _LAST_SIGMA = 30  # times the fit's curvature; with more, Newton's steps trip over the corners
-_ROUGH_UPDATES, _ROUGH_GROWTH, _SETTLED = 50, 1.25, 2e-4
-_FINE_GROWTH, _PATIENCE = 1.5, 6
+_EARLY_UPDATES, _EARLY_GROWTH, _SETTLED = 50, 1.25, 2e-4
+_LATE_GROWTH, _PATIENCE = 1.5, 6
 
 
 def augmented_lagrangian(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
@@ -28,34 +28,38 @@ def augmented_lagrangian(evaluate: Evaluator, point: Array) -> Iterator[Evaluati
     columns barely overlap Y only creeps, so proximal steps, which solve for it, have the last word.
     """
     if evaluate.model.mapped is not None:
-        yield from composite_lagrangian(evaluate, point)
-        return
+        return composite_lagrangian(evaluate, point)
+    return stages(evaluate, point, _FIRST_SIGMA)
+
+
+def stages(evaluate: Evaluator, point: Array, sigma: float) -> Iterator[Evaluation]:
+    """The method without a map, from a σ of so many times the penalty's curvature."""
     at = evaluate(point)
     metric = Preconditioners(evaluate.model, at)
-    envelope = Envelope(evaluate, metric, 0 * point, _FIRST_SIGMA * metric.bend)
-    envelope, at = yield from _roughly(envelope, at)
-    at = yield from _finely(envelope, at)
+    envelope = Envelope(evaluate, metric, 0 * point, sigma * metric.bend)
+    envelope, at = yield from _by_lbfgs(envelope, at)
+    at = yield from _by_newton(envelope, at)
     yield from proximal(evaluate, at.point)
 
 
-def _roughly(
+def _by_lbfgs(
     envelope: Envelope, at: Evaluation
 ) -> Generator[Evaluation, None, tuple[Envelope, Evaluation]]:
     """A few L-BFGS steps for each Y, until U is near Z."""
     memory = Memory(5, rescale=False)
-    for _ in range(_ROUGH_UPDATES):
+    for _ in range(_EARLY_UPDATES):
         pair = envelope.pair(at)
         for taken, pair in enumerate(islice(lbfgs(envelope, pair, memory), 30), 1):  # noqa: B020
             yield (at := pair.at)
             if taken >= 3 and _is_solved(envelope, pair, 1.0):
                 break
-        envelope = envelope.updated(pair, _ROUGH_GROWTH)
+        envelope = envelope.updated(pair, _EARLY_GROWTH)
         if norm(at.point - pair.sparse) < _SETTLED * norm(at.point):
             break
     return envelope, at
 
 
-def _finely(envelope: Envelope, at: Evaluation) -> Generator[Evaluation, None, Evaluation]:
+def _by_newton(envelope: Envelope, at: Evaluation) -> Generator[Evaluation, None, Evaluation]:
     """Newton's steps for each Y, while they lower the cost or ‖U − Z‖; returns the best point."""
     metric, newton, best = envelope.metric, Newton(), at
     idle, previous, least = 0, np.inf, np.inf
@@ -73,7 +77,7 @@ def _finely(envelope: Envelope, at: Evaluation) -> Generator[Evaluation, None, E
         idle = 0 if grows or gained else idle + 1
         least = residual if residual < least / 2 else least
         best, previous = at if at.cost < best.cost else best, residual
-        envelope = envelope.updated(pair, _FINE_GROWTH if grows else 1.0)
+        envelope = envelope.updated(pair, _LATE_GROWTH if grows else 1.0)
         if residual < 1e-14:
             break
     return best

@@ -24,13 +24,13 @@ class Preconditioners:
             self.fit, self.bend = (np.full(model.k, c.mean()) for c in (self.fit, self.bend))
             self._quadratic = offered(model.fit, Quadratic)
 
-    def rough(self, sigma: Array, sparse: Array) -> Map:
+    def early(self, sigma: Array, sparse: Array) -> Map:
         """For a small σ, which a quadratic fit can take as if most of it held in every entry."""
         if self._quadratic is None:
             return self.diagonal(sigma, self.field.moduli(sparse) > 0).__mul__
         return self._solver(0.7 * sigma[0])
 
-    def fine(self, sigma: Array, factors: Array) -> Map:
+    def late(self, sigma: Array, factors: Array) -> Map:
         """For any σ and the diagonal `factors` of J: one solve for all, and one on the support."""
         if self._quadratic is None:
             return self.diagonal(sigma, factors).__mul__

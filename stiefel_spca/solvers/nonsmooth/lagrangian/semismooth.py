@@ -49,7 +49,7 @@ class Newton:
 def _projections(envelope: Envelope, point: Array, factors: Array) -> tuple[Map, Map]:
     """A force less what the constraint holds, and the tangent step that such a force suggests."""
     metric, sigma, adjoint = envelope.metric, envelope.sigma, dagger(point)
-    inverse, solve = metric.fine(sigma, factors), None
+    inverse, solve = metric.late(sigma, factors), None
     if (sigma > metric.fit).any():
         # Tangency must then be restored on the support, as a move off it costs σ.
         weights = metric.diagonal(sigma, factors)

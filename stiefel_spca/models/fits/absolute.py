@@ -1,0 +1,70 @@
+"""The fit of ℓ1-PCA."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from stiefel_spca.algebra import Array
+from stiefel_spca.data import Block, Table
+from stiefel_spca.data.axes import APPROXIMATE, leading_axes
+from stiefel_spca.data.table import Terms
+from stiefel_spca.models.fits.base import Fit, FitValue
+from stiefel_spca.models.symmetry import Symmetry
+
+_STEPS, _SEARCHED_NUMBERS, _MOST_STARTS = 30, 2**20, 20  # a large table has few poor minima
+
+
+class AbsoluteFit(Fit):
+    """f(U) = −mean ‖Uᴴx_i‖₁. It is concave, with R = mean x_i sign(Uᴴx_i)ᴴ / 2."""
+
+    symmetry, has_hessian, needs_good_start = Symmetry.PERMUTATION, False, True
+    table: Table
+
+    def __init__(self, table: Table, k: int) -> None:
+        super().__init__(table.field, table.p, k, table)
+
+    def evaluate(self, point: Array, warm: Any = None) -> FitValue:
+        return self._with_signs(point, None)
+
+    def _with_signs(self, point: Array, reach: Array | None) -> FitValue:
+        """The value; with `reach`, R is for the opposite signs where |score| < reach · ‖x‖²."""
+        project, beta = self.table.projector(point), self.field.beta
+
+        def kernel(block: Block) -> Terms:
+            moduli = np.sqrt((projection := project(block)).energies)
+            divisors = np.maximum(moduli, 1e-300)
+            if reach is not None:
+                divisors *= np.where(moduli < reach * block.squared_norms[:, None], -1, 1)
+            return moduli, (block, projection.scores / divisors.repeat(beta, axis=1))
+
+        means, product = self.table.mean(kernel)
+        majoriser = self.field.fold(product) / (2 * self.field.multiplicity)
+        return FitValue(point, -float(means.sum()), majoriser)
+
+    def lipschitz(self, at: FitValue) -> float:
+        return float(self.curvature(at).max())  # the gradient jumps, but only downwards
+
+    @cached_property
+    def default_start(self) -> Array:  # type: ignore[override]
+        """The best end of searches from the principal axes and from random points."""
+        field, rng, size = self.field, np.random.default_rng(0), self.table.stored_numbers * self.k
+        starts = [leading_axes(self.table, self.k, APPROXIMATE).vectors]
+        for _ in range(min(_SEARCHED_NUMBERS // size, _MOST_STARTS)):
+            starts.append(field.polar(field.gaussian(rng, self.p, self.k)))
+        return min(map(self._searched, starts), key=lambda at: at.cost).point
+
+    def _searched(self, point: Array) -> FitValue:
+        """Kwak's steps U ← polar(R). Where they stop, samples try the opposite sign if only their
+        own pull on U gives them theirs (after Markopoulos et al., 2017).
+        """
+        field, at = self.field, self.evaluate(point)
+        for _ in range(_STEPS):
+            following = self.evaluate(field.polar(at.majoriser))
+            if following.cost >= at.cost * (1 + 1e-9):
+                pulls = 2 * field.multiplicity * self.table.n * field.lengths(at.majoriser)
+                flipped = self._with_signs(at.point, 1 / np.maximum(pulls, 1e-150)).majoriser
+                if (following := self.evaluate(field.polar(flipped))).cost >= at.cost * (1 + 1e-9):
+                    break
+            at = following
+        return at
