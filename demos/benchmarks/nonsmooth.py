@@ -1,108 +1,111 @@
-"""`auto` against the seven published methods for an ℓ₁ penalty, on the two standard families.
+"""`auto` against the published methods for an ℓ₁ penalty, on the two standard families.
 
-All leave one random start. A run arrives when F − F* ≤ gap · |F*|, where F* is the least cost that
-any method saw on that instance, and one that does not counts as the whole budget. Each rival is
-timed against `auto` on the instances where neither converged to a higher minimum. The others are
-counted apart. The papers' warm start would leave nothing to time, as it is often within 10⁻³.
+Both leave one start: the papers' warm one, or a random one. A run arrives when F − F* ≤ gap · |F*|,
+for the least cost F* that either saw. A rival gets three times as long as `auto` takes to converge,
+and counts as that budget if it does not arrive, so a ratio is a lower bound. An instance is left
+out if either converges to a higher minimum, or if the start has already arrived.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from statistics import geometric_mean
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 import stiefel_spca as spca
-from stiefel_spca.benchmark.gaps import APART, seconds_to
-from stiefel_spca.benchmark.ranking import Run
-from stiefel_spca.cli.study import METHODS, SUITE
+from stiefel_spca.cli.study import SUITE
+from stiefel_spca.solvers.solve import solve_quietly
 from support.measure import Row
 
-BUDGET, INSTANCES, COARSE, FINE = 3.0, 5, 1e-3, 1e-8
-RIVALS, TARGETS = METHODS[1:], {"manpg-ada": 10, "amanpg": 3}
+RIVALS = ["manpg", "manpg-ada", "amanpg", "rpn-cg", "soc", "radmm", "madmm", "slpg", "subgradient"]
+INSTANCES, MOST_COLUMNS, BUDGET, GAPS = 5, 8, 3, (1e-3, 1e-8)
+STARTS = {"warm": "subgradient", "random": "random"}
 
-Instance = dict[str, Run]
-
-
-class Duel(NamedTuple):
-    """`auto` and one rival on one instance. The time of a run that does not arrive is inf."""
-
-    setting: int
-    ours: float
-    theirs: float
-    counts: bool
-    lead: float  # by how much the final cost of `auto` is the lower, in units of gap · |F*|
+Duel = tuple[float, float, bool]  # the seconds of `auto` and of a rival, and whether that arrived
 
 
 def run(quick: bool) -> Iterator[Row]:
-    budget, everywhere = 0.02 if quick else BUDGET, {rival: [] for rival in TARGETS}
+    for start in STARTS:
+        yield from from_start(start, quick)
+    yield overhead(quick)
+
+
+def from_start(start: str, quick: bool) -> Iterator[Row]:
+    least = defaultdict(list)
     for family, (build, settings) in SUITE.items():
-        settings = settings[:1] if quick else settings
-        found = spca.study(
-            build,
-            [dict(zip(("p", "k", "weight"), setting, strict=True)) for setting in settings],
-            METHODS,
-            instances=1 if quick else INSTANCES,
-            max_cpu_seconds=budget,
-            start="random",
-        )
-        runs = zip(*[iter(found._runs)] * len(METHODS), strict=True)
-        instances = [dict(zip(METHODS, own, strict=True)) for own in runs]
-        duels = {rival: [_duel(own, rival, COARSE) for own in instances] for rival in RIVALS}
-        for rival in RIVALS:
-            yield from _ratio(f"{family}, {rival} over auto to 1e-3", duels[rival], budget, 1)
-        for place, setting in enumerate(settings):
-            own = {rival: [d for d in duels[rival] if d.setting == place] for rival in RIVALS}
-            yield from _against_fastest("{} {}x{} {}".format(family, *setting), own, budget)
-        for rival in RIVALS:
-            fine = [_duel(own, rival, FINE) for own in instances]
-            yield from _ratio(f"{family}, {rival} over auto to 1e-8", fine, budget)
-        for rival in TARGETS:
-            everywhere[rival] += duels[rival]
-    for rival, least in TARGETS.items():
-        yield from _ratio(f"both, {rival} over auto to 1e-3", everywhere[rival], budget, least)
+        duels: dict[tuple[float, str], list[Duel]] = defaultdict(list)
+        chosen = [(16, 1, 0.3)] if quick else [s for s in settings if s[1] <= MOST_COLUMNS]
+        for setting, seed in product(chosen, range(1 if quick else INSTANCES)):
+            problem = build(*setting, seed=seed)
+            point = problem.start(STARTS[start], 100 + seed)
+            ours = _timed(problem, "auto", point, np.inf)
+            for rival in RIVALS:
+                theirs = _timed(problem, rival, point, BUDGET * ours.trace.cpu_time[-1])
+                for gap in GAPS:
+                    duels[gap, rival] += _duel(ours, theirs, gap)
+        for gap in GAPS:
+            rows = [
+                _ratio(f"{start}, {family}, {rival} over auto to {gap:g}", own)
+                for rival in RIVALS
+                if (own := duels[gap, rival])
+            ]
+            least[gap] += sorted(row.value for row in rows)[:1]
+            yield from rows
+    for gap, ratios in least.items():
+        if ratios:
+            case = f"{start}, each family's best rival over auto to {gap:g}"
+            yield Row(case, geometric_mean(ratios), at_least=1.5)
 
 
-def _duel(instance: Instance, rival: str, gap: float) -> Duel:
-    best = min(run.costs.min(initial=np.inf) for run in instance.values())
-    pair = instance["auto"], instance[rival]
-    times = [seconds_to(gap * abs(best), run.seconds, run.costs - best) for run in pair]
-    late = [run.facts for run, seconds in zip(pair, times, strict=True) if seconds == np.inf]
-    counts = not any(facts["converged"] for facts in late)
-    if gap == FINE:  # F* must be a minimum, and a run that is late must be on its way there
-        counts &= any(run.facts["converged"] for run in pair)
-        counts &= all(facts["distance"] <= APART for facts in late)
-    lead = (pair[1].facts["cost"] - pair[0].facts["cost"]) / (gap * abs(best))
-    return Duel(pair[0].setting, *times, counts, lead)
+def overhead(quick: bool) -> Row:
+    """RADMM as a user would write it, against the built-in one, over the same iterates."""
 
+    def radmm(problem: Any, point: Any) -> Iterator[Any]:
+        rho, copy, scaled = problem.lipschitz, point, 0 * point
+        while True:
+            gradient = problem.smooth_gradient(point) + rho * (scaled + point - copy)
+            point = problem.field.polar(
+                point - problem.manifold.projection(point, gradient) / (2 * rho)
+            )
+            shifted = point + scaled
+            scaled = (shifted - problem.prox(shifted, (1 + 1e-8) / rho)) / (1 + 1e-8)
+            copy = shifted - scaled
+            yield point
 
-def _means(duels: list[Duel], budget: float) -> list[float]:
-    """The geometric mean times of `auto` and of the rival, or nothing if no instance counts."""
-    times = [(min(d.ours, budget), min(d.theirs, budget)) for d in duels if d.counts]
-    return [geometric_mean(own) for own in zip(*times, strict=True)]
-
-
-def _ratio(
-    case: str, duels: list[Duel], budget: float, least: float | None = None
-) -> Iterator[Row]:
-    if not (means := _means(duels, budget)):
-        return
-    counted, leads = [d for d in duels if d.counts], [d.lead for d in duels if not d.counts]
-    ours, theirs = (sum(d[side] == np.inf for d in counted) for side in (1, 2))
-    yield Row(
-        case,
-        means[1] / means[0],
-        f"{len(counted)} instances; not within {budget:g} s: auto {ours}, rival {theirs}; "
-        f"{len(leads)} apart, lower: auto {sum(lead > 1 for lead in leads)}, "
-        f"rival {sum(lead < -1 for lead in leads)}",
-        at_least=least,
+    problem, steps = spca.random_sparse_pca(200, 5, 0.8), 10 if quick else 100
+    seconds = [
+        [
+            solve_quietly(problem, m, max_iterations=steps).trace.cpu_time[-1]
+            for m in (radmm, "radmm")
+        ]
+        for _ in range(1 if quick else 15)
+    ]
+    return Row(
+        "a user's RADMM over the built-in one", np.divide(*np.median(seconds, 0)), at_most=1.15
     )
 
 
-def _against_fastest(case: str, duels: dict[str, list[Duel]], budget: float) -> Iterator[Row]:
-    means = {rival: times for rival, own in duels.items() if (times := _means(own, budget))}
-    if means:
-        rival = max(means, key=lambda name: means[name][0] / means[name][1])
-        (ours, theirs), count = means[rival], sum(duel.counts for duel in duels[rival])
-        detail = f"auto {1e3 * ours:.1f} ms, {rival} {1e3 * theirs:.1f} ms, {count} instances"
-        yield Row(f"{case}, auto over the fastest rival", ours / theirs, detail, at_most=3)
+def _timed(problem: spca.Problem, method: str, point: Any, seconds: float) -> spca.Result:
+    assert problem.lipschitz > 0  # it is found once, and off the clock
+    budget = {"max_cpu_seconds": seconds}
+    return solve_quietly(problem, method, start=point, max_iterations=10**6, _budget=budget)
+
+
+def _duel(ours: spca.Result, theirs: spca.Result, gap: float) -> list[Duel]:
+    best = min(result.trace.cost.min() for result in (ours, theirs))
+    times = []
+    for result in (ours, theirs):
+        within = result.trace.cost - best <= gap * abs(best)
+        if within[0] or (not within.any() and (result.converged or result is ours)):
+            return []
+        times.append(result.trace.cpu_time[within.argmax() if within.any() else -1])
+    return [(times[0], times[1], bool(within.any()))]
+
+
+def _ratio(case: str, duels: list[Duel]) -> Row:
+    ours, theirs, arrived = zip(*duels, strict=True)
+    ours, theirs = geometric_mean(ours), geometric_mean(theirs)
+    detail = f"auto {1e3 * ours:.1f} ms; {len(duels)} instances, {arrived.count(False)} unfinished"
+    return Row(case, theirs / ours, detail, at_least=1)

@@ -150,7 +150,7 @@ class ProxTerm(Term):
 
     def totals(self, entries: Array) -> Array:
         """The sums of (p, k) numbers over each group."""
-        return entries.sum(axis=1, keepdims=True) if self.rows else entries
+        return np.einsum("ij->i", entries)[:, None] if self.rows else entries
 
     def expand(self, totals: Array) -> Array:
         """Each group's number at its entries; it broadcasts to (p, k)."""

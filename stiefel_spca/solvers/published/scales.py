@@ -8,7 +8,7 @@ from stiefel_spca.models.model import Model
 from stiefel_spca.models.penalties.terms import ProxTerm
 from stiefel_spca.models.starts import lipschitz
 
-_UNDER_A_MAP = 6  # the default ρ‖A‖², in units of the penalty's curvature
+_UNDER_A_MAP = 3  # the default ρ‖A‖², in units of the penalty's curvature
 
 
 class Scales(NamedTuple):

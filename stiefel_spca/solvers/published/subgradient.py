@@ -18,8 +18,10 @@ def subgradient(
 
     In iteration j = 1, 2, …, t is step · j^(−3/4), or step · decay^(j − 1) if `decay` is given. The
     papers take step = 1. The default is about that on compressed modes, and follows the units.
+    With `decay` or under a map it is 16 times that, as the first steps must cross the manifold.
     """
-    step = 1 / scales(evaluate.model).penalty if step is None else number(step, "step")
+    first = 1 if decay is None and evaluate.model.mapped is None else 16
+    step = first / scales(evaluate.model).penalty if step is None else number(step, "step")
     decay, at = None if decay is None else share(decay, "decay"), evaluate(point)
     for j in count(1):
         length = step * (j**-0.75 if decay is None else decay ** (j - 1))

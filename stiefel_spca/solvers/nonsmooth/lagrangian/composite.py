@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from stiefel_spca.algebra import Array, norm, tangent_part
+from stiefel_spca.algebra import Array, inner, norm, tangent_part
 from stiefel_spca.models.duality import Certificate
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.model import Evaluation
@@ -95,7 +95,7 @@ def _quasi_newton(
     envelope: HuberEnvelope, trial: Trial, first: bool
 ) -> Generator[Evaluation, None, Trial]:
     """Steps until the gradient is a tenth of its peak, as it is small near a saddle point too."""
-    steps, peak = lbfgs(envelope, trial, Memory(8)), envelope.dual(trial)
+    steps, peak = _descent(envelope, trial, first), envelope.dual(trial)
     for taken in range(_QUASI_NEWTON_STEPS):
         if taken % 10 == 0:
             rounded = envelope.outer.sizes(trial.shifted) <= envelope.radius / envelope.sigma
@@ -108,6 +108,21 @@ def _quasi_newton(
         if dual < peak / 10 or (not first and dual < envelope.primal(trial)):
             break
     return trial
+
+
+def _descent(envelope: HuberEnvelope, trial: Trial, first: bool) -> Iterator[Trial]:
+    """L-BFGS steps. At first they are as long as the cost allows, to leave flat regions quickly."""
+    length = norm(trial.at.point) * first
+    while length > 0.25 * norm(trial.at.point):
+        direction = -envelope.inverse(trial.gradient)
+        direction *= length / (norm(direction) or 1.0)
+        if (following := armijo(envelope, trial, trial.gradient, direction, 1)) is None:
+            length *= 0.4
+        else:
+            gain = envelope.rise(trial, following) / inner(trial.gradient, direction)
+            length *= min(0.5 / max(1 - gain, 0.1), 1)  # the minimum of a parabola
+            yield (trial := following)
+    yield from lbfgs(envelope, trial, Memory(8))
 
 
 def _on_settled_zeros(
