@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 import stiefel_spca as spca
+from stiefel_spca.algebra import tangent_part
 from stiefel_spca.cli.study import SUITE
 from stiefel_spca.solvers.solve import solve_quietly
 from support.measure import Row
@@ -67,7 +68,7 @@ def overhead(quick: bool) -> Row:
         while True:
             gradient = problem.smooth_gradient(point) + rho * (scaled + point - copy)
             point = problem.field.polar(
-                point - problem.manifold.projection(point, gradient) / (2 * rho)
+                point - tangent_part(point, gradient) / (2 * rho)
             )
             shifted = point + scaled
             scaled = (shifted - problem.prox(shifted, (1 + 1e-8) / rho)) / (1 + 1e-8)

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from stiefel_spca.algebra import Array, inner
 from stiefel_spca.models.fits.base import FitValue
 from stiefel_spca.models.model import Evaluation, Model
@@ -71,4 +69,4 @@ class Evaluator:
 
 
 def _same(a: Array, b: Array) -> bool:
-    return a is b or (a.flat[0] == b.flat[0] and np.array_equal(a, b))
+    return a is b or (a.flat[0] == b.flat[0] and a.tobytes() == b.tobytes())

@@ -156,7 +156,8 @@ class Problem(pymanopt.Problem):
         Under a penalty on AU it is that of the norm, and `matrix` is shaped like AU. Under
         `Cardinality` it keeps the largest entries. With no exact penalty it is the identity.
         """
-        model, step = self._model, number(step, "step", zero=True)
+        model, is_plain = self._model, isinstance(step, float) and 0 <= step < np.inf
+        step = step if is_plain else number(step, "step", zero=True)
         if model.mapped is not None:
             image = self._matrix(matrix, "matrix", model.mapped.map.shape[0])
             return model.mapped.outer.prox(image, step)

@@ -88,7 +88,7 @@ class Run:
         """Check, round and score an iterate with the clock stopped, and decide whether to go on."""
         if self._rows:
             # A solver that used the last scoring pass owes the time that the pass took.
-            self._spent += self._now() - self._resumed + self._lent * self.evaluate.borrowed
+            self._spent += np.subtract(self._now(), self._resumed) + self._lent * self.evaluate.borrowed
         at = self._scored(iterate if checked is None else checked(iterate))
         if at is None or not np.isfinite(at.cost):
             fault = "iterate is not finite" if at is None else f"cost became {at.cost}"
@@ -130,7 +130,7 @@ class Run:
         point = self.model.feasible(matrix)
         began = self._now()
         at = self.evaluate.score(point)
-        self._lent = self._now() - began
+        self._lent = np.subtract(self._now(), began)
         return at
 
     def _accept(self, at: Evaluation) -> None:
@@ -175,7 +175,7 @@ class Run:
         raise Stop
 
     def _check_time(self) -> None:
-        self._stop_if_late(self._spent + self._now() - self._resumed)
+        self._stop_if_late(self._spent + np.subtract(self._now(), self._resumed))
 
     def _stop_if_late(self, spent: Array) -> None:
         """CPU seconds are the solver's own, while `max_seconds` bounds the caller's wait."""
@@ -184,5 +184,6 @@ class Run:
         if time.perf_counter() >= self._deadline and (spent[1] or not self.limits.max_seconds):
             self.stop(Status.MAX_SECONDS, f"reached max_seconds={self.limits.max_seconds:g}")
 
-    def _now(self) -> Array:
-        return np.array([self.limits.cpu_clock(), time.perf_counter(), self.evaluate.passes])
+    def _now(self) -> tuple[float, float, int]:
+        """A plain tuple, as the time that it takes to make is charged to the solver."""
+        return self.limits.cpu_clock(), time.perf_counter(), self.evaluate.passes

@@ -20,7 +20,7 @@ _PATIENCE = 300  # proximal steps, on a fit that may be stiff in a way that the 
 _RELAXED = 1e-3  # the fit's gain in one round, over the penalty
 _MOST_ROUNDS = 50
 _TURNED = 0.05  # the share of the penalty that another basis must save, for a warm start to yield
-_CLEANING, _WARM_SIGMA = 4, 12
+_CLEANING, _WARM_SIGMA = 2, 12  # proximal steps from a warm start, and then σ over the bend
 
 
 def adaptive(

@@ -18,6 +18,7 @@ from stiefel_spca.solvers.nonsmooth.proximal import proximal
 _FIRST_SIGMA = 6  # times the bend; with less, the updates of Y go round in circles
 _LAST_SIGMA = 30  # times the fit's curvature; with more, Newton's steps trip over the corners
 _EARLY_UPDATES, _EARLY_GROWTH, _SETTLED = 50, 1.25, 2e-4
+_MEMORY, _FEWEST_STEPS = 5, 3
 _LATE_GROWTH, _PATIENCE = 1.5, 6
 
 
@@ -46,12 +47,12 @@ def _by_lbfgs(
     envelope: Envelope, at: Evaluation
 ) -> Generator[Evaluation, None, tuple[Envelope, Evaluation]]:
     """A few L-BFGS steps for each Y, until U is near Z."""
-    memory = Memory(5, rescale=False)
+    memory = Memory(_MEMORY, rescale=False)
     for _ in range(_EARLY_UPDATES):
         pair = envelope.pair(at)
         for taken, pair in enumerate(islice(lbfgs(envelope, pair, memory), 30), 1):  # noqa: B020
             yield (at := pair.at)
-            if taken >= 3 and _is_solved(envelope, pair, 1.0):
+            if taken >= _FEWEST_STEPS and _is_solved(envelope, pair, 1.0):
                 break
         envelope = envelope.updated(pair, _EARLY_GROWTH)
         if norm(at.point - pair.sparse) < _SETTLED * norm(at.point):
