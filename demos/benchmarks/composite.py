@@ -15,13 +15,13 @@ import stiefel_spca as spca
 from stiefel_spca.solvers.solve import solve_quietly
 from support.measure import Row
 
-INSTANCES, ACCURACY, MOST_ITERATIONS = 5, 1e-8, 400
+INSTANCES, ACCURACY, MOST_ITERATIONS = 5, 1e-8, 420
 # The factory's arguments; the subgradient method's step and decay; and ρ for MADMM and RADMM.
 SETTINGS = {
-    "dictionary 30": (spca.random_dictionary, (30, 1643), 0.023, 0.7, 3.2),
-    "dictionary 50": (spca.random_dictionary, (50, 3536), 0.013, 0.7, 3.5),
+    "dictionary 30": (spca.random_dictionary, (30, 1643), 0.05, 0.7, 3.2),
+    "dictionary 50": (spca.random_dictionary, (50, 3536), 0.03, 0.7, 3.5),
     "DPCP l21": (spca.random_dpcp, (100, 10, 1500, 3500), 0.26, 0.7, 6.9),
-    "DPCP l1": (spca.random_dpcp, (70, 5, 500, 1167, "l1"), 0.025, 0.94, 80.0),
+    "DPCP l1": (spca.random_dpcp, (70, 5, 500, 1167, "l1"), 0.04, 0.95, 80.0),
 }
 
 
@@ -72,7 +72,7 @@ def _arrival(
 
     if method != "auto":  # nothing but its arrival is to stop it, and ‖A‖ is found off the clock
         solve_quietly(problem, method, max_iterations=1)
-        options = options | {"tol": 0, "max_iterations": MOST_ITERATIONS}
+        options = options | {"tol": 1e-12, "max_iterations": MOST_ITERATIONS}
     result = solve_quietly(problem, method, start="random", seed=seed, callback=note, **options)
     return np.min(result.trace.cpu_time[near], initial=np.inf), result
 
