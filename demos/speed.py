@@ -6,20 +6,29 @@ so the targets do not apply. docs/performance.md describes the method.
 
 import importlib
 import pkgutil
+from itertools import chain
 
 from threadpoolctl import threadpool_limits
 
 import benchmarks
 from support.common import parser, save_rows
 
-FILES = {"khan": "khan.npz", "supports": "khan.npz", "images": "faces_gt.npz"}
+FILES = {
+    "khan": ["khan.npz"],
+    "supports": ["khan.npz"],
+    "images": ["faces_gt.npz"],
+    "real": ["faces_gt.npz", "khan.npz", "complex_mri_brain.npz"],
+    "stream": ["faces_gt.npz"],
+    "tables": ["tables.npz", "anomalies.npz"],
+}
 
 
 def main() -> None:
     topics = [m.name for m in pkgutil.iter_modules(benchmarks.__path__)]
     options = parser(
         __doc__,
-        data="a folder with khan.npz and faces_gt.npz, as khan.py and colour_faces.py take them",
+        data="a folder with the data sets that the topics read: "
+        + ", ".join(sorted({*chain(*FILES.values())})),
     )
     options.add_argument("topics", nargs="*", help=f"any of {', '.join(topics)} (default: all)")
     arguments = options.parse_args()
@@ -27,11 +36,11 @@ def main() -> None:
         options.error(f"no benchmark named {', '.join(unknown)}; choose from {', '.join(topics)}")
     topics = arguments.topics or topics
     files = {
-        topic: [arguments.data / FILES[topic]]
+        topic: [arguments.data / name for name in FILES[topic]]
         for topic in FILES
         if arguments.data and topic in topics
     }
-    for (path,) in files.values():
+    for path in chain(*files.values()):
         if not path.is_file():
             options.error(
                 f"--data {arguments.data} has no {path.name}; add it, or leave --data out"

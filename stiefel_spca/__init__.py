@@ -52,6 +52,7 @@ from stiefel_spca.selection.path import penalty_path
 from stiefel_spca.selection.stability import stability
 from stiefel_spca.selection.trex import trex_pca, trex_select
 from stiefel_spca.solvers.solve import solve
+from stiefel_spca.streams import Stream
 
 __version__ = "0.2.0"
 
@@ -80,6 +81,7 @@ __all__ = [
     "SmoothL1",
     "SmoothL21",
     "Status",
+    "Stream",
     "Study",
     "Truncated",
     "choose_components",

@@ -29,6 +29,7 @@ LADDER = [
     "solvers",
     "selection",
     "loading",
+    "streams",
     "benchmark",
     "__init__",
     "estimators",

@@ -179,8 +179,6 @@ class Comparison(Stored):
     ('random', 'cost', True)
     """
 
-    _notes: Sequence[str] = ()
-
     def __init__(
         self,
         runs: Mapping[str, Sequence[Result]],

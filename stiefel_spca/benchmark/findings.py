@@ -72,9 +72,6 @@ class Study(Stored):
     {'converged'}
     """
 
-    _remarks: Sequence[str] = ()
-    _gap, _relative_to, _same_minimum = 1e-4, "start", False
-
     def __init__(
         self,
         settings: list[Setting],
@@ -84,6 +81,7 @@ class Study(Stored):
         notes: Sequence[str] = (),
     ) -> None:
         self.settings, self._runs, self._budget = settings, runs, max_cpu_seconds
+        self._gap, self._relative_to, self._same_minimum = 1e-4, "start", False
         self.machines = list({str(run.machine): run.machine for run in runs}.values())
         self._labels, self._remarks = list(dict.fromkeys(r.facts["method"] for r in runs)), notes
 

@@ -58,14 +58,24 @@ def moments(table: Table) -> Columns:
     return Columns(centers + drift * units, scales, present[:, 0], nonzero[:, 0])
 
 
-def indicators(table: Table) -> Array:
-    """Which real columns of an uncentred table take just two values, both of them not rare."""
+def indicators(table: Table, scales: Array) -> Array:
+    """Which real columns of an uncentred table take just two values, neither of them rare.
+
+    Over the `scales`, the step between them is not far wider than the other columns' ranges.
+    """
     found, weighted = np.zeros(table.p, bool), np.flatnonzero(table.weights)
     if table.field.beta > 1:
         return found
     few = table.rows_at(weighted[:: 1 + len(weighted) // max(_PROBED_NUMBERS // table.width, 16)])
     low, high = np.fmin.reduce(few), np.fmax.reduce(few)
-    columns = np.flatnonzero((low < high) & ~((few > low) & (few < high)).any(axis=0))
+    rarer, ranges = np.minimum((few == low).sum(0), (few == high).sum(0)), (high - low) / scales
+    is_pair = (
+        (low < high) & ~((few > low) & (few < high)).any(axis=0) & (rarer > 1 + len(few) / 100)
+    )
+    columns = np.flatnonzero(is_pair)
+    columns = (
+        columns[ranges[columns] <= 10 * np.median(ranges[low < high])] if columns.size else columns
+    )
     if columns.size:
         low, high = low[columns], high[columns]
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from stiefel_spca import tuning
-from stiefel_spca.algebra import dagger, field_of, hermitian_part
+from stiefel_spca.algebra import Array, Field, dagger, field_of, hermitian_part
 from stiefel_spca.checks import by_name, finite_array, numeric_array, row_labels, whole_number
 from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.data.table import Table
@@ -87,14 +87,18 @@ def covariance_table(covariance: Covariance) -> Table:
 
 def condensed(table: Table) -> Table:
     """At most `width` made-up samples with the same covariance as these many."""
-    gram = table.real_gram()
+    few = with_gram(table.real_gram(), table.field, table.count)
+    return few._with(given_precision=table.given_precision, _of_means=few._of_means)
+
+
+def with_gram(gram: Array, field: Field, count: float) -> Table:
+    """Made-up samples with this mean of x xᵀ over real rows, which are worth `count`."""
     # Unit diagonal first: the rank decision must not drop a column for being in small units.
     scales = np.sqrt(np.diag(gram))
     divisors = np.where(scales > 0, scales, 1.0)
     upper, order, rank, _ = lapack.dpstrf(gram / np.outer(divisors, divisors))
     rows = np.triu(upper)[: max(rank, 1), np.argsort(order)] * scales
-    known: dict[str, Any] = {"given_precision": table.given_precision, "_of_means": {"gram": gram}}
-    return in_memory(rows * len(rows) ** 0.5, table.field)._with(count=table.count, **known)
+    return in_memory(rows * len(rows) ** 0.5, field)._with(count=count, _of_means={"gram": gram})
 
 
 def condensing_pays(table: Table, k: int, passes: int) -> bool:

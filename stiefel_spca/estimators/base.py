@@ -1,7 +1,8 @@
 """What the estimators share: a `Result` behind scikit-learn's interface."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from numbers import Integral, Real
 from typing import Any, Self
@@ -54,13 +55,19 @@ class Decomposition(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         return self._fit(X, None)
 
     def _fit(self, X: Any, sample_weight: Any) -> Self:
+        with self._whole_or_nothing():
+            self._learn(self._checked(X, reset=True), sample_weight)
+        return self
+
+    @contextmanager
+    def _whole_or_nothing(self) -> Iterator[None]:
+        """A fit that fails leaves the estimator as it was."""
         before = dict(vars(self))
         try:
-            self._learn(self._checked(X, reset=True), sample_weight)
-        except BaseException:  # a failed fit leaves the estimator as it was
+            yield
+        except BaseException:
             self.__dict__ = before
             raise
-        return self
 
     def _learn(self, X: Any, sample_weight: Any) -> None:
         @cache
@@ -75,13 +82,15 @@ class Decomposition(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
                 f"n_components={k} exceeds n_features={X.shape[1]}, the length of the second axis "
                 "of X; lower it, or put your samples along the first axis"
             )
-        result = self._solve(X, k, build)
+        self._adopt(self._solve(X, k, build))
+
+    def _adopt(self, result: Result) -> None:
         self.result_ = result if self._warns_itself else warned(result, _ConvergenceWarning)
         self.components_ = result.loadings.swapaxes(0, 1).copy()
         self.mean_ = result.center
         self.explained_variance_ratio_ = result.explained_variance_ratio
         self.n_nonzero_ = result._subspace.field.moduli(result._matrix).astype(bool).sum(axis=0)
-        self.n_components_, self.n_iter_ = k, max(result.iterations, 1)
+        self.n_components_, self.n_iter_ = len(self.components_), max(result.iterations, 1)
 
     def _number_of_components(
         self, X: Any, sample_weight: Any, build: Callable[[int], Problem]

@@ -1,21 +1,26 @@
 """Sparse and robust PCA with orthonormal components, as an estimator."""
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
 from stiefel_spca.checks import flag, named, number, whole_number
 from stiefel_spca.estimators.base import WeightedDecomposition, counts_are_auto
 from stiefel_spca.models.factories import geometric_pca, robust_pca
-from stiefel_spca.models.losses import LOSSES, Loss
+from stiefel_spca.models.losses import LOSSES, Loss, Truncated
 from stiefel_spca.models.penalties import L1, PENALTIES, Cardinality, GroupL1, Summand
 from stiefel_spca.models.penalties.terms import WeightedPenalty
 from stiefel_spca.models.problem import Problem
+from stiefel_spca.preparation.reading import fits_missing
 from stiefel_spca.results.result import Result
 from stiefel_spca.selection.automatic import automatic_cardinality
 from stiefel_spca.selection.strength import MILD, lone_axes, relative_weight
 from stiefel_spca.solvers.solve import solve_quietly
+from stiefel_spca.streams import Stream
 
 _LOSSES: dict[str, Loss | None] = {"squared": None, **LOSSES}
 _PENALTIES: dict[str, type[WeightedPenalty]] = {**PENALTIES, "group-l1": GroupL1}
@@ -132,6 +137,48 @@ class StiefelPCA(WeightedDecomposition):
         self.inlier_fraction, self.cells, self.random_state = inlier_fraction, cells, random_state
         self.tol, self.max_iter = tol, max_iter
 
+    def _streams(self) -> bool:
+        """Whether the settings suit `partial_fit`."""
+        loss = self.loss.lower() if isinstance(self.loss, str) else self.loss
+        is_plain = loss in ("squared", "truncated", Truncated()) and self.inlier_fraction == 0.5
+        if (
+            is_plain
+            and isinstance(self.n_components, Integral)
+            and not (self.cells or fits_missing(self.missing))
+        ):
+            return True
+        raise AttributeError(
+            "partial_fit needs a whole n_components, the loss 'squared' or 'truncated', and the "
+            "defaults of missing, cells and inlier_fraction; use fit otherwise"
+        )
+
+    @available_if(_streams)
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add the rows of X to those so far, and update the components; see `Stream`.
+
+        After `fit` it goes on from that fit's components and variances, and so only approximately.
+        The components appear once there are more rows than components. `y` is ignored.
+        """
+        with self._whole_or_nothing():
+            stream = copy.copy(getattr(self, "_stream", None))
+            X = self._checked(X, reset=stream is None and not hasattr(self, "result_"))
+            if stream is None:
+                options: dict[str, Any] = {"scale": self.scale, "center": self.center}
+                stream = Stream(self.n_components, robust=self._loss() is not None, **options)
+                if hasattr(self, "result_"):
+                    stream._continuing(self.result_, self._count)
+            self._stream = stream.update(X)
+            if stream._rows > self.n_components:
+                (problem, moments), last = stream._problem(None), stream._last
+                self._count = moments.weight
+                result = self._solve(X, self.n_components, lambda k: problem, last)
+                self._adopt(stream._finished(result, moments))
+        return self
+
+    def _learn(self, X: Any, sample_weight: Any) -> None:
+        self._stream: Stream | None = None
+        super()._learn(X, sample_weight)
+
     def impute(self, X: Any) -> Any:
         """X with its missing and, under `cells`, its outlying cells filled; see `Result.impute`."""
         return self._fitted().impute(self._checked(X, reset=False))
@@ -150,19 +197,21 @@ class StiefelPCA(WeightedDecomposition):
     def _chosen_components(self, X: Any, sample_weight: Any, *, robust: bool = False) -> int:
         return super()._chosen_components(X, sample_weight, robust=self._loss() is not None)
 
-    def _solve(self, X: Any, k: int, build: Callable[[int], Problem]) -> Result:
+    def _solve(
+        self, X: Any, k: int, build: Callable[[int], Problem], last: Result | None = None
+    ) -> Result:
         unit, alpha = self._unit_penalty(), number(self.alpha, "alpha", zero=True)
         max_iterations = whole_number(self.max_iter, "max_iter")
         rows, nonnegative = unit is not None and unit.rows, self.nonnegative
 
-        def solved(penalty: Summand | None, start: Any = None) -> Result:
+        def solved(penalty: Summand | None, start: Any = last) -> Result:
             problem = build(k).with_penalty(penalty)
             self.penalty_ = problem.penalty
             return solve_quietly(problem, start=start, tol=self.tol, max_iterations=max_iterations)
 
         if counts_are_auto(self.n_nonzero):
             choice = automatic_cardinality(build(k)._model, rows=rows, nonnegative=nonnegative)
-            return solved(choice.penalty, choice.point)
+            return solved(choice.penalty, last or choice.point)
         if self.n_nonzero is not None:
             return solved(Cardinality(self.n_nonzero, rows, nonnegative=nonnegative))
         if unit is None or alpha == 0:

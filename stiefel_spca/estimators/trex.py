@@ -53,7 +53,6 @@ class TRexPCA(Decomposition):
     """
 
     _warns_itself = True
-    confirm = False  # as an estimator that was stored without it had been fitted
 
     def __init__(
         self,

@@ -50,7 +50,7 @@ def start_of(model: Model, start: Any = None, seed: Seed = None) -> Array:
     if name == "random":
         noise = field.gaussian(generator(seed), model.p, model.k)
         return fit.usable_start(field.polar(noise), given=False)
-    if name not in ("pca", "spherical") or table is None:
+    if name not in ("pca", "spherical", fit.default_start) or table is None:
         names = "'random'" if table is None else "'pca', 'spherical', 'random'"
         raise ValueError(
             f"start={start!r} is not available; pass {names}, 'subgradient' or an array"

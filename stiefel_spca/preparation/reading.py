@@ -1,5 +1,6 @@
 """X and the options of a factory, checked."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ def checked_input(
     covariance: bool = False,
 ) -> Input:
     """The arguments of `geometric_pca`. X may be a `Covariance` if the fit needs no more."""
-    k, fits, is_complete = whole_number(k, "k"), fits_missing(missing), True
+    k, fits = whole_number(k, "k"), fits_missing(missing)
     if has_rows := not isinstance(X, Covariance):
         table, names = read_rows(X, missing=fits)
         table = with_weights(table, sample_weight, X)
@@ -49,20 +50,28 @@ def checked_input(
             f"X is a Covariance, but {'sample_weight' if covariance else 'this fit'} weighs each "
             "sample; pass the samples themselves" + ", or use geometric_pca" * (not covariance)
         )
-    row, scales = _given_center(center, table, names), given_scale(scale, table.p, names)
+    transform = given_transform(table, names, center, scale)
     if not (is_complete := bool(np.isfinite(raw_mean(table)).all())):
         if not (fits or _is_complete_where_weighted(table, names)):
             checked_mean(table, names)
         table = without_empty_rows(table, k, names)
-    estimates_center = row is None and bool(center)
+    estimates_center, estimates_scale = (
+        isinstance(x, bool | np.bool_) and bool(x) for x in (center, scale)
+    )
     rows = int(np.count_nonzero(table.weights)) if has_rows else X.n_samples
     _check_size(k, rows, table.p, centred=estimates_center and has_rows)
-    transform = Transform(
-        table.field, np.zeros(0), names, scales, has_rows or not estimates_center, fits
+    transform = replace(
+        transform, center_is_known=has_rows or not estimates_center, fits_missing=fits
     )
-    transform = transform.with_center(np.zeros(table.width) if row is None else row)
-    estimates = estimates_center and has_rows, scales is None and bool(scale)
+    estimates = estimates_center and has_rows, estimates_scale
     return Input(table, k, transform, *estimates, is_complete, has_rows, table)
+
+
+def given_transform(table: Table, names: Names, center: Any, scale: Any) -> Transform:
+    """That of any centre and scales that are given as numbers."""
+    row, scales = _given_center(center, table, names), given_scale(scale, table.p, names)
+    transform = Transform(table.field, np.zeros(0), names, scales)
+    return transform.with_center(np.zeros(table.width) if row is None else row)
 
 
 def fits_missing(missing: Any) -> bool:

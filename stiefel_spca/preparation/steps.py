@@ -103,7 +103,7 @@ def screened(given: Input, inlier_fraction: float, rng: np.random.Generator) -> 
     table, transform = given.table, given.transform
     table = table.in_double() if table.dtype == np.float32 and not table.has_missing else table
     # The two values of an indicator always have a gap between them, so it gets no say.
-    mute, screening = indicators(given.unfilled), transform
+    mute, screening = indicators(given.unfilled, transform.real_scale), transform
     if mute.any() and np.count_nonzero(~mute) > given.k + 1:
         screening = replace(transform, scale=transform.real_scale * np.where(mute, _MUTED, 1))
     origin = screening.real_center / screening.real_scale

@@ -117,11 +117,17 @@ def reference_rows(table: Table) -> Table:
 
 
 def limits_of(
-    table: Table, loadings: Array, covariance: Array, centred: bool, robust: Array | None = None
+    table: Table,
+    loadings: Array,
+    covariance: Array,
+    centred: bool,
+    robust: Array | None = None,
+    portion: float = 1.0,
 ) -> TailLimits:
     """The limits for loadings whose scores have this covariance.
 
     A robust fit gives its weight for each row. Rows beyond a gap then have no say in the limits.
+    The table holds this `portion` of the weight that was fitted.
     """
     field, k = table.field, len(covariance) // table.field.multiplicity
     drawn = _in_order(subsample(table.weighted(1.0 * complete_enough(table, k)), _ROWS))
@@ -144,7 +150,7 @@ def limits_of(
     own = 1 / table.count if drawn.is_drawn else weights  # a row is left out with all its copies
     density = np.count_nonzero(field.moduli(loadings)) / (table.p * k)
     energies, variances = (scores @ whitening) ** 2, np.repeat(variances, field.beta)
-    distances = left_out(squared, energies, variances, say * own, centred, density)
+    distances = left_out(squared, energies, variances, say * own * portion, centred, density)
     if correlation := _serial_correlation(table, drawn.numbers, basis):
         growth = _growth_without_neighbours(
             table, drawn._replace(weights=weights * say), basis, centred
@@ -155,7 +161,11 @@ def limits_of(
         outside = [beyond_gap(d, (say > 0) & (d <= cutoff(d, weights * (say > 0)))) for d in clear]
         inside = ~np.any(outside, axis=0)
         distances, weights = distances[:, inside], weights[inside]
-    is_saturated = len(weights) <= rank + centred and rank < np.count_nonzero(table.variances())
+    is_saturated = (
+        portion > 0.99
+        and len(weights) <= rank + centred
+        and rank < np.count_nonzero(table.variances())
+    )
     if correlation:
         # Such rows show as little of a tail as so many independent ones (Bartlett, 1946).
         worth = max(

@@ -71,10 +71,10 @@ def screen(
     #    is so far along a tail without variance that it would turn an axis on its own.
     totals = np.bincount(labels, table.weights)
     distinct = subsample(table, table.n).numbers
-    edges = [
-        [row[beyond_gap(row, near[distinct])].min(initial=np.inf)] for row in distances[:, distinct]
-    ]
-    outside = (distances >= np.multiply(edges, 1 - 1e-9)).any(axis=0)
+    outside = np.zeros(table.n, bool)
+    for row in distances:
+        if (beyond := beyond_gap(own := row[distinct], near[distinct])).any():
+            outside |= row > (own[beyond].min() * own[~beyond].max()) ** 0.5
     outside |= apart
     core, tail = (
         np.average(distances[1], weights=table.weights * rows) for rows in (near, near | ~outside)

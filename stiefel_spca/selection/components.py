@@ -89,7 +89,8 @@ def choose_components(
 
     In spectra and genes, ever slighter components keep standing out. So a component of less than
     the average variance is the last to be kept only if it has 1.2 times the variance of the next,
-    3 times once 99% of the variance is explained, and 10 times after 99.9%.
+    3 times once 99% of the variance is explained, and after 99.9% 10 times, unless the next is
+    noise.
 
     Parameters
     ----------
@@ -152,6 +153,7 @@ def _worth_keeping(verdicts: Verdicts) -> int:
         is_slight = shares[k - 1] < verdicts.shares.mean()
         wider = (gap for enough, gap in _WIDER_GAPS.items() if shares[: k - 1].sum() >= enough)
         gap = next(wider, _GAP if is_slight else 1)
+        gap = min(gap, _WIDER_GAPS[0.99]) if k == verdicts.k else gap  # the next one is noise
         if shares[k - 1] >= gap * shares[k]:
             return k
     return 0

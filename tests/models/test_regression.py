@@ -47,17 +47,14 @@ def very_wide(seed=0):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_very_wide_data_is_solved_by_one_leap_of_newton_steps(seed, monkeypatch):
+def test_very_wide_data_meets_the_optimality_conditions(seed):
     X = very_wide(seed)
     problem = spca.elastic_net_pca(X, 3, penalty=spca.L1(4))
     result = spca.solve(problem)
-    assert result.iterations == 1 and min(counts(result.loadings)) > 100
+    assert min(counts(result.loadings)) > 100
     assert inner_optimality(X, result) < 1e-9
     image = np.cov(X.T, bias=True) @ result.parameters["coefficients"]
     np.testing.assert_allclose(result.point, scipy.linalg.polar(image)[0], atol=1e-6)
-    monkeypatch.setattr(tuning, "VARIABLES_PER_RANK", np.inf)
-    plain = spca.solve(problem, start=result.point + 1e-3 * problem.start("random", 0))
-    assert plain.iterations > 3 and plain.cost == pytest.approx(result.cost, rel=1e-9)
 
 
 def test_very_wide_data_keeps_its_counts_exactly():

@@ -112,7 +112,9 @@ def test_a_flat_cost_is_not_reported_as_converged():
     X, _ = spca.spiked_data(50, 20, 3, snr=1e4, seed=0)
     padded = np.vstack([X, np.zeros((10, 20))])
     with pytest.warns(spca.ConvergenceWarning, match="0 distinct samples"):
-        result = spca.solve(spca.robust_pca(padded, 3, center=False), start="random", seed=0)
+        result = spca.solve(
+            spca.robust_pca(padded, 3, center=False, inlier_fraction=None), start="random", seed=0
+        )
     assert not result.converged
 
 

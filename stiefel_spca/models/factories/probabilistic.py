@@ -1,10 +1,13 @@
 """Problems from data: the likelihoods."""
 
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from stiefel_spca.checks import number
 from stiefel_spca.data import Table
-from stiefel_spca.data.axes import EXACT, leading_axes
+from stiefel_spca.data.axes import EXACT, gram_in_products, leading_axes
 from stiefel_spca.models.factories.subspace import expected_passes
 from stiefel_spca.models.fits.heteroscedastic import (
     HeteroscedasticFit,
@@ -21,7 +24,7 @@ from stiefel_spca.models.problem import Problem
 from stiefel_spca.preparation import prepare
 from stiefel_spca.robust.scales import informative
 
-MODELS = ("gaussian", "student", "heteroscedastic")
+MODELS = ("gaussian", "student", "tyler", "heteroscedastic")
 
 
 def probabilistic_pca(
@@ -45,6 +48,8 @@ def probabilistic_pca(
         log det C + mean x_iᴴC⁻¹x_i;
     "student"
         log det C + (p + ν/β) mean log(1 + β x_iᴴC⁻¹x_i / ν);
+    "tyler"
+        log det C + p mean log(x_iᴴC⁻¹x_i), the limit as ν → 0, in which only directions count;
     "heteroscedastic"
         mean of log det C_i + x_iᴴC_i⁻¹x_i, for C_i = σ²(τ_i UUᴴ + I) and textures τ_i ≥ 0.
 
@@ -58,15 +63,15 @@ def probabilistic_pca(
     penalty : Penalty, prior or a sum of them, optional
         Its weight has no units.
     center : bool or array shaped like one sample
-        True subtracts the mean, or for the Student model the spatial median.
-    model : {"gaussian", "student", "heteroscedastic"}
+        True subtracts the mean, or for Student's and Tyler's models the spatial median.
+    model : {"gaussian", "student", "tyler", "heteroscedastic"}
     dof : float
         ν, the degrees of freedom of the Student model; fewer make it more robust.
     noise_variance : float, optional
         Fixes σ². By default it is estimated with the v_j; the heteroscedastic model takes the
-        mean of the p − k smallest eigenvalues of S.
+        mean of the p − k smallest eigenvalues of S. In Tyler's model it only fixes the free factor.
     scale, sample_weight
-        As for `geometric_pca`. The Student model is a robust fit, and scales as those do.
+        As for `geometric_pca`. Student's and Tyler's models are robust, and scale as `huber_pca`.
     missing : {"refuse", "fit"}
         With "fit", each row counts with the likelihood of the cells that it has: x_i, C and p above
         are cut down to those. The centre is estimated beforehand, and the fit has no Hessian.
@@ -80,13 +85,16 @@ def probabilistic_pca(
     Warns
     -----
     UserWarning
-        When σ² is found at its floor, 1e-10 of the quietest feature's variance. The likelihood is
+        When σ² is found at its floor, 1e-10 of the weakest feature's variance. The likelihood is
         unbounded for data of rank k or less, and the Student one for data much wider than tall.
 
     References
     ----------
     Tipping, M. E. and Bishop, C. M. (1999). Probabilistic principal component analysis. Journal of
     the Royal Statistical Society, Series B 61, 611-622.
+
+    Tyler, D. E. (1987). A distribution-free M-estimator of multivariate scatter. Annals of
+    Statistics 15, 234-251.
 
     Collas, A., Bouchard, F., Breloy, A., Ginolhac, G., Ren, C. and Ovarlez, J.-P. (2021).
     Probabilistic PCA from heteroscedastic signals: geometric framework and application to
@@ -108,15 +116,19 @@ def probabilistic_pca(
     dof = number(dof, "dof")
     given = None if noise_variance is None else number(noise_variance, "noise_variance")
     passes = expected_passes(penalty) if name == "gaussian" else None
-    robust = name == "student"
+    robust = name in ("student", "tyler")
     options = {"scale": scale, "sample_weight": sample_weight, "missing": missing}
     table, transform, rows = prepare(X, k, center, robust=robust, passes=passes, **options)
     k, typical = int(k), informative(table).typical if robust else table.total_variance()
     spectrum = Spectrum.of(table, k, typical, given)
+    if name == "tyler":
+        table, dof = _directions(table), 0.0
+        spectrum = replace(spectrum, given=given or typical / table.p, is_scale_free=True)
     likelihood = _likelihood(table, spectrum, dof if robust else None)
+    starts = {} if (axes := getattr(likelihood, "axes", None)) is None else {"likeliest": axes}
     if name != "heteroscedastic":
-        return Problem(Model(likelihood, transform, penalty, rows=rows))
-    starts = {}
+        return Problem(Model(likelihood, transform, penalty, starts, table if robust else rows))
+
     if given is None:
         starts["pca"] = leading_axes(table, k, EXACT).vectors
         variances = likelihood.estimate(starts["pca"]).variances
@@ -129,4 +141,20 @@ def probabilistic_pca(
 def _likelihood(table: Table, spectrum: Spectrum, dof: float | None) -> LikelihoodFit:
     if table.has_missing:
         return IncompleteFit(table, spectrum, dof)
-    return GaussianFit(table, spectrum) if dof is None else StudentFit(table, spectrum, dof)
+    if dof is None:
+        return GaussianFit(table, spectrum)
+    is_narrow = (
+        table.n > table.p and not table.is_sparse and gram_in_products(table, spectrum.k) < 2
+    )
+    return StudentFit(table, spectrum, dof, by_scatter=is_narrow)
+
+
+def _directions(table: Table) -> Table:
+    """The rows that have a direction, of which Tyler's model needs more than it has columns."""
+    table = table.restricted(table.squared_norms() > 0)
+    if (count := np.count_nonzero(table.weights)) <= table.p:
+        raise ValueError(
+            f"model='tyler' has no maximum for {count} rows of {table.p} columns; pass more rows "
+            "than columns, or use robust_pca"
+        )
+    return table

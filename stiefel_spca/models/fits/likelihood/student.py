@@ -1,4 +1,4 @@
-"""The Student likelihood: probabilistic PCA with heavy tails."""
+"""The Student likelihood, which has heavy tails, and its limit as ν → 0 (Tyler, 1987)."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,32 +6,38 @@ from typing import Any
 
 import numpy as np
 
-from stiefel_spca.algebra import Array
+from stiefel_spca.algebra import Array, dagger, hermitian_part, norm
 from stiefel_spca.data import Block, Projection, Table
 from stiefel_spca.data.table import Terms
 from stiefel_spca.models.fits.base import FitValue
 from stiefel_spca.models.fits.likelihood.base import Estimate, LikelihoodFit
 from stiefel_spca.models.fits.likelihood.variances import Spectrum, gain_changes, gains
+from stiefel_spca.numerics.anderson import Mixer
 
 _MOST_ROUNDS = 100
+_CONDITION = 1e-7  # the least ratio of eigenvalues at which the scatter keeps enough digits
 _LONGEST_STEP = 3.0  # in the logarithm of a variance
 
 
 @dataclass(frozen=True)
 class Tails:
-    """h(q) = (p + μ) log(1 + q/μ) for q = xᴴC⁻¹x, with μ = ν/β. It holds no data."""
+    """h(q) = (p + μ) log(1 + q/μ) for q = xᴴC⁻¹x, with μ = ν/β; at μ = 0, p log q."""
 
     p: int | Array  # the cells of a row
     mu: float
 
     def value(self, q: Array) -> Array:
-        return (self.p + self.mu) * np.log1p(q / self.mu)
+        return (self.p + self.mu) * (np.log1p(q / self.mu) if self.mu else np.log(self._shifted(q)))
 
     def slope(self, q: Array) -> Array:
-        return (self.p + self.mu) / (self.mu + q)
+        return (self.p + self.mu) / self._shifted(q)
 
     def curvature(self, q: Array) -> Array:
-        return -self.slope(q) / (self.mu + q)
+        return -self.slope(q) / self._shifted(q)
+
+    def _shifted(self, q: Array) -> Array:
+        """μ + q. A row at the centre has no direction, and no weight in Tyler's fit."""
+        return self.mu + q if self.mu else np.where(q > 0, q, 1.0)
 
     def log_hessian(self, shares: Array, weights: Array) -> Array:
         """The Hessian of Σ w_i h(q_i) in the log-variances, from the terms of each q_i."""
@@ -46,12 +52,47 @@ class StudentFit(LikelihoodFit):
     One pass gathers the scores, which are all that the variances depend on; a second gives R.
     """
 
-    default_start = "spherical"
-
-    def __init__(self, table: Table, spectrum: Spectrum, dof: float) -> None:
+    def __init__(self, table: Table, spectrum: Spectrum, dof: float, by_scatter: bool) -> None:
         super().__init__(table, spectrum)
         self.tails = Tails(table.p, dof / table.field.beta)
         self.weights = np.array(table.weights)
+        self.axes, self.guess = self._fixed_point() if by_scatter else (None, None)
+        self.default_start = "spherical" if self.axes is None else "likeliest"
+
+    def _fixed_point(self) -> tuple[Array | None, Array | None]:
+        """The axes and the variances of the weighted scatter, reweighted until they stand.
+
+        That is EM with the weights scaled to a mean of 1 (Kent, Tyler and Vardi, 1994), and with
+        Anderson mixing. Where the scatter is small, a step costs less than one evaluation.
+        """
+        field, spectrum, tails, k = self.field, self.spectrum, self.tails, self.k
+        identity: Array = np.eye(self.p * field.multiplicity, dtype=field.dtype)
+        scatter, mixer = identity * (spectrum.typical / self.p), Mixer(5, identity)
+
+        def kernel(root: Array, block: Block) -> Terms:
+            slopes = tails.slope(np.vecdot(white := block.times(root), white))
+            return (block, slopes[:, None] * block.dense()), slopes
+
+        for _ in range(_MOST_ROUNDS):
+            values, vectors = field.eigh(scatter)
+            if not values[-1] > _CONDITION * values[0]:
+                break
+            variances = spectrum.fitted(np.append(values[:k], values[k:].sum()))
+            root = vectors / field.spread(np.sqrt(variances[np.minimum(np.arange(self.p), k)]))
+            gram, mean = self.table.mean(partial(kernel, field.embed(root)))
+            image = field.fold(gram) / (1 if spectrum.given else mean)
+            if spectrum.is_scale_free:
+                image *= scatter.trace().real / image.trace().real
+            move = dagger(root) @ (image - scatter) @ root
+            if norm(move) < 1e-9 * norm(dagger(root) @ image @ root):
+                return field.columns(vectors, np.arange(k)), variances
+            scatter = mixer.mix(image, move)
+            scatter = (
+                scatter
+                if np.linalg.eigvalsh(dagger(root) @ (2 * scatter - image) @ root)[0] > 0
+                else image
+            )
+        return None, None
 
     def estimate(self, point: Array, *, turning: bool = False) -> Estimate:
         project = self.table.projector(point)
@@ -72,8 +113,8 @@ class StudentFit(LikelihoodFit):
             return (block, weights * projection.scores), weights * rows
 
         product, means = self.table.mean(kernel)
-        cost = self._cost(energies, variances)
-        return Estimate(point, cost, variances, means, self.field.fold(product))
+        cost, weights = self._cost(energies, variances), tails.slope(energies @ (1 / variances))
+        return Estimate(point, cost, variances, means, self.field.fold(product), weights)
 
     def hessian(self, at: FitValue, vector: Array) -> Array:
         variances, tails, beta = at.state.variances, self.tails, self.field.beta
@@ -109,15 +150,20 @@ class StudentFit(LikelihoodFit):
         return -2 / self.field.multiplicity * change
 
     def parameters(self, at: FitValue) -> dict[str, Any]:
-        return super().parameters(at) | {"sample_weights": self._sample_weights(at)}
+        return super().parameters(at) | {"sample_weights": at.state.sample_weights}
 
     def described(self, at: FitValue) -> Table:
-        return self.table.weighted(self._sample_weights(at))
+        return self.table.weighted(at.state.sample_weights)
 
-    def _sample_weights(self, at: FitValue) -> Array:
-        project, tails, variances = self.table.projector(at.point), self.tails, at.state.variances
-        q = self.table.gather(lambda block: _energies(project(block)) @ (1 / variances))
-        return tails.slope(q)
+    def cross_covariance(self, at: FitValue) -> Array:
+        return at.state.product / np.average(at.state.sample_weights, weights=self.weights)
+
+    def score_covariance(self, at: FitValue) -> Array:
+        return hermitian_part(dagger(at.point) @ self.cross_covariance(at))
+
+    def usable_start(self, point: Array, *, given: bool) -> Array:
+        is_likeliest = self.axes is not None and np.array_equal(point, self.axes)
+        return point if is_likeliest else super().usable_start(point, given=given)
 
     def _best_covariance(
         self, scores: Array, distances: Array, turning: bool
@@ -134,7 +180,8 @@ class StudentFit(LikelihoodFit):
             return np.column_stack([np.einsum("ijb,ijb->ij", parts, parts), distances])
 
         turn, energies = None, energies_of(scores)
-        weights = 2 / (1 + energies.sum(axis=1) / self.spectrum.typical)
+        flat = np.full(self.k + 1, self.spectrum.typical / self.p)
+        weights = self.tails.slope(energies @ (1 / (flat if self.guess is None else self.guess)))
         for _ in range(_MOST_ROUNDS):
             both = weights * self.weights
             if turning:
@@ -142,7 +189,7 @@ class StudentFit(LikelihoodFit):
                 energies = energies_of(scores @ field.embed(turn))
             variances = self._newton_step(energies, self.spectrum.fitted(both @ energies / n))
             previous, weights = weights, self.tails.slope(energies @ (1 / variances))
-            if np.abs(weights / previous - 1).max() < 1e-11:
+            if np.abs(weights / previous - 1).max() < 1e-8:
                 break
         return turn, energies, variances
 

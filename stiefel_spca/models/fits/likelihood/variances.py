@@ -11,7 +11,7 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.checks import warn
 from stiefel_spca.data import Table
 
-_FLOOR = 1e-10  # of the variance of a typical feature, or of the quietest if that is less
+_FLOOR = 1e-10  # of the variance of a typical feature, or of the weakest if that is less
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,14 @@ class Spectrum:
     typical: float
     floor: float
     given: float | None = None
+    is_scale_free: bool = False  # if so only ratios matter, and `given` merely fixes the unit
 
     @classmethod
     def of(cls, table: Table, k: int, typical: float, given: float | None) -> "Spectrum":
         """With a floor that no real column lies under, as far as rounding allows."""
         variances, rounding = table.variances(), (1e3 * table.precision) ** 2 * typical
-        quietest = variances[variances > 0].min(initial=typical / table.p)
-        return cls(table.p, k, typical, max(_FLOOR * quietest, rounding / table.p), given)
+        least = variances[variances > 0].min(initial=typical / table.p)
+        return cls(table.p, k, typical, max(_FLOOR * least, rounding / table.p), given)
 
     @property
     def counts(self) -> Array:
@@ -47,7 +48,10 @@ class Spectrum:
         pooled = np.cumsum(np.append(energies[-1], np.sort(energies[:-1])))
         sizes = self.p - self.k + np.arange(self.k + 1)
         noise = np.min(pooled[sizes > 0] / sizes[sizes > 0])
-        return self.feasible(np.append(energies[:-1], noise))
+        unit = (
+            self.given / max(noise, 1e-16 * pooled[-1]) if self.given and self.is_scale_free else 1
+        )
+        return self.feasible(unit * np.append(energies[:-1], noise))
 
     def feasible(self, variances: Array) -> Array:
         """These variances, raised where they break a constraint."""
