@@ -33,14 +33,14 @@ LARGEST_DENSE = 600  # beyond this order, Lanczos iterations beat LAPACK's parti
 # The routes to the principal axes (`real`), in the time of floating-point operations in a product.
 EIGH_COST = 8  # times the cube of the order: LAPACK's leading eigenvectors
 READING_COST = 24  # for each number of the data in a pass
-STEP_COST = 1e7  # the calls to NumPy in one iteration
-SPARSE_BLOCK = 6  # vectors in one Lanczos step on sparse data
+STEP_COST = 2e7  # the calls to NumPy in one iteration
+SPARSE_BLOCK = 8  # vectors in one Lanczos step on sparse data
 
 # Systems on a support (`sparse`). Between these, k Gram matrices repay their time and memory.
 FEW_COLUMNS, MANY_COLUMNS = 10, 128
 
 # The search for supports (`sparse`, `khan`).
-LARGEST_FORMED = 1500  # beyond this order, products with the data beat a formed covariance
+LARGEST_FORMED = 3200  # the order of a Gram matrix of 80 MiB; beyond it, S is only multiplied
 LARGEST_BLOCK = 64  # beyond this count, power steps beat squaring each support's submatrix
 
 # The regression model (`khan`, `images`).

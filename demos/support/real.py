@@ -13,7 +13,9 @@ from support.recovery import Array
 
 def faces(path: Path | None, quick: bool) -> Array:
     """A row for each picture; simulated ones without a file."""
-    images = read_faces(path)[0] if path else simulated_faces(*((4, 6) if quick else (50, 32)))[0]
+    images = (
+        read_faces(path) if path else simulated_faces(*((4, 6) if quick else (50, 32)))
+    ).images
     return np.reshape(images, (len(images), -1)).astype(float)
 
 

@@ -24,13 +24,24 @@ def leading_axes(
     """The k principal axes, to ‖Su − λu‖ ≤ tolerance · λ if so many passes can reach that."""
     with table.many_passes():
         budget = gram_in_products(table, k)
-        # Each product seldom gains as much as one digit.
-        if budget > min(-1.2 * np.log10(tolerance), most_products):
+        # On real data a product seldom gains much more than half a digit.
+        if budget > min(-1.7 * np.log10(tolerance), most_products):
             most = int(min(budget, most_products))
             found = by_lanczos(table, k, tolerance, start, most, impatient=most < most_products)
             if found.settled or most == most_products:
                 return found
         return by_gram(table, k, tolerance)
+
+
+def improved_axes(table: Table, k: int, start: Array) -> Array:
+    """Axes from k or more columns that may be near them: by two power steps, if those cost less."""
+    if gram_in_products(table, k) < 1 or start.shape[1] > table.n * table.field.multiplicity:
+        return by_gram(table, k, APPROXIMATE).vectors
+    field = table.field
+    for _ in range(2):
+        start = table.product(start)
+        start = field.polar(start / field.spread(field.lengths(start) + 1e-300))
+    return start @ field.principal(table.score_covariance(start), k)[1]
 
 
 def gram_in_products(table: Table, k: int) -> float:
@@ -46,7 +57,7 @@ def gram_in_products(table: Table, k: int) -> float:
     step = (
         table.stored_numbers * (2 * vectors + tuning.READING_COST) + 60 * table.width * vectors**2
     )
-    return (forming + solving) / (step + tuning.STEP_COST)
+    return (forming + solving) / (step + tuning.EIGH_COST * (5 * vectors) ** 3 + tuning.STEP_COST)
 
 
 def by_gram(table: Table, k: int, tolerance: float) -> Eigenpairs:

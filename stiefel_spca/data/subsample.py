@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stiefel_spca.algebra import Array
+from stiefel_spca.algebra import Array, norm
 from stiefel_spca.data.table import Table
 
 
@@ -57,27 +57,30 @@ def copy_labels(table: Table) -> Array:
 
 
 def _labels(table: Table) -> Array:
-    lengths, rounding = np.sqrt(table.squared_norms()), 16 * table.precision
-    labels = _ranks(lengths, rounding * lengths, np.zeros(table.n, int))
+    lengths = np.sqrt(table.squared_norms())
+    labels = _ranks(lengths, rounding := 16 * table.precision * lengths, np.zeros(table.n, int))
+    tied = np.flatnonzero(np.bincount(labels)[labels] > 1)
+    if not tied.size:
+        return labels
     # Rows of one length are told apart by projections: on the columns' scales, which do not depend
     # on their order, and then on a random direction.
-    for kind in ("scales", "random"):
-        if labels.max() + 1 < table.n:
-            labels = _ranks(_projections(table, kind), rounding * lengths, labels)
-    return labels
-
-
-def _projections(table: Table, kind: str) -> Array:
-    direction = np.repeat(np.sqrt(table.variances()), table.field.beta)
-    if kind == "random":
-        direction[direction > 0] = np.random.default_rng(0).normal(size=np.count_nonzero(direction))
-    direction = direction[:, None] / (np.linalg.norm(direction) or 1.0)
-    return table.gather(lambda block: block.times(direction)[:, 0])
+    scales, noise = np.repeat(np.sqrt(table.variances()), table.field.beta), np.zeros(table.width)
+    noise[scales > 0] = np.random.default_rng(0).normal(size=np.count_nonzero(scales))
+    directions, keys = (
+        np.transpose([each / (norm(each) or 1) for each in (scales, noise)]),
+        np.zeros((table.n, 2)),
+    )
+    if len(tied) * table.width < table.stored_numbers / 4:
+        keys[tied] = table.rows_at(tied) @ directions
+    else:
+        keys = table.gather(lambda block: block.times(directions))
+    return _ranks(keys[:, 1], rounding, _ranks(keys[:, 0], rounding, labels))
 
 
 def _ranks(keys: Array, rounding: Array, labels: Array) -> Array:
     """The labels, split wherever the keys differ. BLAS may round two copies differently."""
-    order, ranks = np.lexsort([keys, labels]), np.zeros(len(keys), int)
+    order = np.lexsort([keys, labels]) if labels.any() else np.argsort(keys)
+    ranks = np.zeros(len(keys), int)
     apart = (np.diff(labels[order]) > 0) | (np.diff(keys[order]) > rounding[order][1:])
     ranks[order[1:]] = np.cumsum(apart)
     return ranks

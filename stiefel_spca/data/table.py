@@ -216,8 +216,14 @@ class Table(ABC):
         columns = None if variables is None else real_columns(variables, self.field.beta)
         if columns is not None and not self.knows("gram"):
             return self.mean(lambda block: (partial(block.gram, columns),))[0]
-        gram = self.cached("gram", lambda: self.mean(lambda b: (partial(b.gram, None),))[0])
+        gram = self.cached("gram", self._whole_gram)
         return gram if columns is None else gram[np.ix_(columns, columns)]
+
+    def _whole_gram(self) -> Array:
+        """The rows' lengths are noted on the way, as a subsample will need them."""
+        gram, norms = self.mean(lambda block: (partial(block.gram, None), [block.squared_norms]))
+        self.cached("norms", lambda: norms, any_weights=True)
+        return gram
 
     def factor(self) -> Array:
         """The (p, n) matrix F of all the samples, scaled so that S = FFᴴ."""

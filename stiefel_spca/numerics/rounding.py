@@ -78,27 +78,31 @@ def best_supports(field: Field, merits: Array, count: int, earlier: Array) -> Su
     Orthogonality forces some entries to zero, as when two supports share just one row. Such rows
     give way to the next best, so that the count is met wherever rows remain.
     """
-    lines, best, most = np.arange(len(merits))[:, None], None, None
-    for attempt in range(_REPLACEMENTS + 1):
+    rows = largest(merits, count)
+    usable = np.take_along_axis(merits, rows, 1) >= 0
+    found = supports_on(field, rows, usable, earlier)
+    forced = usable & (found.free[:, :count] == 0)
+    if not (open_ := np.flatnonzero(forced.any(axis=1))).size:
+        return found
+    best, most, merits = np.where(usable, rows, ~rows), found.free.sum(axis=1), merits[open_]
+    rows, forced = rows[open_], forced[open_]
+    for attempt in range(1, _REPLACEMENTS + 1):
+        merits[forced.nonzero()[0], rows[forced]] = -1
         if attempt == _REPLACEMENTS:
             merits[:, field.moduli(earlier).any(axis=1)] = -1
         rows = largest(merits, count)
-        usable = merits[lines, rows] >= 0
-        found = supports_on(field, rows, usable, earlier)
-        forced = usable & (found.free[:, :count] == 0)
-        if best is None and not forced.any():
-            return found
-        sizes = found.free.sum(axis=1)
-        if best is None or most is None:
-            best, most, merits = np.where(usable, rows, ~rows), sizes, merits.copy()
-        better = sizes > most
-        best[better], most[better] = np.where(usable, rows, ~rows)[better], sizes[better]
-        if not forced.any():
+        usable = np.take_along_axis(merits, rows, 1) >= 0
+        free = supports_on(field, rows, usable, earlier).free
+        better, forced = free.sum(axis=1) > most[open_], usable & (free[:, :count] == 0)
+        best[open_[better]], most[open_[better]] = (
+            np.where(usable, rows, ~rows)[better],
+            free.sum(axis=1)[better],
+        )
+        open_, merits, rows, forced = (
+            each[forced.any(axis=1)] for each in (open_, merits, rows, forced)
+        )
+        if not open_.size:
             break
-        merits[lines, rows] = np.where(forced, -1, merits[lines, rows])
-    assert best is not None
-    if np.array_equal(best, np.where(usable, rows, ~rows)):
-        return found
     return supports_on(field, np.where(best < 0, ~best, best), best >= 0, earlier)
 
 

@@ -141,7 +141,7 @@ def _tail_limits(deviations: Array, weights: Array, beta: int) -> Array:
     """
     limits = []
     for sign in (-1, 1) if beta == 1 else (1, 1):
-        inside = weights * (sign * deviations < column_gaps(sign * deviations))
+        inside = weights * (sign * deviations < column_gaps(sign * deviations)[1])
         low, high = (quantile(sign * deviations, share, inside) for share in (0.75, 0.9))
         reach = high + _EXPONENTIAL * (high - low)
         limits.append(

@@ -6,14 +6,14 @@ import numpy as np
 from scipy.special import fdtri
 
 from stiefel_spca.algebra import Array, Field
-from stiefel_spca.data.axes import leading_axes
+from stiefel_spca.data.axes import improved_axes
 from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.robust.limits import as_if_complete, left_out
 from stiefel_spca.robust.outlyingness import outlyingness
 from stiefel_spca.robust.scales import cutoff
 
 _CORE = 0.75  # of h rows set out, as a tight cluster makes the last of the good rows look bad
-_MOST_ROUNDS, _SETTLED = 12, 0.005  # the share of the rows that may still change sides
+_MOST_ROUNDS, _SETTLED = 8, 0.02  # the share of the rows that may still change sides
 _SCORE_TAIL, _SCORE_SLACK = 1e-3, 1.1
 _GROUP, _NEIGHBOURING = 0.1, 3  # a share of the rows, and how many times the score bound
 _FLAT = 0.25  # the relative spread of the cube root of a χ² variable with 3.5 degrees of freedom
@@ -71,7 +71,12 @@ def _refitted(sample: Sample, kept: Array, start: Array | None) -> Subset:
     center = shares[kept] @ sample.rows[kept] * sample.centred
     rows = sample.rows - center
     fitted = in_memory(rows[kept], field).weighted(shares[kept])
-    axes = leading_axes(fitted, k, 0.03, start, most_products=3).vectors
+    if start is None:  # mixtures of the rows leave the order of the columns no say
+        mixtures = np.random.default_rng(0).standard_normal(
+            (fitted.n, min(k + 2, fitted.p) * field.beta)
+        )
+        start = field.fold(rows[kept].T @ mixtures)
+    axes = improved_axes(fitted, k, start)
     basis = field.embed(axes)
     scores = rows @ basis
     rows -= scores @ basis.T
@@ -141,11 +146,11 @@ def _exact_subset(sample: Sample, subset: Subset, h: int) -> Subset | None:
     """
     # Fewer than h rows are fitted, as the last of those are the likeliest to be outliers.
     counts, fewer, previous = sample.counts, max(3 * h // 4, len(subset.variances) + 2), np.inf
-    for _ in range(2 * _MOST_ROUNDS):
+    for _ in range(3 * _MOST_ROUNDS):
         squared = subset.squared_distances
         if _smallest(squared, counts, h) <= subset.floor:
             return _refitted(sample, squared <= subset.floor, None)
-        if not (reach := _smallest(squared, counts, fewer)) < 0.95 * previous:
+        if not (reach := _smallest(squared, counts, fewer)) < 0.9 * previous:
             break
         subset, previous = _refitted(sample, squared <= reach, subset.axes), reach
     return None

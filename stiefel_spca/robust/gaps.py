@@ -38,21 +38,27 @@ def beyond_gap(squared: Array, kept: Array) -> Array:
 
 
 def column_gaps(values: Array) -> Array:
-    """For each real column, the middle of a nearly empty stretch above its median; else inf.
+    """For each real column, the middles of nearly empty stretches below and above its median.
 
-    At least 5% of the rows lie beyond it. Below it lie more than two values, so it is not that of
-    an indicator or a count.
+    They are a (2, p) array, with ∓inf for none. At least 5% of the rows lie beyond such a gap. On
+    its near side lie more than two values, so it is not that of an indicator or a count.
     """
-    n, p = values.shape
+    ordered = np.sort(np.ascontiguousarray(values.T))
+    return np.array([-_upper_gaps(-ordered[:, ::-1]), _upper_gaps(ordered)])
+
+
+def _upper_gaps(ordered: Array) -> Array:
+    n, found = ordered.shape[1], np.full(len(ordered), np.inf)
     strays = 1 + n // _STRAYS
-    places = np.arange(n // 2, min(int(0.95 * n), n - _FEWEST + 1) - strays)
-    if not places.size:
-        return np.full(p, np.inf)
-    ordered = np.sort(values, axis=0)
-    near = places[(ordered[places + strays] - ordered[places]).argmax(axis=0)]
-    low, high = ordered[near, np.arange(p)], ordered[near + strays, np.arange(p)]
-    below, width = np.arange(n)[:, None] <= near, np.maximum(high - low, 1e-300)
-    sizes = np.where(below, np.maximum(ordered - low, -1e9 * width), 0) / width
-    variances = np.sum(sizes**2, axis=0) / (near + 1) - (sizes.sum(axis=0) / (near + 1)) ** 2
-    steps = np.sum(np.diff(sizes, axis=0) > 1e-13, axis=0)
-    return np.where((_WIDTH**2 * variances < 1) & (steps >= 2), (low + high) / 2, np.inf)
+    if (last := min(int(0.95 * n), n - _FEWEST + 1) - strays) <= n // 2:
+        return found
+    widths = ordered[:, n // 2 + strays : last + strays] - ordered[:, n // 2 : last]
+    # No deviation is much below the distance from the lowest tenth to the median.
+    wide = np.flatnonzero(widths.max(axis=1) > (ordered[:, n // 2] - ordered[:, n // 10]) / 2)
+    near = n // 2 + widths[wide].argmax(axis=1)
+    low, width = ordered[wide, near, None], widths[wide].max(axis=1, keepdims=True)
+    sizes = np.clip(ordered[wide] - low, -1e9 * width, 0) / width
+    variances = np.sum(sizes**2, axis=1) / (near + 1) - (sizes.sum(axis=1) / (near + 1)) ** 2
+    is_gap = (_WIDTH**2 * variances < 1) & (np.sum(np.diff(sizes) > 1e-13, axis=1) >= 2)
+    found[wide[is_gap]] = (low + width / 2)[is_gap, 0]
+    return found

@@ -49,7 +49,7 @@ def spatial_median(table: Table, mean: Array) -> Array:
     tolerance, (middle, spreads) = max(1e-8, 10 * table.precision), _pilot(table)
     start = mean if norm(mean - middle) <= 10 * norm(spreads) else middle
     # Rows are measured from an origin near enough that their distances keep their digits.
-    far = norm(start) > 3 * norm(spreads) or (np.abs(start) > 100 * spreads)[spreads > 0].any()
+    far = norm(start) > 10 * norm(spreads) or (np.abs(start) > 100 * spreads)[spreads > 0].any()
     origin = start if far else np.zeros_like(start)
     weiszfeld = partial(
         _weiszfeld, table.shifted(origin, keep=table.is_local) if far else table, origin

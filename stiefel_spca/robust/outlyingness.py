@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import chdtr, ndtri
 
 from stiefel_spca.algebra import REAL, Array
-from stiefel_spca.data.axes import leading_axes
+from stiefel_spca.data.axes import improved_axes
 from stiefel_spca.data.storage.dense import in_memory
 
 _PAIRS = 150
@@ -100,7 +100,7 @@ def _whitened_scores(centred: Array, axes: int, rng: np.random.Generator) -> Arr
     axes = min(axes, m - 1, width)
     # Mixtures of the rows as the start leave the order of the columns no say.
     start = centred.T @ rng.standard_normal((m, min(axes + 2, width)))
-    scores = centred @ leading_axes(in_memory(centred, REAL), axes, 0.1, start, 3).vectors
+    scores = centred @ improved_axes(in_memory(centred, REAL), axes, start)
     lengths = REAL.lengths(scores)
     scores = scores[:, lengths > 1e-8 * lengths[0]]
     return scores / REAL.lengths(scores) * m**0.5

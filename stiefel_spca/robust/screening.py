@@ -13,7 +13,7 @@ from stiefel_spca.robust.concentration import Sample, Subset, concentrated
 from stiefel_spca.robust.gaps import beyond_gap, column_gaps
 from stiefel_spca.robust.limits import as_if_complete, complete_enough
 
-_FEWEST, _PER_COMPONENT = 500, 20  # rows of the subsample
+_FEWEST, _PER_COMPONENT = 500, 12  # rows of the subsample
 _WIDEST = 4096  # real numbers in a row; wider rows are hashed into that many
 _MOST_APART = 0.45  # gaps in single columns that set more rows apart show classes, not faults
 # A tail has no variance if it raises the mean d² so many times. A row of it may then add no more
@@ -147,7 +147,7 @@ def _apart_in_columns(table: Table, sample: Sample, most: float) -> Array:
     if sample.rows.shape[1] < table.width:
         return nobody
     rows = np.repeat(sample.rows, sample.counts, axis=0)
-    low, high = -column_gaps(-rows), column_gaps(rows)
+    low, high = column_gaps(rows)
     columns = np.flatnonzero(np.isfinite(low) | np.isfinite(high))
     if not 0 < np.sum(((rows < low) | (rows > high)).any(axis=1)) <= most:
         return nobody

@@ -60,8 +60,11 @@ class DenseTable(LocalTable):
         """The blocks in single precision, unless they would overflow or lose a column."""
         if not 1e-20 < self.squared_norms().max() < 1e20:
             return None
-        blocks = map(self.block, range(self.block_count))
-        held = [DenseBlock(b.rows.astype(np.float32), b.span, b.squared_norms) for b in blocks]
+        held, room = [], np.empty((self.n, self.width), np.float32)
+        for block in map(self.block, range(self.block_count)):
+            rows = room[block.span.start - self._first_row : block.span.stop - self._first_row]
+            rows[:] = block.rows
+            held.append(DenseBlock(rows, block.span, block.squared_norms))
         # A few rows of each block are enough to show columns of very different scales.
         few = np.concatenate([block.rows[:: 1 + block.height // 32] for block in held])
         if in_memory(few, self.field).is_graded():
@@ -86,7 +89,9 @@ class DenseTable(LocalTable):
             return self._held[index]
         top, bottom = (self.n * edge // self.block_count for edge in (index, index + 1))
         block = DenseBlock(
-            self._rows(slice(top, bottom)),
+            self._rows(
+                slice(top, bottom), self._room()[top:bottom] if self._keep and self._moves else None
+            ),
             slice(self._first_row + top, self._first_row + bottom),
             None if self._norms is None else self._norms.get(index),
         )
@@ -96,17 +101,27 @@ class DenseTable(LocalTable):
             self._held[index] = block
         return block
 
-    def _rows(self, chosen: Array | slice) -> Array:
+    def _rows(self, chosen: Array | slice, out: Array | None = None) -> Array:
         rows = np.ascontiguousarray(self.array[chosen], dtype=self._stored_dtype)
         rows = rows.view(self.dtype).reshape(len(rows), self.width)
-        if self.scales is not None:
-            scaled = rows / self.scales
-            scaled -= 0 if self.center is None else self.center
-            return scaled.astype(self.dtype, copy=False)
-        if self.center is None:
+        if not self._moves:
             return rows
         # Single-precision rows are centred in double precision and rounded once.
-        return np.subtract(rows, self.center, out=np.empty_like(rows), casting="same_kind")
+        out = np.empty_like(rows) if out is None else out
+        rows = rows if self.scales is None else rows / self.scales
+        return np.subtract(
+            rows, 0 if self.center is None else self.center, out=out, casting="same_kind"
+        )
+
+    @property
+    def _moves(self) -> bool:
+        return self.center is not None or self.scales is not None
+
+    def _room(self) -> Array:
+        """For the held blocks. The system hands out one large piece far sooner than many small."""
+        return self.cached(
+            "room", lambda: np.empty((self.n, self.width), self.dtype), any_weights=True
+        )
 
 
 def in_memory(rows: Array, field: Field) -> DenseTable:

@@ -32,6 +32,7 @@ _SURVIVORS = (8, 4, 3, *[2] * 3, *[1] * 30)  # how many candidates may take each
 _DROPPED, _ADDED, _MOST_SWAPS = 3, 5, 30
 _LONG, _FEW_TRIALS = 32, 2  # from this count on, one entry matters so little that estimates do
 _MOST_SWEEPS = 5
+_THOROUGH = 10  # components; among more, each decides less, and all of them share as many trials
 _LEAST_GAIN = 1e-9
 _TRACE = 1e-13  # the squared modulus of an entry that its own component does not feel
 
@@ -55,11 +56,12 @@ class Greedy:
     """The search under one M. Its matrices have rows for the scatter's variables alone."""
 
     def __init__(
-        self, scatter: Scatter, smoothing: Smoothing | None, check_time: Callable[[], None]
+        self, scatter: Scatter, smoothing: Smoothing | None, k: int, check_time: Callable[[], None]
     ) -> None:
         self.scatter, self.field = scatter, scatter.field
         self.smoothing, self.check_time = smoothing, check_time
         self.p = len(scatter.variables)
+        self.effort = min(_THOROUGH / k, 1.0)
         self.factors: Array = np.zeros((len(scatter.rows), 0), self.field.dtype)  # M_j = M − QQᴴ
         self.left = scatter.diagonal  # the diagonal of M_j
         self.reach: Array | None = None  # each seed's merit over its variance, when last ranked
@@ -103,7 +105,9 @@ class Greedy:
         field, k, barred = self.field, len(counts), self._constant(len(counts))
         images, idle = field.completed(self.scatter.times(point[:, :k])), 0
         variances = innovations(field, dagger(point) @ images)[0]
-        for j in list(range(k)) * _MOST_SWEEPS:
+        for j in (list(range(k)) * _MOST_SWEEPS)[
+            : self._share(k * _MOST_SWEEPS * self.effort**0.5)
+        ]:
             if idle == k or self.smoothing is not None:
                 break
             rest = np.delete(np.arange(k), j)
@@ -128,6 +132,9 @@ class Greedy:
                 point, images, variances, idle = moved, moved_images, reached, 1
         return point
 
+    def _share(self, trials: float) -> int:
+        return max(round(trials * self.effort), 1)
+
     def _constant(self, k: int) -> Array:
         """The variables without variance, unless k components cannot do without them."""
         constant = self.scatter.diagonal == 0
@@ -137,7 +144,7 @@ class Greedy:
         self.factors = np.hstack([self.factors[:, :0], *factors])
         diagonal = self.scatter.diagonal
         left = diagonal - np.vecdot(self.factors[: self.p], self.factors[: self.p]).real
-        # What is left of a variable that earlier scores explain is rounding, and may be loud.
+        # What is left of a variable that earlier scores explain is rounding, and may be large.
         self.left = np.where(left > 1e-13 * diagonal, left, 0.0)
         self.alive = np.tile(self.left > 0, self.field.multiplicity)
 
@@ -149,12 +156,12 @@ class Greedy:
         variances = np.vecdot(sources, images).real
         floor = 1e-10 * np.vecdot(images, images).real ** 0.5 + 1e-300
         bounds = _top_sums(heights(self.field, images), count) / np.maximum(variances, floor)
-        return images[largest(bounds, min(_DIRECTIONS, len(bounds)))]
+        return images[largest(bounds, min(self._share(_DIRECTIONS), len(bounds)))]
 
     def _eliminated(self, earlier: Array, barred: Array) -> list[Array]:
         """The axis of most variance left, if in use, made orthogonal on earlier columns' peaks.
 
-        A loud component may hold a trace of a quiet variable, which a power step then never frees.
+        A strong component may hold a trace of a weak variable, which a power step then never frees.
         """
         moduli, row = self.field.moduli(earlier), int(np.argmax(np.where(barred, 0.0, self.left)))
         if not moduli[row].any() or row in (peaks := np.unique(moduli.argmax(axis=0))):
@@ -180,12 +187,12 @@ class Greedy:
         )
         merits = _top_sums(squares, count) / variances
         self.reach[pool] = np.maximum(merits / variances, 1)
-        seeds = columns[largest(merits, min(_SEEDS, len(pool)))]
+        seeds = columns[largest(merits, min(self._share(_SEEDS), len(pool)))]
         unused = np.flatnonzero(~used[pool] & (left[pool] > 0))
         if not (used.any() and unused.size):
             return seeds, seeds[:0]
         merits = _top_sums(squares[unused] * ~used, count) / variances[unused]
-        return seeds, columns[unused[largest(merits, min(_SEEDS, len(unused)))]]
+        return seeds, columns[unused[largest(merits, min(self._share(_SEEDS), len(unused)))]]
 
     def _climbed(
         self,
@@ -215,7 +222,7 @@ class Greedy:
             order = largest(_shifted(found.gains), len(new))
             if best is None or _gains(found.gains[order[0]], best.gains[0]):
                 best = found.taken(order[:1])
-            order = order[rising[order]][:survivors]
+            order = order[rising[order]][: self._share(survivors)]
             if not order.size:
                 break
             gains, targets, bars = found.gains[order], found.targets[order], bars[new][order]
@@ -225,7 +232,11 @@ class Greedy:
         self, j: int, best: Candidates, count: int, earlier: Array, barred: Array
     ) -> Candidates:
         """Trade one of the smallest entries for one of the most promising, while that gains."""
-        for _ in range(_MOST_SWAPS if self._is_exact(count) and count < self.p else 0):
+        for _ in range(
+            self._share(_MOST_SWAPS * self.effort)
+            if self._is_exact(count) and count < self.p
+            else 0
+        ):
             self.check_time()
             own, gain = heights(self.field, best.batch)[0], best.gains[0]
             rows = largest(own, count)
@@ -247,7 +258,7 @@ class Greedy:
         return best
 
     def _without_traces(self, j: int, best: Candidates, earlier: Array) -> Candidates:
-        """Entries that add mere rounding to a loud component would bar others from their rows."""
+        """Entries that add mere rounding to a strong component would bar others from their rows."""
         squares = heights(self.field, best.batch)[0]
         rows = np.flatnonzero(squares > _TRACE)
         if len(rows) == np.count_nonzero(squares):

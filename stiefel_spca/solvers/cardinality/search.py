@@ -118,9 +118,9 @@ def greedy_point(
 
     def greedy_among(variables: Array) -> Greedy:
         scatter = Scatter(table, variables)
-        return Greedy(scatter, smoothing and partial(smoothing, scatter), evaluate.check_time)
+        return Greedy(scatter, smoothing and partial(smoothing, scatter), k, evaluate.check_time)
 
-    whole = greedy_among(np.arange(table.p)) if lists_all(table.p, counts) else None
+    whole = greedy_among(np.arange(table.p)) if lists_all(table.p, field.beta, counts) else None
 
     def times(matrix: Array) -> Array:
         if whole is None:

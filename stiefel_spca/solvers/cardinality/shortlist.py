@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from stiefel_spca import tuning
 from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.data import Table
 from stiefel_spca.data.subsample import subsample
@@ -14,9 +15,10 @@ _PAIRED, _PAIRING_ROWS = 3000, 96  # the variables and rows among which those ar
 _STRIP = 96  # rows of correlations that stay in cache
 
 
-def lists_all(p: int, counts: Array) -> bool:
+def lists_all(p: int, beta: int, counts: Array) -> bool:
     """Whether there are so few variables that a shortlist would save nothing."""
-    return bool(p <= 1.5 * (_LARGEST + _GROUPED + counts.sum()))
+    listed = 1.5 * (_LARGEST + _GROUPED) + 3 * counts.sum()  # with those that contend later
+    return bool(p <= listed and (p * beta <= tuning.LARGEST_FORMED or 2 * p <= listed))
 
 
 def shortlist(table: Table, directions: Array, counts: Array) -> Array:
