@@ -18,6 +18,7 @@ from stiefel_spca.algebra.matrices import Array, dagger, hermitian_part
 # Hamilton's table for the units e = 1, i, j, k: e_a e_b = _SIGNS[a, b] e_(a xor b).
 # Its leading 1×1 and 2×2 corners are the tables of ℝ and ℂ.
 _SIGNS = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, -1, -1, 1], [1, 1, -1, -1]])
+_UNITS = np.array([[1], [1j]])  # of ℂ, whose two real forms take fewer calls written out
 
 # The Gram matrix squares the condition number. Up to the first eigenvalue ratio it serves as it
 # is, and up to the second with one Newton–Schulz step, which restores orthonormality.
@@ -189,6 +190,21 @@ class _Complex(Field):
 
     def squared_moduli(self, matrix: Array) -> Array:
         return self.alignments(matrix, matrix)
+
+    def embed(self, matrix: Array) -> Array:
+        if self.beta == 4:
+            return super().embed(matrix)
+        return (
+            np.multiply(matrix.conj()[:, None], _UNITS, order="C")
+            .view(float)
+            .reshape(2 * len(matrix), -1)
+        )
+
+    def fold(self, real: Array) -> Array:
+        if self.beta == 4:
+            return super().fold(real)
+        rows = np.ascontiguousarray(real, dtype=float).view(complex).conj()
+        return rows[::2] + 1j * rows[1::2]
 
     def alignments(self, a: Array, b: Array) -> Array:
         return (a.conj() * b).real

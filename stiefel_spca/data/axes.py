@@ -110,7 +110,12 @@ def by_lanczos(
     # A sparse product costs by the vector, where a dense one costs mostly for reading the rows.
     if table.is_sparse and table.is_local and not table.has_missing:
         found = run(table, table.precision, tuning.SPARSE_BLOCK)
-        if found.settled:
+        values = found.values[:k]  # a tie as wide as the block may hide further copies
+        if (
+            np.sum(np.abs(values[:, None] - values) <= 1e-5 * values, axis=0).max()
+            < min(tuning.SPARSE_BLOCK, k + 1)
+            and values.any()
+        ):
             return found
     return run(table, table.precision)
 

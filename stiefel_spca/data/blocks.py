@@ -52,10 +52,10 @@ class Block(ABC):
 
     def gram(self, columns: Array | None, weights: Array) -> Array:
         """Σ w_i x_i x_iᵀ, over all the columns or some."""
-        roots, total = None if (weights == 1).all() else np.sqrt(weights)[:, None], 0
+        roots, total = None if (weights == 1).all() else np.sqrt(weights)[:, None], None
         for span, rows in self.strips(columns):
             rows = rows if roots is None else roots[span] * rows
-            total += rows.T @ rows
+            total = rows.T @ rows if total is None else np.add(total, rows.T @ rows, out=total)
         return np.asarray(total)
 
     def column_sums(self, weights: Array) -> Array:

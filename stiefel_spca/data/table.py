@@ -77,7 +77,8 @@ class Table(ABC):
 
     def _with(self, *, same_rows: bool = False, **changes: Any) -> Self:
         """A table that differs in these attributes, and forgets what they may have changed."""
-        other = copy.copy(self)
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
         vars(other).update({"_of_rows": self._of_rows if same_rows else {}, "_of_means": {}})
         vars(other).update(changes)
         return other
@@ -127,7 +128,9 @@ class Table(ABC):
     @property
     def weights(self) -> Array:
         """One for each row, with a mean of 1."""
-        return np.broadcast_to(1.0, self.n) if self._weights is None else self._weights
+        if self._weights is not None:
+            return self._weights
+        return np.ones(self.n) if self.is_local else np.broadcast_to(1.0, self.n)
 
     # The pass
 

@@ -1,7 +1,7 @@
 """A model as users and pymanopt see it."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -52,8 +52,17 @@ class Problem(pymanopt.Problem):
         self._model, self.field, self.p, self.k = model, model.field, model.p, model.k
         # Without warm starts, what a call returns cannot depend on the calls before it.
         self._evaluator = Evaluator(model, warm_starts=False)
-        manifold = stiefel_over(model.field, model.p, model.k, seed=0)
-        super().__init__(manifold, pymanopt.function.numpy(manifold)(lambda *_: None))
+
+    # The base class's constructor only wraps the functions that are all replaced here, and takes as
+    # long as a small fit. So it is not called, and these two stand for the attributes that it sets.
+
+    @cached_property
+    def manifold(self) -> Any:
+        return stiefel_over(self.field, self.p, self.k, seed=0)
+
+    def preconditioner(self, point: Array, tangent_vector: Array) -> Array:
+        """The identity, as pymanopt's optimizers expect by default."""
+        return tangent_vector
 
     def __repr__(self) -> str:
         return repr(self._model)

@@ -8,6 +8,8 @@ from stiefel_spca.algebra import Array, Field, dagger, inner
 from stiefel_spca.checks import Seed, as_matrix, by_name, generator
 from stiefel_spca.data import Table
 from stiefel_spca.data.axes import APPROXIMATE, EXACT, leading_axes
+from stiefel_spca.data.storage.dense import in_memory
+from stiefel_spca.data.subsample import subsample
 from stiefel_spca.models.fits.distance import GeometricFit
 from stiefel_spca.models.model import Model
 from stiefel_spca.models.symmetry import Symmetry
@@ -16,6 +18,7 @@ from stiefel_spca.numerics.retraction import retracted
 from stiefel_spca.robust.scales import informative
 
 _POWER_STEPS = 50
+_START_ROWS = 2000  # of a tall table, which place a start well enough
 
 
 def start_of(model: Model, start: Any = None, seed: Seed = None) -> Array:
@@ -102,10 +105,14 @@ def _orthonormal(field: Field, matrix: Array) -> Array:
 
 def spherical_start(table: Table, k: int) -> Array:
     """The principal axes of the samples scaled to unit length (Locantore et al., 1999)."""
-    squares, floor = table.squared_norms(), informative(table).floor
+    floor, rows = informative(table).floor, max(_START_ROWS, 40 * k)
+    if table.n > 4 * rows and not table.is_sparse:
+        drawn = subsample(table, rows)
+        table = in_memory(drawn.rows(table), table.field).weighted(drawn.weights)
+    squares = table.squared_norms()
     # A row at the centre has no direction.
     weights = np.divide(1, squares, out=np.zeros_like(squares), where=squares > floor)
-    return leading_axes(table.weighted(weights), k, 10 * APPROXIMATE, most_products=6).vectors
+    return leading_axes(table.weighted(weights), k, 10 * APPROXIMATE, most_products=4).vectors
 
 
 def varimax(field: Field, point: Array) -> Array:

@@ -84,9 +84,9 @@ def leading_eigenpairs(
         before, (basis, images) = basis, _extended(field, product, basis, images, fresh, depth)
         if basis is before:
             break
-    ties = np.sum(np.abs(scales[:k, None] - scales[:k]) <= 1e-5 * scales[:k], axis=0).max()
-    settled = not open_[:k].any() and (block >= size or ties < block)
-    return Eigenpairs(field.polar(field.columns(vectors, np.arange(k))), scales, bool(settled))
+    return Eigenpairs(
+        field.polar(field.columns(vectors, np.arange(k))), scales, not open_[:k].any()
+    )
 
 
 def _extended(

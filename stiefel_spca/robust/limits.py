@@ -16,7 +16,7 @@ _ROWS = 1000  # enough to place a limit within a few percent
 _FEWEST_IN_TAIL, _TAIL = 10, 0.05  # the rows from which a tail is continued
 _MOST_GROWTH = 25  # for a row that decides a component alone, where the formula divides by zero
 _RUNS, _DEPENDENT = 5, 0.3  # runs of rows, and the correlation of neighbours from which they serve
-_FIRST_COMPARED, _MOST_COMPARED = 2**16, 2**23  # numbers in the rows that show it, and in the runs
+_FIRST_COMPARED, _MOST_COMPARED = 2**13, 2**23  # numbers in the rows that show it, and in the runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +130,11 @@ def limits_of(
     The table holds this `portion` of the weight that was fitted.
     """
     field, k = table.field, len(covariance) // table.field.multiplicity
-    drawn = _in_order(subsample(table.weighted(1.0 * complete_enough(table, k)), _ROWS))
+    drawn = _in_order(
+        subsample(
+            table.weighted(1.0 * complete_enough(table, k)) if table.has_missing else table, _ROWS
+        )
+    )
     basis = span_of(field, loadings)
     scores, squared, freedom = _coordinates(table, drawn.numbers, basis)
     scores = scores @ field.embed(dagger(basis) @ loadings)
@@ -139,7 +143,7 @@ def limits_of(
     say = say / (weights @ say) if say.any() else np.ones(len(weights))
     lengths = np.vecdot(scores, scores) + squared
     rounding = max(1e3 * table.precision, 8 * table.given_precision)
-    floor = rounding**2 * float(quantile(lengths, 0.9, weights * say) or lengths.max() or 1)
+    floor = rounding**2 * float(weights @ (say * lengths) or 1)
 
     # Along an axis without variance, any score beyond rounding is outlying.
     variances, axes = field.principal(covariance)
@@ -202,10 +206,15 @@ def _serial_correlation(table: Table, chosen: Array, basis: Array) -> float:
     k, real = basis.shape[1] // table.field.multiplicity, table.field.embed(basis)
     if len(chosen) < _RUNS * (k + 2) or len(chosen) * table.width > _MOST_COMPARED:
         return 0.0
-    rows = table.rows_at(chosen[: max(_FIRST_COMPARED // table.width, 20)])
+    # A few pairs of neighbours, from all over the table.
+    pairs = np.arange(
+        0, len(chosen) - 1, 1 + len(chosen) // max(_FIRST_COMPARED // table.width, 12)
+    )
+    places = np.union1d(pairs, pairs + 1)
+    rows = table.rows_at(chosen[places])
     rows = rows - (rows @ real) @ real.T
     rows /= np.sqrt(np.vecdot(rows, rows))[:, None] + 1e-300
-    cosines, mean = np.vecdot(rows[1:], rows[:-1]), rows.mean(axis=0)
+    cosines, mean = np.vecdot(rows[1:], rows[:-1])[np.diff(places) == 1], rows.mean(axis=0)
     correlation = float(cosines.mean() - mean @ mean)  # skewed rows share a direction in any order
     return correlation * (correlation > max(4 * cosines.std() / len(cosines) ** 0.5, _DEPENDENT))
 

@@ -104,7 +104,8 @@ def plan(problem: Problem, method: Any, options: dict[str, Any], seed: Seed) -> 
         )
         _check_options(name, options, own + inherited)
         return _of_optimizer(name, problem, unlimited(entry.solver, **options), seed)
-    _check_options(name, options, _keywords(entry.solver, 2))
+    if options:
+        _check_options(name, options, _keywords(entry.solver, 2))
     if is_auto and model.exact:
         return _adaptive()
 

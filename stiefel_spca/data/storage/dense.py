@@ -30,7 +30,10 @@ class DenseTable(LocalTable):
         first_row: int = 0,
     ) -> None:
         super().__init__(len(array), array.shape[1], field, array.dtype)
-        self.array, self.streamed, self.center = array, streamed, center
+        # A small array is converted once, and not in every pass.
+        is_small = array.size < tuning.SINGLE_NUMBERS[0] and not streamed
+        self.array = np.ascontiguousarray(array, self._stored_dtype) if is_small else array
+        self.streamed, self.center = streamed, center
         self._keep, self._first_row = keep and not streamed, first_row
         fitting = tuning.BLOCK_BYTES // (self.width * self.dtype.itemsize)
         self.block_count = -(-self.n // min(max(fitting, tuning.FEWEST_ROWS), tuning.MOST_ROWS))
@@ -39,7 +42,7 @@ class DenseTable(LocalTable):
 
     @property
     def _stored_dtype(self) -> np.dtype:
-        return np.result_type(self.dtype, 1j) if self.field.beta == 2 else self.dtype
+        return np.dtype(self.dtype.char.upper()) if self.field.beta == 2 else self.dtype
 
     def rows_at(self, chosen: Array, variables: Array | None = None) -> Array:
         rows = self._rows(chosen).astype(float, copy=False)

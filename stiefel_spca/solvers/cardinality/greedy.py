@@ -126,7 +126,9 @@ class Greedy:
                 continue
             moved, moved_images = point.copy(), images.copy()
             moved[:, j::k] = field.completed(best.batch.T)
-            moved_images[:, j::k] = field.completed(self.scatter.times(best.batch.T))
+            moved_images[:, j::k] = field.completed(
+                self._times(best.batch, best.batch.nonzero()[1][None]).T
+            )
             reached = innovations(field, dagger(moved) @ moved_images)[0]
             if (reached - variances).sum() > _LEAST_GAIN * variances[j]:
                 point, images, variances, idle = moved, moved_images, reached, 1
@@ -175,9 +177,9 @@ class Greedy:
         """The columns of M_j whose largest entries promise most: of all, and of the unused."""
         formed, left = self.scatter.matrix is not None, np.where(barred, 0.0, self.left)
         if self.reach is None:
-            self.reach, size = np.ones(self.p), self.p if formed else _SEEDS
+            self.reach, size = np.ones(self.p), 8 * _RANKED if formed else _SEEDS
         else:
-            size = _RANKED if formed else _SEEDS
+            size = self._share(_RANKED) if formed else _SEEDS
         pool = np.sort(largest(left * self.reach, min(size, self.p)))
         columns = self.scatter.columns(pool).T - self.factors[pool].conj() @ self.factors.T
         columns = columns * self.alive

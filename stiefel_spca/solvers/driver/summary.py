@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from stiefel_spca import tuning
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import warn
 from stiefel_spca.models.fits.adjusted import innovations
@@ -68,9 +67,9 @@ def result_of(run: Run, method: str, earlier: Array | None) -> Result:
 
 
 def _at_basis(model: Model, last: Evaluation, point: Array) -> Evaluation:
-    """The evaluation at another basis of the last span, for which a large fit may need no pass."""
+    """The evaluation at another basis of the last span, for which a fit may need no pass."""
     fit = offered(model.fit, Reweighted)
-    if fit is None or fit.table.stored_numbers < tuning.SINGLE_NUMBERS[0] or last.fit.state is None:
+    if fit is None or last.fit.state is None:
         return model.evaluate(point)
     curvatures = model.fit.curvature(last.fit)
     if curvatures.max() > 1e5 * curvatures.min():  # a turn would cost the weak ones their digits
