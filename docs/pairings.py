@@ -25,6 +25,7 @@ FITS: dict[str, Callable[..., spca.Problem]] = {
     "Gaussian": spca.probabilistic_pca,
     "Student": partial(spca.probabilistic_pca, model="student"),
     "hetero&shy;scedastic": partial(spca.probabilistic_pca, model="heteroscedastic"),
+    "ℓ1": spca.l1_pca,
     "elastic net": spca.elastic_net_pca,
 }
 COSTS: dict[str, Callable[..., spca.Problem]] = {
@@ -52,12 +53,14 @@ PENALTIES = {
     "`L1`": spca.L1(0.1),
     "`L1`, non-negative": spca.L1(0.1, nonnegative=True),
     "`L21`": spca.L21(0.1),
+    "`L1` of a map": spca.L1(0.1).of(np.eye(P)),
     "`GroupL1`": spca.GroupL1(0.1, np.arange(P) // 2),
     "`Cardinality`": spca.Cardinality(2),
     "`Cardinality`, non-negative": spca.Cardinality(2, nonnegative=True),
     "`Cardinality`, rows": spca.Cardinality(3, rows=True),
 }
 KINDS = {"N": None, "S": spca.SmoothL1(0.1), "E": spca.L1(0.1), "C": spca.Cardinality(2)}
+KINDS["M"] = PENALTIES["`L1` of a map"]
 
 INTRODUCTION = """\
 <!-- Written by docs/pairings.py; run that to bring it up to date. -->
@@ -65,11 +68,13 @@ INTRODUCTION = """\
 # What goes together
 
 Each column is a fit: `geometric_pca`, `huber_pca`, `robust_pca`, the three models of
-`probabilistic_pca`, `elastic_net_pca`, `quadratic_problem` and `custom_problem`. A ✓ means that it
-takes that data, option or penalty, and a dash that it refuses it. The last two take no samples.
+`probabilistic_pca`, `l1_pca`, `elastic_net_pca`, `quadratic_problem` and `custom_problem`. A ✓
+means that it takes that data, option or penalty, and a dash that it refuses it. The last two take
+no samples.
 
 A solver's cell lists the kinds of penalty under which it solves that fit: **N**one, **S**mooth
-(`SmoothL1`), **E**xact (`L1`) or a **C**ount (`Cardinality`). `"auto"` picks one that does.
+(`SmoothL1`), **E**xact (`L1`), a **C**ount (`Cardinality`) or an exact one on a **M**ap
+(`L1.of`). `"auto"` picks one that does.
 
 Each row was tried alone, on a real array. A few pairs of rows are refused too, with a message that
 names them; non-negative loadings, for one, need real data.

@@ -73,6 +73,11 @@ def check_colour_image(colour_image):
     assert psnr[16] > psnr[4] > 15
 
 
+def check_dictionary(dictionary):
+    modulus = complete(dictionary).groupby("basis").mean_modulus.first()
+    assert modulus.idxmin() == "learnt" and dictionary.psnr_db.max() > 30
+
+
 def check_dirty_table(dirty_table):
     error = complete(dirty_table).set_index("method")
     assert error.missing.idxmin() == "robust to cells"

@@ -67,9 +67,7 @@ def overhead(quick: bool) -> Row:
         rho, copy, scaled = problem.lipschitz, point, 0 * point
         while True:
             gradient = problem.smooth_gradient(point) + rho * (scaled + point - copy)
-            point = problem.field.polar(
-                point - tangent_part(point, gradient) / (2 * rho)
-            )
+            point = problem.field.polar(point - tangent_part(point, gradient) / (2 * rho))
             shifted = point + scaled
             scaled = (shifted - problem.prox(shifted, (1 + 1e-8) / rho)) / (1 + 1e-8)
             copy = shifted - scaled

@@ -4,20 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from stiefel_spca.algebra import Array, Field, dagger, inner
+from stiefel_spca.algebra import Array, Field, dagger, inner, tangent_part
 from stiefel_spca.checks import Seed, as_matrix, by_name, generator
 from stiefel_spca.data import Table
 from stiefel_spca.data.axes import APPROXIMATE, EXACT, leading_axes
 from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.data.subsample import subsample
 from stiefel_spca.models.fits.distance import GeometricFit
-from stiefel_spca.models.model import Model
+from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.models.symmetry import Symmetry
-from stiefel_spca.models.warm_start import warm_start
 from stiefel_spca.numerics.retraction import retracted
 from stiefel_spca.robust.scales import informative
 
-_POWER_STEPS = 50
+_POWER_STEPS, _STEPS_IF_CONCAVE = 50, 500
 _START_ROWS = 2000  # of a tall table, which place a start well enough
 
 
@@ -125,3 +124,26 @@ def varimax(field: Field, point: Array) -> Array:
             break
         turned, previous = point @ field.polar(dagger(point) @ cubes), reached
     return turned
+
+
+def subgradient_step(model: Model, at: Evaluation, length: float) -> Array:
+    """polar(U − length · Proj(∇f + λAᴴ sign AU))."""
+    term: Any = model.exact if model.mapped is None else model.mapped.outer
+    direction = tangent_part(at.point, at.gradient + model.adjoint(term.subgradient(at.image)))
+    return model.field.polar(at.point - length * direction)
+
+
+def warm_start(model: Model, point: Array) -> Array:
+    """The point after the steps of Chen, Ma, So and Zhang (2020), whose first has length 1.
+
+    They take 500 on sparse PCA, whose fit is concave, and pk on compressed modes, whose fit is not.
+    """
+    if model.exact is None or not model.fit.takes_penalties:
+        raise ValueError(
+            f"start='subgradient' needs an exact penalty such as L1 on the loadings, which "
+            f"{model!r} does not have; pass 'random', or leave start out"
+        )
+    steps = _STEPS_IF_CONCAVE if model.fit.majorises else model.p * model.k
+    for iteration in range(1, steps + 1):
+        point = subgradient_step(model, model.evaluate(point), iteration**-0.75)
+    return point

@@ -25,9 +25,15 @@ from stiefel_spca.solvers.needs import (
     COMPOSITE,
     COUNT,
     DESCENT,
+    EXACT,
     GRADIENT,
     HESSIAN,
+    MAJORISER,
+    NOTHING_SMOOTH,
+    QUADRATIC,
+    REAL_L1,
     SPLIT,
+    WEIGHTS,
     Method,
     Need,
 )
@@ -35,7 +41,18 @@ from stiefel_spca.solvers.nonsmooth.admm import admm
 from stiefel_spca.solvers.nonsmooth.choice import adaptive
 from stiefel_spca.solvers.nonsmooth.lagrangian.multipliers import augmented_lagrangian
 from stiefel_spca.solvers.nonsmooth.proximal import proximal
-from stiefel_spca.solvers.published.table import PUBLISHED
+from stiefel_spca.solvers.published.amanpg import amanpg
+from stiefel_spca.solvers.published.madmm import madmm
+from stiefel_spca.solvers.published.manpg import manpg, manpg_ada
+from stiefel_spca.solvers.published.newton import newton
+from stiefel_spca.solvers.published.procrustes_mm import procrustes_mm
+from stiefel_spca.solvers.published.projected_gradient import projected_gradient
+from stiefel_spca.solvers.published.radmm import radmm
+from stiefel_spca.solvers.published.reweighted import fixed_point, quadratic_mm
+from stiefel_spca.solvers.published.rpn_cg import rpn_cg
+from stiefel_spca.solvers.published.slpg import slpg
+from stiefel_spca.solvers.published.soc import soc
+from stiefel_spca.solvers.published.subgradient import subgradient
 
 METHODS = {
     "support-search": Method(support_search, (COUNT,), searches=True),
@@ -44,7 +61,20 @@ METHODS = {
     "admm": Method(admm, (SPLIT,)),
     "proximal": Method(proximal, (SPLIT,)),
     "augmented-lagrangian": Method(augmented_lagrangian, (COMPOSITE,), usual=False),
-    **PUBLISHED,
+    "procrustes-mm": Method(procrustes_mm, (MAJORISER,)),
+    "quadratic-mm": Method(quadratic_mm, (WEIGHTS,), usual=False),
+    "fixed-point": Method(fixed_point, (WEIGHTS,), usual=False),
+    "projected-gradient": Method(projected_gradient, (GRADIENT,), usual=False),
+    "newton": Method(newton, (GRADIENT, HESSIAN), usual=False),
+    "manpg": Method(manpg, (EXACT,), usual=False),
+    "manpg-ada": Method(manpg_ada, (EXACT,), usual=False),
+    "amanpg": Method(amanpg, (EXACT,), usual=False),
+    "soc": Method(soc, (EXACT, QUADRATIC, NOTHING_SMOOTH), usual=False),
+    "radmm": Method(radmm, (COMPOSITE,), usual=False),
+    "madmm": Method(madmm, (COMPOSITE,), usual=False),
+    "rpn-cg": Method(rpn_cg, (REAL_L1,), usual=False),
+    "slpg": Method(slpg, (EXACT,), usual=False),
+    "subgradient": Method(subgradient, (COMPOSITE,), usual=False),
     "steepest-descent": Method(optimizers.SteepestDescent, (GRADIENT,)),
     "conjugate-gradient": Method(optimizers.ConjugateGradient, (GRADIENT,)),
     "trust-regions": Method(optimizers.TrustRegions, (GRADIENT, HESSIAN)),

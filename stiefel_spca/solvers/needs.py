@@ -53,3 +53,8 @@ QUADRATIC = Need(
     lambda m: offered(m.fit, Quadratic) is not None,
 )
 COUNT = Need("a limit on the non-zeros or the signs of the point", lambda m: m.count is not None)
+NOTHING_SMOOTH = Need("a penalty with no smooth part", lambda m: not m.smooth)
+REAL_L1 = Need(
+    "L1 on at most 50 real loadings, and a Hessian",
+    lambda m: m.exact is not None and m.exact.is_plain and m.k <= 50 and m.fit.has_hessian,
+)

@@ -105,3 +105,14 @@ def test_bad_settings_are_named(kind, value):
 def test_a_convex_power_is_refused():
     with pytest.raises(ValueError, match="at most 2"):
         spca.Power(3)
+
+
+@pytest.mark.parametrize("start", ["default", "on outliers"])
+def test_the_mean_distance_recovers_a_noiseless_subspace_and_costs_its_formula(start):
+    instance = spca.random_dpcp(12, 3, 150, 200).instance
+    X, normals = instance["matrix"], instance["truth"]
+    problem = spca.robust_pca(X, 9, loss=spca.Power(1), center=False)
+    result = spca.solve(problem, start=None if start == "default" else X[-9:].T, tol=1e-10)
+    U = result.loadings
+    assert np.linalg.norm(normals.T @ U) < 1e-8
+    assert result.cost == pytest.approx(np.linalg.norm(X - X @ U @ U.T, axis=1).mean(), rel=1e-9)

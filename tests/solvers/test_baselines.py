@@ -10,7 +10,7 @@ import stiefel_spca as spca
 from stiefel_spca.solvers.published.amanpg import _inverse_retraction
 from stiefel_spca.solvers.solve import solve_quietly
 
-CONVERGENT = ["manpg", "manpg-ada", "amanpg", "soc", "radmm", "slpg"]
+CONVERGENT = ["manpg", "manpg-ada", "amanpg", "soc", "radmm", "madmm", "slpg"]
 
 
 def polar(matrix):
@@ -128,7 +128,7 @@ def test_each_finds_a_known_minimum_with_exact_zeros(method, field):
     assert np.count_nonzero(np.abs(result.loadings).reshape(8, 2, -1).sum(axis=2)) == 6
 
 
-@pytest.mark.parametrize("method", [*CONVERGENT, "subgradient"])
+@pytest.mark.parametrize("method", [*CONVERGENT, "rpn-cg", "subgradient"])
 def test_the_default_steps_do_not_depend_on_the_units(method):
     start = spca.compressed_modes(16, 2, 0.1).start("random", 0)
     small, large = (
@@ -176,3 +176,64 @@ def test_slpg_survives_its_longest_steps():
 def test_the_subproblem_is_solved_well_enough_to_converge(method):
     problem = spca.random_sparse_pca(200, 5, 0.8, seed=100)
     assert solve_quietly(problem, method, start="random", seed=150, max_iterations=600).converged
+
+
+def principal_axes(problem):
+    return np.linalg.svd(problem.instance["matrix"], full_matrices=False)[2][: problem.k].T
+
+
+def test_manpg_ada_reaches_high_accuracy_before_manpg():
+    problem = spca.random_sparse_pca(100, 4, 0.8, seed=0)
+    plain, adaptive = (
+        spca.solve(problem, method, start=principal_axes(problem), tol=1e-10)
+        for method in ("manpg", "manpg-ada")
+    )
+    assert adaptive.iterations < plain.iterations
+
+
+def test_rpn_cg_reproduces_huang_and_si():
+    # Their table has the cost 3.44, the sparsity 0.88 and 42 iterations.
+    problem = spca.compressed_modes(256, 4, 0.15)
+    results = [spca.solve(problem, "rpn-cg", start="subgradient", seed=seed) for seed in (50, 51)]
+    assert [round(result.cost, 2) for result in results] == [3.44, 3.44]
+    assert np.mean([r.loadings == 0 for r in results]) == pytest.approx(0.88, abs=0.01)
+    assert np.mean([result.iterations for result in results]) <= 2 * 42
+
+
+def test_rpn_cg_ends_superlinearly_on_sparse_pca():
+    problem = spca.random_sparse_pca(100, 3, 0.8)
+    coarse, fine = (spca.solve(problem, "rpn-cg", tol=tol) for tol in (1e-5, 1e-11))
+    assert fine.iterations <= coarse.iterations + 5
+    assert fine.cost == pytest.approx(spca.solve(problem, "manpg-ada").cost, rel=1e-9)
+
+
+@pytest.mark.parametrize("method", ["auto", "slpg"])
+def test_a_run_ends_at_about_its_first_iterate_within_tol(method):
+    problem, points = spca.random_sparse_pca(300, 5, 0.8, seed=0), []
+    note = lambda _, point, __: points.append(point)  # noqa: E731
+    result = spca.solve(problem, method, start="subgradient", seed=50, tol=1e-10, callback=note)
+    earlier = points[len(points) // 2 : int(result.iterations / 1.03) - 1]
+    assert min(map(problem.stationarity, earlier)) > 1e-10
+
+
+def test_the_default_start_of_a_negative_matrix_is_as_good_as_that_of_its_data():
+    ours, twins = [], []
+    for seed in range(4):
+        problem = spca.random_sparse_pca(100, 10, 0.8, seed)
+        data = problem.instance["matrix"] * 50**0.5
+        twin = spca.geometric_pca(data, 10, penalty=spca.L1(0.8), center=False)
+        ours.append(spca.solve(problem, tol=1e-3).cost)
+        twins.append(problem.cost(spca.solve(twin, tol=1e-3).point))
+    assert np.mean(ours) <= 0.97 * np.mean(twins)
+
+
+def test_the_proximal_direction_solves_its_subproblem():
+    problem, H = spca.compressed_modes(24, 3, 0.3), kinetic(24)
+    U, D = (problem.start("random", seed) for seed in (0, 1))
+    V, multiplier = problem.proximal_direction(U, 0.2)
+    assert_allclose(U.T @ V, -V.T @ U, atol=1e-8)
+    assert_allclose(multiplier, multiplier.T)
+    assert_allclose(U + V, soft(U - 0.2 * (2 * H @ U - U @ multiplier), 0.06), atol=1e-14)
+    assert_allclose(problem.smooth_hessian(U, D), 2 * H @ D)
+    assert_allclose(problem.instance["matrix"].toarray(), H)
+    assert problem.linear_map is None

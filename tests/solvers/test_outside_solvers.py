@@ -1,8 +1,10 @@
 """A user's solver is rounded, scored and judged as ours are."""
 
+import time
 from itertools import repeat
 
 import numpy as np
+import pymanopt
 import pytest
 
 import stiefel_spca as spca
@@ -70,3 +72,15 @@ def test_one_that_diverges_ends_at_its_best_point():
 def test_the_status_says_why_a_run_ended(settings, status):
     result = spca.solve(planted(), **settings)
     assert result.status is spca.Status(status) and 1e-6 < result.stationarity < np.inf
+
+
+def test_max_seconds_counts_the_time_outside_the_solver_too():
+    with pytest.warns(spca.ConvergenceWarning, match="max_seconds"):
+        result = spca.solve(planted(), tol=0, max_seconds=0.1, callback=lambda *_: time.sleep(0.06))
+    assert result.iterations <= 2
+
+
+def test_a_plain_pymanopt_problem_is_refused_by_that_name():
+    manifold = spca.ComplexStiefel(4, 2)
+    with pytest.raises(ValueError, match=r"plain pymanopt\.Problem.*custom_problem"):
+        spca.solve(pymanopt.Problem(manifold, pymanopt.function.numpy(manifold)(lambda U: 0.0)))

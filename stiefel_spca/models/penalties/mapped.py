@@ -95,6 +95,10 @@ def _field_of(operator: Any) -> Field:
 def rows_of(A: Any) -> Any:
     """The checked rows of a matrix, in double precision; an operator stays as it is."""
     if hasattr(A, "rmatmat"):
+        try:
+            A.rmatvec(np.zeros(A.shape[0]))
+        except NotImplementedError:
+            raise ValueError("A is an operator without an adjoint; give it an rmatvec") from None
         return A
     try:
         table = read_rows(A)[0]
@@ -155,7 +159,7 @@ class Mapped(Term):
         return self.outer.value(self.map.times(point))
 
     def zeros(self, image: Array, stationarity: float) -> Array:
-        """Which entries, or rows, of AU are as small as this stationarity lets a zero be."""
+        """Which entries, or rows, of AU are too small to tell from zero at this stationarity."""
         sizes = self.outer.sizes(image)
-        share = np.clip(sizes.size * stationarity**2, 1e-11, 1e-6)
+        share = np.clip(stationarity, 1e-10, 1e-6)
         return sizes <= share * self.typical[1] / sizes.size**0.5

@@ -88,7 +88,9 @@ class Run:
         """Check, round and score an iterate with the clock stopped, and decide whether to go on."""
         if self._rows:
             # A solver that used the last scoring pass owes the time that the pass took.
-            self._spent += np.subtract(self._now(), self._resumed) + self._lent * self.evaluate.borrowed
+            self._spent += (
+                np.subtract(self._now(), self._resumed) + self._lent * self.evaluate.borrowed
+            )
         at = self._scored(iterate if checked is None else checked(iterate))
         if at is None or not np.isfinite(at.cost):
             fault = "iterate is not finite" if at is None else f"cost became {at.cost}"

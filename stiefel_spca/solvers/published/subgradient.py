@@ -7,7 +7,7 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.checks import number, share
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.model import Evaluation
-from stiefel_spca.models.warm_start import subgradient_step
+from stiefel_spca.models.starts import subgradient_step
 from stiefel_spca.solvers.published.scales import scales
 
 
