@@ -6,6 +6,7 @@ ten disjoint supports of 10. Penalty weights are read from the samples, never fr
 
 from itertools import product
 
+import numpy as np
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
@@ -13,7 +14,7 @@ from support.common import parser, save_figure, save_rows
 from support.recovery import PUBLISHED, Setting, draw_curves, measure, title
 
 SAMPLE_COUNTS = (20, 35, 60, 100, 200, 400)
-TRIALS = 20
+TRIALS, SNR = 20, 10
 
 
 def main() -> None:
@@ -30,6 +31,11 @@ def main() -> None:
     axes = figure.subplots(1, 2, sharey=True)
     for ax, sparse in zip(axes, (False, True), strict=True):
         draw_curves(ax, (row for row in records if row["sparse"] == sparse), "n")
+        if not sparse:
+            n, (p, k) = np.geomspace(counts[0], counts[-1]), (settings[0].p, settings[0].k)
+            bound = 1 - (p - k) * (1 + SNR) / (n * SNR**2)
+            ax.plot(n, bound, "k--", linewidth=1, label="Cramér-Rao bound, to first order")
+            ax.legend(handles=ax.lines[-1:], loc="lower right")
         ax.set(
             xscale="log", xlabel="samples n", title=f"{'sparse' if sparse else 'dense'} loadings"
         )

@@ -136,6 +136,11 @@ def check_stocks(stocks):
     assert size.idxmax() == "raw" and size.max() < 1
 
 
+def check_stream(stream):
+    degrees = complete(stream).pivot(index="batch", columns="method", values="degrees")
+    assert degrees["Stream(robust=True)"][[5, 12]].max() < 10 < 60 < degrees["Stream"][5]
+
+
 def check_trex(trex_rates, trex_classes):
     for table in (trex_rates, trex_classes):
         rates = complete(table).groupby("method")[["fdr", "tpr"]].mean()

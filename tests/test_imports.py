@@ -17,6 +17,7 @@ LADDER = [
     "algebra",
     "frames",
     "checks",
+    "progress",
     "numerics",
     "manifolds",
     "data",

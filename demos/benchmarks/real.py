@@ -34,7 +34,7 @@ def run(quick: bool, *files: Path) -> Iterator[Row]:
         "counts": real.counts(quick),
     }
     yield from large(tables, (2,) if quick else (10, 50))
-    genes = load_genes(khan, quick)[0]
+    genes = load_genes(khan, quick).X_train
     for name, X, k in ("digits", load_digits().data, 10), ("Khan", genes, 4):
         ours, theirs = medians_in_turn([_fit(spca.geometric_pca, X, k), _rival(X, k)[1]], 15)
         yield Row(f"geometric_pca, {name}, k {k}", ours / theirs, f"{1e3 * ours:.1f} ms", at_most=2)

@@ -13,6 +13,7 @@ from stiefel_spca.data.storage.reading import checked_mean
 from stiefel_spca.data.subsample import copy_labels
 from stiefel_spca.preparation.reading import Input, checked_input
 from stiefel_spca.preparation.transform import Transform
+from stiefel_spca.progress import stages
 from stiefel_spca.robust.cells import fitted_detector
 from stiefel_spca.robust.imputation import cells_of, fitted_imputer
 from stiefel_spca.robust.limits import reference_rows
@@ -43,14 +44,21 @@ def prepare(
     scale: Any = False,
     sample_weight: Any = None,
     missing: Any = "refuse",
+    progress: bool = False,
 ) -> Prepared:
     """Check, scale, fill and centre the data of a model with k components.
 
     `robust` takes the robust scales and the spatial median. A fit that needs only S says so with
     the number of `passes` that it expects, and may then be given a `Covariance`.
     """
-    given = checked_input(X, k, center, scale, sample_weight, missing, covariance=bool(passes))
-    return centred(filled(scaled(given, robust=robust)), robust=robust, passes=passes)
+    with stages(3, progress) as begin:
+        begin("Scaling")
+        given = checked_input(X, k, center, scale, sample_weight, missing, covariance=bool(passes))
+        given = scaled(given, robust=robust)
+        begin("Filling cells")
+        given = filled(given)
+        begin("Centring")
+        return centred(given, robust=robust, passes=passes)
 
 
 def scaled(given: Input, *, robust: bool) -> Input:

@@ -15,10 +15,10 @@ from sklearn.base import clone
 import stiefel_spca as spca
 from stiefel_spca import cli
 from tests.release import stored as release
-from tests.release import stored_v2
+from tests.release import stored_v2, stored_v3
 
-V1, V2 = (Path(__file__).parent / version for version in ("v1", "v2"))
-SAVED = sorted((V2 / "saved").iterdir())
+V1, V2, V3 = (Path(__file__).parent / version for version in ("v1", "v2", "v3"))
+SAVED = sorted(Path(__file__).parent.glob("v*/saved/*"))
 
 
 @pytest.fixture(scope="module")
@@ -96,8 +96,8 @@ def test_the_flags_of_every_command_remain(command, capsys):
     assert set(re.findall(r"--[\w-]+", released)) <= set(re.findall(r"--[\w-]+", today))
 
 
-def assert_as_released(found, prefix=""):
-    released = json.loads(np.load(V2 / "answers.npz")["answers"].item())
+def assert_as_released(found, prefix="", folder=V2):
+    released = json.loads(np.load(folder / "answers.npz")["answers"].item())
     expected = {name: value for name, value in released.items() if name.startswith(prefix)}
     found = stored_v2.flat(found)
     assert set(expected) - set(found) <= {f"{prefix}back"} and len(expected) > 3
@@ -114,10 +114,15 @@ def test_pickles_of_the_second_release_answer_as_they_did(again):
     assert "=a" in repr(stored["study"])
 
 
+def test_stored_streams_go_on_and_the_third_releases_results_answer_as_they_did():
+    stored = pickle.loads((V3 / "objects.pickle").read_bytes())
+    assert_as_released(stored_v3.answers(stored, dict(np.load(V2 / "inputs.npz"))), folder=V3)
+
+
 @pytest.mark.filterwarnings("ignore:.*Covariance")
-@pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parts[-3]}-{path.stem}")
 def test_saved_results_answer_as_they_did_and_after_saving_again(path, tmp_path):
     name, data = path.stem.replace("_", " "), dict(np.load(V2 / "inputs.npz"))
     spca.load(path).save(tmp_path / "again.npz")
     for result in (spca.load(path), spca.load(tmp_path / "again.npz")):
-        assert_as_released(stored_v2.answers_of(result, name, data), f"{name}: ")
+        assert_as_released(stored_v2.answers_of(result, name, data), f"{name}: ", path.parents[1])

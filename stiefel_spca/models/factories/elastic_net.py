@@ -22,6 +22,7 @@ def elastic_net_pca(
     scale: Any = False,
     sample_weight: Any = None,
     missing: str = "refuse",
+    progress: bool = False,
 ) -> Problem:
     """Sparse PCA as a regression (Zou, Hastie and Tibshirani, 2006), in any field.
 
@@ -50,6 +51,8 @@ def elastic_net_pca(
         As for `geometric_pca`. Both penalties then act on the scaled columns.
     missing : {"refuse"}
         This model needs complete rows, so "fit" is refused.
+    progress : bool
+        Show the stages of building the problem.
 
     Returns
     -------
@@ -84,6 +87,7 @@ def elastic_net_pca(
         scale=scale,
         sample_weight=sample_weight,
         missing=missing,
+        progress=progress,
     )
     return _regression_problem(data, int(k), penalty, ridge)
 

@@ -39,6 +39,7 @@ def probabilistic_pca(
     scale: Any = False,
     sample_weight: Any = None,
     missing: str = "refuse",
+    progress: bool = False,
 ) -> Problem:
     """Maximum-likelihood PCA, with everything but the loadings minimised out.
 
@@ -75,6 +76,8 @@ def probabilistic_pca(
     missing : {"refuse", "fit"}
         With "fit", each row counts with the likelihood of the cells that it has: x_i, C and p above
         are cut down to those. The centre is estimated beforehand, and the fit has no Hessian.
+    progress : bool
+        Show the stages of building the problem.
 
     Returns
     -------
@@ -118,7 +121,9 @@ def probabilistic_pca(
     passes = expected_passes(penalty) if name == "gaussian" else None
     robust = name in ("student", "tyler")
     options = {"scale": scale, "sample_weight": sample_weight, "missing": missing}
-    table, transform, rows = prepare(X, k, center, robust=robust, passes=passes, **options)
+    table, transform, rows = prepare(
+        X, k, center, progress=progress, robust=robust, passes=passes, **options
+    )
     k, typical = int(k), informative(table).typical if robust else table.total_variance()
     spectrum = Spectrum.of(table, k, typical, given)
     if name == "tyler":

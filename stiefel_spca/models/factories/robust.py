@@ -18,6 +18,7 @@ from stiefel_spca.models.starts import spherical_start
 from stiefel_spca.preparation import Prepared, prepare
 from stiefel_spca.preparation.reading import checked_input
 from stiefel_spca.preparation.steps import centred, filled, scaled, screened
+from stiefel_spca.progress import stages
 
 
 def huber_pca(
@@ -30,6 +31,7 @@ def huber_pca(
     scale: Any = False,
     sample_weight: Any = None,
     missing: str = "refuse",
+    progress: bool = False,
 ) -> Problem:
     """Robust PCA: minimise mean ρ(d_i²) + penalty(U) for Huber's loss.
 
@@ -55,6 +57,8 @@ def huber_pca(
     scale, sample_weight, missing
         As for `geometric_pca`; ``scale=True`` divides by the median absolute deviation, raised
         where ties or skew would leave it too small.
+    progress : bool
+        Show the stages of building the problem.
 
     Returns
     -------
@@ -79,7 +83,7 @@ def huber_pca(
     True
     """
     options: dict[str, Any] = {"scale": scale, "sample_weight": sample_weight, "missing": missing}
-    data = prepare(X, k, center, robust=True, **options)
+    data = prepare(X, k, center, progress=progress, robust=True, **options)
     return _problem(data, int(k), Huber(squared_threshold), penalty)
 
 
@@ -96,6 +100,7 @@ def robust_pca(
     scale: Any = False,
     sample_weight: Any = None,
     missing: str = "refuse",
+    progress: bool = False,
 ) -> Problem:
     """High-breakdown PCA: screen the rows, then minimise mean ρ(d_i²) + penalty(U) over those kept.
 
@@ -134,6 +139,8 @@ def robust_pca(
     scale, sample_weight, missing
         As for `geometric_pca`; ``scale=True`` divides by the standard deviation of the kept
         rows or, without screening, as for `huber_pca`.
+    progress : bool
+        Show the stages of building the problem.
 
     Returns
     -------
@@ -165,21 +172,26 @@ def robust_pca(
     loss, rng = snapshot(loss), generator(0 if seed is None else seed)
     fraction = _screened_fraction(inlier_fraction, loss)
 
-    # 1. Check the input, and scale each column so that no outlier has a say.
-    given = scaled(checked_input(X, k, center, scale, sample_weight, missing), robust=True)
+    with stages(4, progress) as begin:
+        # 1. Check the input, and scale each column so that no outlier has a say.
+        begin("Scaling")
+        given = scaled(checked_input(X, k, center, scale, sample_weight, missing), robust=True)
 
-    # 2. Fill the missing cells and, if asked, the corrupt ones.
-    given = filled(given, cells=flag(cells, "cells"))
-    if fraction is None:
-        return _problem(centred(given, robust=True), given.k, loss, penalty)
+        # 2. Fill the missing cells and, if asked, the corrupt ones.
+        begin("Filling cells")
+        given = filled(given, cells=flag(cells, "cells"))
+        if fraction is None:
+            return _problem(centred(given, robust=True), given.k, loss, penalty)
 
-    # 3. Leave out the rows that a gap parts from the most concentrated ones.
-    kept, groups = screened(given, fraction, rng)
+        # 3. Leave out the rows that a gap parts from the most concentrated ones.
+        begin("Screening rows")
+        kept, groups = screened(given, fraction, rng)
 
-    # 4. Scale and centre by the plain moments of the rows that are kept.
-    is_plain = type(loss) is Truncated
-    passes = expected_passes(penalty) if is_plain else None
-    data = centred(scaled(kept, robust=False), robust=False, passes=passes)
+        # 4. Scale and centre by the plain moments of the rows that are kept.
+        begin("Centring")
+        is_plain = type(loss) is Truncated
+        passes = expected_passes(penalty) if is_plain else None
+        data = centred(scaled(kept, robust=False), robust=False, passes=passes)
 
     # 5. Set the threshold. That of the default loss is beyond every kept row.
     if not is_plain:

@@ -18,6 +18,7 @@ def geometric_pca(
     scale: Any = False,
     sample_weight: Any = None,
     missing: str = "refuse",
+    progress: bool = False,
 ) -> Problem:
     """Least-squares PCA: minimise mean d_i² + penalty(U), with d_i² = ‖x_i‖² − ‖Uᴴx_i‖².
 
@@ -43,6 +44,8 @@ def geometric_pca(
     missing : {"refuse", "fit"}
         "fit" leaves NaN, masked and null cells out: d_i is then the distance over the cells that
         are present. The result scores incomplete rows, and its `impute` fills them.
+    progress : bool
+        Show the stages of building the problem.
 
     Returns
     -------
@@ -62,7 +65,9 @@ def geometric_pca(
     (6, 2)
     """
     options = {"scale": scale, "sample_weight": sample_weight, "missing": missing}
-    table, transform, rows = prepare(X, k, center, passes=expected_passes(penalty), **options)
+    table, transform, rows = prepare(
+        X, k, center, progress=progress, passes=expected_passes(penalty), **options
+    )
     return Problem(Model(GeometricFit(table, int(k)), transform, penalty, rows=rows))
 
 
