@@ -65,7 +65,7 @@ def test_the_table_of_parameters_is_that_of_real_results():
     images = np.random.default_rng(0).random((4, p, 3, 3))
     factories = [spca.geometric_pca, spca.huber_pca, spca.robust_pca, spca.elastic_net_pca]
     problems = {factory.__name__: factory(X, k) for factory in factories}
-    for model in ("gaussian", "student", "heteroscedastic"):
+    for model in ("gaussian", "student", "tyler", "heteroscedastic"):
         problems[model] = spca.probabilistic_pca(X, k, model=model)
     problems["quaternion_pca_2d"] = spca.quaternion_pca_2d(images, k)
     problems["quadratic_problem"] = spca.quadratic_problem(X.T @ X, k)

@@ -156,7 +156,7 @@ class ActiveSetNewton:
         if taken * beta <= tuning.LARGEST_NEWTON_SYSTEM:
             blocks, mask = self.gram.blocks(variables), np.repeat(active, beta, axis=1)
             system, index = blocks * (mask & mask.swapaxes(1, 2)), np.arange(taken)
-            # Copies of a very loud variable would leave the ridge below their rounding.
+            # Copies of a variable in huge units would leave the ridge below their rounding.
             system *= 1 + 1e-15 * np.eye(taken * beta)
             system.reshape(k, taken, beta, taken, beta)[columns, index, :, index] += diagonal
 

@@ -107,7 +107,7 @@ class Criterion:
         """The loadings that the search for supports finds for these counts."""
         model = self.model.with_penalty(self.kind._with_counts(counts))
         assert model.count is not None
-        start = Start(model.count.rounded(guide, rough=True), guide, "")
+        start = Start(model.count.rounded(guide, apart=True), guide, "")
         claims = support_search(Evaluator(model), start)
         is_last = not model.maximises_adjusted_variance
         return self._choice(next(c for c in claims if c.stationarity < np.inf or not is_last).point)

@@ -139,7 +139,7 @@ def solve_quietly(
     table = model.fit.table if chosen.is_thin and callback is None else None
     threads = nullcontext() if table is None else table.many_passes()
     with threads, _progress_bar(progress) as bar:
-        begin = starting_point(model, start, seed, rough=chosen.measure is None)
+        begin = starting_point(model, start, seed, apart=chosen.measure is None)
         run = Run(model, Judge(model, chosen.measure, limits.tol), limits, callback, bar)
         try:
             run.record(begin.point)

@@ -123,11 +123,11 @@ class Cardinality(Term):
         """Like `prox`, for a matrix whose columns have arbitrary signs."""
         return self.prox(matrix, steps)
 
-    def rounded(self, matrix: Array, *, rough: bool = False) -> Array:
-        """An orthonormal point near `matrix`, within the limit. A `rough` one costs less."""
+    def rounded(self, matrix: Array, *, apart: bool = False) -> Array:
+        """An orthonormal point near `matrix`, within the limit. Disjoint supports, `apart`, cost less."""
         if self.rows:
             return rounded_rows(self.field, matrix, self.counts[0])
-        return (rounded_apart if rough else rounded_columns)(self.field, matrix, self.counts)
+        return (rounded_apart if apart else rounded_columns)(self.field, matrix, self.counts)
 
 
 class Disjoint(Cardinality):
@@ -186,7 +186,7 @@ class Disjoint(Cardinality):
     def thinned(self, matrix: Array, steps: Any) -> Array:
         return self.assigned(self._upright(matrix) - steps * self.weight)
 
-    def rounded(self, matrix: Array, *, rough: bool = False) -> Array:
+    def rounded(self, matrix: Array, *, apart: bool = False) -> Array:
         return self.thinned(matrix, 0.0)
 
     def assigned(self, target: Array, scales: Array | float = 1.0) -> Array:

@@ -29,10 +29,10 @@ class Start(NamedTuple):
     earlier: Array | None = None  # loadings whose order and signs the result is to keep
 
 
-def starting_point(model: Model, start: Any, seed: Seed, *, rough: bool = False) -> Start:
+def starting_point(model: Model, start: Any, seed: Seed, *, apart: bool = False) -> Start:
     """The start for the arguments `start` and `seed` of `solve`.
 
-    A search needs only a `rough` rounding to its counts, as it sets out from the guide.
+    A search needs only supports that are `apart`, as it sets out from the guide.
     """
     if isinstance(start, Start):
         return start
@@ -52,7 +52,7 @@ def starting_point(model: Model, start: Any, seed: Seed, *, rough: bool = False)
         guide = _better_determinant(model, guide)
     point, count = guide, model.count
     if count is not None and not count.admits(guide):
-        point = count.rounded(guide, rough=rough)
+        point = count.rounded(guide, apart=rough)
     return Start(point, guide, name, given and earlier is None, earlier)
 
 
