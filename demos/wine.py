@@ -2,13 +2,20 @@
 
 The cultivars colour the points, and take no part in the fit. The data are those of Forina and
 others, from the UCI Machine Learning Repository, as scikit-learn ships them. wine.csv is written
-too, as a table on which to try `stiefel-spca fit`.
+too, as a table on which to try `stiefel-spca fit`, and so is a page of the report that
+`stiefel-spca fit wine.csv --nonzeros 4` would give.
 """
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from matplotlib.figure import Figure
 from sklearn.datasets import load_wine
 
 import stiefel_spca as spca
+from stiefel_spca.cli.pages import write_report
+from stiefel_spca.cli.rows import Rows
+from stiefel_spca.cli.tables import read_table
 from support.common import parser, save_figure, save_rows
 
 CULTIVARS = {0: "Barolo", 1: "Grignolino", 2: "Barbera"}
@@ -25,6 +32,14 @@ def main() -> None:
     result.plot_scores(wine, color="cultivar", arrows=True, ax=figure.subplots())
     save_figure(figure, arguments.out, "wine_scores")
     save_rows(wine.to_dict("records"), arguments.out, "wine")
+
+    sparse = spca.solve(
+        spca.robust_pca(X, 3, scale=True, penalty=spca.Cardinality(4), inlier_fraction=0.75)
+    )
+    rows = Rows(sparse, read_table(arguments.out / "wine.csv"), 0.025, is_new=False)
+    with TemporaryDirectory() as folder:
+        pages = write_report(Path(folder, "report.pdf"), "Components of wine.csv", rows, [], [])
+    save_figure(pages[1], arguments.out, "report")
 
 
 if __name__ == "__main__":

@@ -7,12 +7,21 @@ from typing import Any
 import numpy as np
 
 from stiefel_spca.cli.options import add_table_options, say, table_from
-from stiefel_spca.cli.rows import Rows, add_output_options, check_output
+from stiefel_spca.cli.progress import stages
+from stiefel_spca.cli.rows import (
+    Rows,
+    add_output_options,
+    check_output,
+    of_the_pretreatment,
+    of_the_table,
+    treated,
+)
 from stiefel_spca.cli.tables.reader import FORMATS
+from stiefel_spca.cli.tables.sheet import in_words
 from stiefel_spca.files import staging
 from stiefel_spca.loading import load
 
-FILES = ["scores.csv", "outliers.csv"]
+FILES = ["scores.csv", "outliers.csv", "report.pdf"]
 
 
 def add_to(commands: Any) -> None:
@@ -21,7 +30,7 @@ def add_to(commands: Any) -> None:
         "apply",
         help="score and flag new rows under a saved model",
         description="Score and flag the rows of a table, whose columns are matched to the model's "
-        "by name. Writes scores.csv and outliers.csv.",
+        f"by name. Writes {in_words('', FILES)}.",
     )
     parser.set_defaults(run=_apply)
     add = parser.add_argument
@@ -52,8 +61,24 @@ def _apply(arguments: argparse.Namespace) -> None:
             f"{path}: line {table.lines[row]} has no number under {table.variables[j]!r}; "
             'fill it in, or use a model that was fitted with missing="fit"'
         )
-    rows = Rows(result, table, arguments.rate)
-    say(rows.verdict())
-    with staging(arguments.out) as drafts:
-        rows.write(drafts)
-    say(f"Wrote {' and '.join(FILES)} in {arguments.out}")
+    if (pretreatment := result._subspace.transform.pretreatment) is not None:
+        treated(table, pretreatment, path)
+    method = [
+        *table.account(),
+        of_the_table(table),
+        *of_the_pretreatment(pretreatment, table.variables),
+    ]
+    method.append(f"Compared each row with the model in {arguments.model.name}.")
+    with stages(2) as begin:
+        begin("checking the rows")
+        rows = Rows(result, table, arguments.rate, is_new=True)
+        say("\n".join(findings := [rows.verdict(), *rows.alarms()]))
+        begin("writing")
+        from stiefel_spca.cli.pages import write_report
+
+        with staging(arguments.out) as drafts:
+            rows.write(drafts)
+            write_report(
+                drafts / "report.pdf", f"Monitoring of {path.name}", rows, findings, method
+            )
+    say(f"Wrote {in_words('', FILES)} in {arguments.out}")

@@ -1,263 +1,279 @@
-"""The pages of report.pdf. Places are in inches from the top left corner of an A4 sheet."""
+"""What the pages of report.pdf say and show, in words for a reader who never saw the command."""
 
-import warnings
-from collections.abc import Iterator, Sequence
+import re
 from pathlib import Path
-from textwrap import wrap
 from typing import Any
 
 import numpy as np
-from matplotlib import style
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-import stiefel_spca as spca
-from stiefel_spca.checks import warn
+from stiefel_spca.algebra import Array
+from stiefel_spca.cli.document import Document, document
 from stiefel_spca.cli.rows import Rows
-from stiefel_spca.cli.tables import Sheet
-from stiefel_spca.plots.loadings import NAMED, plot_loadings
-from stiefel_spca.plots.scores import CLASSES
-from stiefel_spca.plots.style import COLOURS, LITERAL, clipped
-from stiefel_spca.plots.wavelengths import axis_of
+from stiefel_spca.plots.loadings import draw_curve, plot_grid, plot_loadings
+from stiefel_spca.plots.outliers import plot_in_order, plot_outliers
+from stiefel_spca.plots.scores import plot_scores
+from stiefel_spca.plots.style import COLOURS, LITERAL, clipped, line_style
+from stiefel_spca.plots.variance import plot_variance
+from stiefel_spca.plots.wavelengths import Axis
+from stiefel_spca.results.labels import heights_of
+from stiefel_spca.results.summary import listed
 
-_WIDTH, _HEIGHT, _MARGIN = 8.27, 11.69, 0.75
-_LINE = 0.17
-_LETTERS = 104  # on a line of text
-_SHOWN = 24  # components that get their loadings drawn
-_LISTED = 12  # lines of a table
-_FAR = 4  # times the score limit, from which a row would squeeze the others into a dot
-_TOP = 15
-_PLANES: dict[int, list[Any]] = {1: [None], 2: [(1, 2)], 3: [(1, 2), (1, 3)], 4: [(1, 2), (3, 4)]}
-
-
-class Page:
-    """A sheet that is filled from the top."""
-
-    def __init__(self, title: str) -> None:
-        self.figure, self.at = Figure(figsize=(_WIDTH, _HEIGHT)), 0.85
-        self._put(_MARGIN, title, fontsize=16, fontweight="bold")
-        self.at += 0.4
-
-    def heading(self, text: str) -> None:
-        self.at += 0.15
-        self._put(_MARGIN, text, fontsize=11, fontweight="bold")
-        self.at += 0.25
-
-    def text(self, paragraphs: Sequence[str], **look: Any) -> None:
-        for paragraph in paragraphs:
-            for line in wrap(paragraph, _LETTERS, max_lines=4, placeholder=" …"):
-                self._put(_MARGIN, line, **look)
-                self.at += _LINE
-            self.at += 0.04
-
-    def caption(self, text: str) -> None:
-        self.text([text], color="0.35")
-
-    def table(self, columns: dict[str, float], lines: Sequence[Sequence[str]]) -> None:
-        """Each column starts at its place or, if that is negative, ends there."""
-        for number, cells in enumerate([list(columns), *lines]):
-            for place, cell in zip(columns.values(), cells, strict=True):
-                look = {"ha": "left" if place >= 0 else "right", "fontsize": 8}
-                self._put(_MARGIN + abs(place), cell, fontweight=400 if number else 700, **look)
-            self.at += _LINE + 0.03 * (number == 0)
-        self.at += 0.08
-
-    def axes(self, left: float, width: float, height: float, down: float = 0) -> Axes:
-        bottom = _HEIGHT - self.at - down - height
-        return self.figure.add_axes(
-            (left / _WIDTH, bottom / _HEIGHT, width / _WIDTH, height / _HEIGHT)
-        )
-
-    def _put(self, left: float, text: str, **look: Any) -> None:
-        self.figure.text(left / _WIDTH, 1 - self.at / _HEIGHT, text, **LITERAL, **look)
+_WIDE = (1.35, 7.5)  # the left and right edges of a plot
+_SHOWN = 30  # components that get their loadings drawn
+_VARIABLES = 58  # whose loadings fit on a page
+_LISTED = 10  # rows in a table
+_SMALL = 50  # rows that can all be named in a plot
+_FAR = 3  # times the score limit, from which a row would squeeze the others into a dot
+_ADVICE = re.compile(r" \((?:[^()]* )?(?:--\w|-k\b)[^()]*\)|; [^;]* --\w.*")
+_DISTANCES = "distance along the components", "distance from the components"
+_TWO_WAYS = (
+    "A row that is far along the components follows the usual pattern, to an extreme. A row that "
+    "is far from them breaks the pattern. Distances are multiples of their dashed limits."
+)
 
 
-def write_report(path: Path, source: str, told: list[str], rows: Rows, choice: Any) -> None:
-    """What was decided, the components, the scores, the loadings and the outliers."""
-    facts = {"Title": f"Components of {source}", "Creator": f"stiefel-spca {spca.__version__}"}
-    with (
-        warnings.catch_warnings(record=True) as caught,
-        style.context(["default", {"font.size": 9}]),
-        PdfPages(path, metadata=facts) as pdf,
-    ):
-        pages = [
-            _overview(source, told, rows, choice),
-            _scores(rows),
-            *_loadings(rows),
-            _outliers(rows),
-        ]
-        for number, page in enumerate(pages, start=1):
-            footer = f"{clipped(source, 60)} · {facts['Creator']} · page {number} of {len(pages)}"
-            page.figure.text(0.5, 0.03, footer, ha="center", fontsize=7, color="0.5", **LITERAL)
-            pdf.savefig(page.figure, dpi=150)
-    lacking = "the report's font lacks some letters of the names; the CSV files have them"
-    for message in {
-        lacking if "Glyph" in str(each.message) else str(each.message) for each in caught
-    }:
-        warn(message)
-
-
-def _overview(source: str, told: list[str], rows: Rows, choice: Any) -> Page:
-    page, summary = Page(f"Components of {clipped(source, 34)}"), rows.result.summary()
-    page.text(told if len(told) <= 14 else [*told[:6], "…", *told[-7:]])
-    page.heading("The components")
-    shares, lines = (
-        np.column_stack([summary.adjusted, np.cumsum(summary.adjusted), summary.span]),
-        [],
-    )
-    for j, largest in enumerate(summary.largest[:_LISTED]):
-        named = [
-            f"{clipped(name if rows.table.names else rows.variables[name], 18)} {value:.2f}"
-            for name, value in largest
-        ]
-        while len(", ".join(named)) > 62:
-            named.pop()
-        figures = [f"{share:.1%}" for share in shares[j]]
-        lines.append([f"PC{j + 1}", f"{summary.nonzeros[j]:,}", *figures, ", ".join(named)])
-    places = {"": 0, "variables": -1.05, "adjusted": -1.7, "cumulative": -2.5, "span": -3.0}
-    page.table(places | {"largest loadings": 3.15}, lines)
-    page.caption(
-        "Adjusted is the share of the variance that a component adds to the earlier ones. "
-        "Span is the share that all so far can rebuild; it exceeds the cumulative one where "
-        "scores are correlated."
-        + f" Only the first {_LISTED} are listed."
-        * (len(shares) > _LISTED)
-    )
-    page.heading("Variance" if choice is None else "Variance, and the choice of k")
-    height = min(2.8, _HEIGHT - page.at - 1.6)
-    rows.result.plot_variance(page.axes(1.3, 6.2 if choice is None else 2.75, height))
-    if choice is not None:
-        choice.plot(page.axes(5.0, 2.55, height))
-        page.at += height + 0.65
-        page.caption(
-            "Right: the ordinary components, each beside the share that noise would reach."
-        )
-    return page
-
-
-def _scores(rows: Rows) -> Page:
-    page, result, check = Page("Scores"), rows.result, rows.check
-    k, (name, color) = result.loadings.shape[1], _colour(rows.table)
-    arrows = k > 1 and axis_of(rows.variables) is None
-    near = check.score_distances <= _FAR * check.score_limit
-    page.caption(
-        "Each point is a row; rows that lie close together are alike."
-        + " An arrow is a variable, and points to where it is high."
-        * (arrows and result._subspace.field.beta == 1)
-        + (" Pass --label to colour the rows by a column." if color is None else "")
-    )
-    planes = _PLANES[min(k, 4)]
-    views = [(plane, np.ones_like(near), "") for plane in planes]
-    if not near.all() and near.any() and k > 1:
-        views[1:] = [(planes[0], near, f"Closer, without the {np.sum(~near):,} farthest")]
-    height = 3.85 if len(views) > 1 else 5.0
-    for plane, kept, title in views:
-        page.at += 0.15
-        ax = page.axes(1.3, 6.2 if color is None else 5.3, height)
-        colours = None if color is None else _Named(color[kept], name)
-        result.plot_scores(rows.table.values[kept], colours, arrows, components=plane, ax=ax)
-        ax.set_title(title, fontsize=9)
-        page.at += height + 0.65
-    return page
-
-
-class _Named(list[Any]):
-    """Values with a name, as a Series has."""
-
-    def __init__(self, values: Any, name: str | None) -> None:
-        super().__init__(values)
-        self.name = name
-
-
-def _colour(table: Sheet) -> tuple[str | None, Any]:
-    """The column of --label, or else the first that sorts the rows into a few classes."""
-    columns = sorted(table.aside.items(), key=lambda item: item[1].reason != "the label")
-    for name, (reason, cells, numbers) in columns:
-        if reason == "the label" or (
-            reason in ("text", "class labels") and 1 < len(set(cells)) <= CLASSES
-        ):
-            if numbers is None:
-                return name, np.array([cell or None for cell in cells], object)
-            return name, np.array(
-                [int(x) if x.is_integer() else x for x in numbers.tolist()], object
-            )
-    return None, None
-
-
-def _loadings(rows: Rows) -> Iterator[Page]:
-    loadings, names = rows.result.loadings[:, :_SHOWN], rows.variables
-    used = np.count_nonzero(loadings.reshape(len(names), -1).any(axis=1))
-    spectra = axis_of(names) is not None
-    top = None if spectra or _TOP < used <= NAMED else _TOP
-    for first in range(0, loadings.shape[1], 6):
-        part, page = loadings[:, first : first + 6], Page("Loadings")
-        k = part.shape[1]
-        page.caption(
-            "A loading is a variable's weight in a component; their squares sum to 1. "
-            "A component's sign is arbitrary. Every loading is in loadings.csv."
-        )
-        page.at += 0.2
-        if top is None:
-            step = min(2.2, (8.7 if spectra else 7.7) / k)
-            panels = [page.axes(1.3, 6.2, step - 0.2, j * step) for j in range(k)]
+def write_report(
+    path: Path, title: str, rows: Rows, findings: list[str], method: list[str], choice: Any = None
+) -> list[Figure]:
+    """Write and return the pages of a fit, or of new rows. The first has findings and method."""
+    with document(path, title) as pages:
+        pages.text(*_for_a_reader(findings))
+        if rows.is_new:
+            _run(pages, rows)
         else:
-            step = min(4.0, 9.15 / -(-k // 2))
-            panels = [
-                page.axes(2.0 + 3.5 * (j % 2), 2.05, step - 0.8, step * (j // 2)) for j in range(k)
-            ]
-        plot_loadings(part, names, panels, top=top, first=first + 1)
-        yield page
+            _components(pages, rows, choice)
+        pages.heading("How the table was treated")
+        pages.text(*_for_a_reader(method))
+        _scores(pages, rows)
+        if not rows.is_new:
+            _loadings(pages, rows)
+        _outliers(pages, rows)
+        if rows.axis is not None and rows.causes and rows.table.values.dtype.kind != "c":
+            _spectra(pages, rows, rows.axis)
+    return pages.pages
 
 
-def _outliers(rows: Rows) -> Page:
-    page, check = Page("Outliers"), rows.check
-    page.text([rows.verdict()])
-    page.caption(
-        "A row is flagged beyond either dashed limit. To the right, it follows the pattern of "
-        "the others but is extreme; above, it breaks the pattern. Every row is in outliers.csv."
+def _for_a_reader(lines: list[str]) -> list[str]:
+    """What the command has said, as sentences, and without its advice on options."""
+    cut = (_ADVICE.sub("", line).removesuffix(".") for line in lines)
+    return [f"{line[0].upper()}{line[1:]}." for line in cut]
+
+
+def _components(pages: Document, rows: Rows, choice: Any) -> None:
+    summary, lines = rows.result.summary(), []
+    shares, summed = summary.adjusted, np.cumsum(summary.adjusted)
+    for j, largest in enumerate(summary.bands or summary.largest):
+        if not (rows.table.names or summary.bands):
+            largest = [(rows.variables[i], value) for i, value in largest]
+        figures = f"{shares[j]:.1%}", f"{summed[j]:.1%}", f"{summary.nonzeros[j]:,}"
+        lines.append([f"PC{j + 1}", *figures, listed(largest, 68, "{} ({:.2f})")])
+    pages.heading("The components")
+    pages.caption(
+        "A component is a weighted sum of variables that vary together. Its share is the part of "
+        "the variance that it adds to the earlier ones."
     )
-    check.plot(page.axes(1.3, 6.2, 3.1), labels=rows.names)
-    page.at += 3.75
-    within = check.score_distances / check.score_limit
-    away = check.orthogonal_distances / (check.orthogonal_limit or 1)
-    _draw_in_order(page.axes(1.3, 6.2, 1.3), rows.table.lines, np.fmax(within, away), check.flagged)
-    page.at += 1.95
+    weights = f"{'bands' if summary.bands else 'variables'} of largest weight"
+    pages.table({"": 0, "share": -0.85, "together": -1.55, "variables": -2.3, weights: 2.5}, lines)
+    if choice is None:
+        if len(shares) > 1:
+            plot_variance(shares, summed, *pages.axes(2.4, _WIDE))
+        return
+    left, right = pages.axes(2.4, (1.35, 4.3), (5.1, 7.5))
+    plot_variance(shares, summed, left)
+    # The choice rests on other rows than the fit, so its shares would differ from those above.
+    strengths = choice.variance_ratio[: len(choice.limits)] / choice.limits
+    numbers = np.arange(1, len(strengths) + 1)
+    right.bar(numbers, strengths, 0.6, color=np.where(numbers <= len(shares), COLOURS[0], "0.75"))
+    right.axhline(1, color="0.4", linestyle="--", linewidth=0.8)
+    right.set(xlabel="component (grey: not kept)", ylabel="strength, if noise reaches 1")
+    right.set_xlim(0.3, len(numbers) + 0.7)
+    right.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+
+
+def _run(pages: Document, rows: Rows) -> None:
+    pages.heading("The rows in their order")
+    pages.caption(_TWO_WAYS)
+    for ratios, label in zip(rows.ratios.T, _DISTANCES, strict=True):
+        (ax,) = pages.axes(1.7, _WIDE, below=0.45)
+        plot_in_order(ratios, (ratios > 1) | rows.check.changed, rows.names, ax)
+        ax.set_ylabel(label.replace(" the", "\nthe"))
+        if rows.onset is not None:
+            ax.axvline(rows.onset, color="k", linewidth=0.8, zorder=0)
+    if rows.onset is not None:
+        pages.caption("The upright line marks the first lasting alarm.")
+        _list(pages, rows, "The first rows of that alarm", rows.onset + np.arange(rows.LASTING))
+
+
+def _scores(pages: Document, rows: Rows) -> None:
+    result, n, colouring = rows.result, len(rows.names), rows.colouring
+    points = heights_of(rows.scores)[:, :4]
+    k, titles = points.shape[1], [result._title(j) for j in range(points.shape[1])]
+    if k == 1:
+        points = np.column_stack([points, _next_direction(rows)])
+        titles.append("the largest direction that PC1 leaves")
+    arrows = 8 * (k > 1 and rows.axis is None and result._subspace.field.beta == 1)
+    pages.page("A map of the rows")
+    pages.caption(
+        "Each point is a row, and rows that lie close together are alike.",
+        "An arrow is a variable, and points to where it is high." * bool(arrows),
+        "The shares are those of the rows that the model was fitted to." * rows.is_new,
+    )
+    everything = np.ones(n, bool)
+    views = [([0, 1], everything), *[([0, 2] if k == 3 else [2, 3], everything)] * (k > 2)]
+    near = rows.ratios[:, 0] <= _FAR
+    if near.any() and np.abs(points[:, :2]).max() > 2 * np.abs(points[near, :2]).max():
+        views.append(([0, 1], near))
+    worst, is_squeezed = rows.check.worst, not views[-1][1].all()
+    right = 7.5
+    if colouring is not None and not colouring.is_a_quantity:
+        letters = max(len(clipped(name, 22)) for name in [*colouring.classes, colouring.name])
+        right -= 0.2 + 0.075 * max(letters, 6)
+    for plane, shown in views:
+        if not shown.all():
+            pages.heading(f"The first map again, without the {np.sum(~shown):,} farthest rows", 4.7)
+        named = worst[shown[worst]][: 5 if n > _SMALL else _LISTED]
+        if n <= _SMALL and not (is_squeezed and shown.all()):
+            named = np.flatnonzero(shown)
+        (ax,) = pages.axes(5.6 if len(views) == 1 else 3.9, (_WIDE[0], right), above=0.15)
+        plot_scores(
+            points[:, plane],
+            [titles[j] for j in plane],
+            colouring,
+            result._arrows(plane, arrows, rows.variables) if arrows else None,
+            ax,
+            marks=rows.marks(),
+            names={row: rows.names[row] for row in named.tolist()},
+            shown=shown,
+        )
+
+
+def _next_direction(rows: Rows) -> Array:
+    """Each row's residual along the first principal axis of some unflagged rows' residuals."""
+    residuals = np.nan_to_num(heights_of(rows.result.residuals(rows.table.values)))
+    residuals /= rows.result.scale
+    usual = residuals[rows.usual(300)]
+    return residuals @ np.linalg.svd(usual, full_matrices=False)[2][0]
+
+
+def _loadings(pages: Document, rows: Rows) -> None:
+    loadings, names = rows.result.loadings[:, :_SHOWN], rows.variables
+    heights, k = heights_of(loadings), loadings.shape[1]
+    titles = [rows.result._title(j).replace(" ", "\n") for j in range(k)]
+    pages.page("What the components are made of")
+    meaning = (
+        "The weights of the variables in each component; their squares sum to 1. Variables of "
+        "the same sign rise together, and which sign is which is arbitrary."
+    )
+    if rows.axis is not None:
+        pages.caption(meaning)
+        for part in np.array_split(range(k), -(-k // 8)):
+            step = min(2.2, 9 / len(part))
+            pages.make_room(step * len(part))
+            panels = [pages.axes(step - 0.25, _WIDE, below=0.15)[0] for _ in part]
+            plot_loadings(loadings[:, part], names, panels, axis=rows.axis)
+            for j, panel in zip(part, panels, strict=True):
+                panel.set_ylabel(titles[j])
+        return
+    # Each component names its largest variables in turn; they are then grouped by component.
+    sizes, used = np.abs(heights), int(heights.any(axis=1).sum())
+    turns = dict.fromkeys(np.argsort(-sizes, axis=0, kind="stable")[:_VARIABLES].ravel().tolist())
+    shown = [i for i in turns if sizes[i].any()][:_VARIABLES]
+    shown.sort(key=lambda i: (sizes[i].argmax(), -sizes[i].max()))
+    pages.caption(
+        meaning,
+        f"Blue is positive and red negative, up to {sizes.max():.2f} in size. On the right is the "
+        "share of each variable's variance that the components explain.",
+        f"These are the {len(shown)} weightiest of {used:,} variables." * (len(shown) < used),
+        "Variables without weight are not shown." * (len(shown) == used < len(names)),
+    )
+    left = 1 + 0.065 * max(len(clipped(names[i], 26)) for i in shown)
+    right = min(6.9, left + 3 * k)
+    (ax,) = pages.axes(min(0.3 * len(shown), 8.5), (left, right), above=0.4, below=0)
+    titles = titles if k <= 10 else [title.split()[0] for title in titles]
+    plot_grid(heights[shown], [names[i] for i in shown], titles, ax)
+    explained = rows.result._correlations()[1][shown]
+    for y, text in [(-0.9, "explained"), *enumerate(f"{share:.0%}" for share in explained)]:
+        place: dict[str, Any] = {
+            "transform": ax.get_yaxis_transform(),
+            "ha": "right",
+            "va": "center",
+        }
+        ax.text(1 + 0.62 / (right - left), y, text, size=8, **place)
+
+
+def _outliers(pages: Document, rows: Rows) -> None:
+    worst = rows.check.worst
+    pages.page("Unusual rows")
+    pages.text(rows.verdict())
+    pages.caption(_TWO_WAYS)
+    (ax,) = pages.axes(2.6, _WIDE)
+    named = {row: rows.names[row] for row in worst[:6].tolist()}
+    plot_outliers(rows.ratios, (1, 1), rows.check.flagged, named, ax)
+    ax.set(xlabel=_DISTANCES[0], ylabel=_DISTANCES[1])
+    if not rows.is_new:
+        (ax,) = pages.axes(0.9, _WIDE, below=0.35)
+        plot_in_order(np.fmax(*rows.ratios.T), rows.check.flagged, rows.names, ax)
+        ax.set_ylabel("larger distance,\nrows in order")
+    if worst.size:
+        _list(pages, rows, "The most unusual rows", worst[:_LISTED])
+        pages.caption(
+            "The main cause is the variable whose correction would most reduce the distances."
+        )
+    if len(tally := rows.tally()[:6]) > 1 and tally[0][1] > 1:
+        pages.heading("The commonest causes", 0.18 * len(tally) - 0.1)
+        _draw_tally(tally, *pages.axes(0.18 * len(tally), (2.6, 7.0), above=-0.1, below=0))
+
+
+def _list(pages: Document, rows: Rows, heading: str, chosen: Array) -> None:
+    """A table of flagged rows, which gives their lines unless those are their names."""
+    is_named = any(rows.names[i] != f"line {rows.table.lines[i]}" for i in chosen)
+    columns = {"row": 0, "line" * is_named: -2.4, "along": -3.1, "from": -3.8, "main cause": 4.1}
     lines = [
         [
             clipped(rows.names[i]),
-            f"{rows.table.lines[i]}",
-            f"{within[i]:,.2f}",
-            f"{away[i]:,.2f}",
-            clipped(rows.causes[i]),
+            f"{rows.table.lines[i]}" * is_named,
+            *(f"{ratio:,.2f}" if ratio < 1e6 else f"{ratio:.0e}" for ratio in rows.ratios[i]),
+            clipped(rows.variables[rows.causes[i]], 36),
         ]
-        for i in check.worst[:_LISTED]
+        for i in chosen
     ]
-    if lines:
-        page.heading("The worst rows, with their distances as multiples of the limits")
-        places = {
-            "row": 0,
-            "line": -2.4,
-            "within": -3.2,
-            "away": -4.0,
-            "most unusual variable": 4.3,
-        }
-        page.table(places, lines)
-    return page
+    pages.heading(heading)
+    pages.table(columns, lines)
 
 
-def _draw_in_order(ax: Axes, lines: Any, ratios: Any, flagged: Any) -> None:
-    """A control chart, which shows whether the flagged rows come in runs."""
-    many = len(lines) > 2000
-    for chosen, colour in ((~flagged, COLOURS[0]), (flagged, COLOURS[1])):
-        ax.plot(
-            lines[chosen], ratios[chosen], ".", color=colour, ms=1 if many else 4, rasterized=many
-        )
-    ax.axhline(1, color="0.4", linestyle="--", linewidth=0.8)
-    if ratios.max() > 5:
-        ax.set_yscale("symlog", linthresh=1)
-        ax.yaxis.set_major_formatter("{x:g}")
-    ax.set(
-        xlabel="line of the file", ylabel="distance / limit", ylim=(0, 1.2 * max(ratios.max(), 1))
+def _draw_tally(tally: list[tuple[str, int]], ax: Axes) -> None:
+    names, counts = zip(*tally, strict=True)
+    bars = ax.barh(range(len(tally)), counts, 0.7, color=COLOURS[1])
+    ax.bar_label(bars, [f"{n:,} row{'s' * (n > 1)}" for n in counts], padding=3, size=8)
+    ax.set_yticks(range(len(tally)), [clipped(name) for name in names], size=8, **LITERAL)
+    ax.set(xticks=[], ylim=(len(tally) - 0.5, -0.5))
+    ax.spines["bottom"].set_visible(False)
+
+
+def _spectra(pages: Document, rows: Rows, axis: Axis) -> None:
+    worst, usual = rows.check.worst[:5], rows.usual(40)
+    pages.page("The most unusual spectra")
+    pages.caption(
+        "Above are the spectra as they were measured, and below what the components leave of "
+        "them. A peak there is something that the model has not seen. Unflagged spectra are grey."
     )
-    ax.spines[["top", "right"]].set_visible(False)
+    chosen = np.append(usual[~rows.check.flagged[usual]], worst)
+    for label, curves in (
+        ("as measured", rows.table.values[chosen]),
+        ("left by the components", rows.result.residuals(rows.table.values[chosen])),
+    ):
+        (ax,) = pages.axes(3.6, _WIDE, above=0.3)
+        for curve in heights_of(curves[: -len(worst)]):
+            draw_curve(ax, curve, axis, 0.5, color="0.8")
+        lines = [
+            draw_curve(ax, curve, axis, 1.2, **line_style(j) | {"marker": None})
+            for j, curve in enumerate(heights_of(curves[-len(worst) :]))
+        ]
+        ax.set_xlabel(axis.unit, **LITERAL)
+        ax.set_ylabel(label)
+        legend = ax.legend(lines, "-" * len(lines), loc=(0, 1), ncols=5, frameon=False, fontsize=7)
+        for text, row in zip(legend.get_texts(), worst, strict=True):
+            text.set(text=clipped(rows.names[row], 14), **LITERAL)

@@ -1,4 +1,4 @@
-"""A progress bar over the stages of a command."""
+"""The stages of a command, as it passes through them."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -10,14 +10,18 @@ from tqdm import tqdm
 
 @contextmanager
 def stages(count: int) -> Iterator[Callable[[str], None]]:
-    """Yield the function that begins a stage. On a terminal, a bar names it beside a clock."""
+    """Yield the function that begins a stage: a bar with a clock or, off a terminal, a line."""
     layout = "{desc:<18} |{bar:20}| {elapsed}"
     bar = tqdm(total=count, bar_format=layout, leave=False, disable=not sys.stderr.isatty())
-    done = Event()
+    done, begun = Event(), []
 
     def begin(name: str) -> None:
-        bar.update(bool(getattr(bar, "desc", "")))
+        begun.append(name)
+        bar.update(len(begun) > 1)
         bar.set_description_str(name)
+        if bar.disable:
+            sys.stdout.flush()  # so that a log of both streams keeps their order
+            print(f"[{len(begun)}/{count}] {name}", file=sys.stderr, flush=True)
 
     def tick() -> None:
         while not done.wait(1):

@@ -3,16 +3,21 @@
 import argparse
 import re
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import compress, groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import stiefel_spca as spca
+from stiefel_spca.algebra import Array
 from stiefel_spca.checks import share
 from stiefel_spca.cli.tables import Sheet
 from stiefel_spca.cli.tables.sheet import in_words
 from stiefel_spca.files import check_folder, write_csv
+from stiefel_spca.plots.scores import CLASSES, Colouring
+from stiefel_spca.preparation.pretreatment import Pretreatment
 from stiefel_spca.results.labels import real_columns
 
 _SCORES = rb"(,PC\d+(_[rijk])?)+\r?\n"
@@ -24,6 +29,8 @@ _SIGNATURES = {  # what the first and last bytes of our own files hold, in every
     "model.npz": rb"contents\.npy",
 }
 _OF_A_FIT = {"loadings.csv", "report.pdf", "model.npz"}
+_OF_APPLY = rb"/Subject \(Monitoring\)"
+_CLASSIFYING = ("text", "class labels", "categories")  # reasons for which a column is set aside
 
 
 def add_output_options(parser: argparse.ArgumentParser, folder: str) -> None:
@@ -48,7 +55,8 @@ def check_output(arguments: argparse.Namespace, files: list[str]) -> None:
     share(arguments.rate, "--rate")
     check_folder(arguments.out)
     ours = {name for name in _SIGNATURES if _is_ours(arguments.out / name)}
-    if len(ours & _OF_A_FIT) < 2:  # alone, it may be the user's own saved result or loadings
+    applied = {"report.pdf"} if _is_ours(arguments.out / "report.pdf", _OF_APPLY) else set()
+    if len(ours & _OF_A_FIT - applied) < 2:  # alone, it may be a user's saved result or loadings
         ours -= {"loadings.csv", "model.npz"}
     elif "model.npz" not in files:
         raise ValueError(f"{arguments.out} holds the files of a fit; pass another --out")
@@ -61,41 +69,92 @@ def check_output(arguments: argparse.Namespace, files: list[str]) -> None:
             )
 
 
-def _is_ours(path: Path, reach: int = 2**20) -> bool:
+def _is_ours(path: Path, mark: bytes = b"", reach: int = 2**20) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
         ends = file.read(reach)
         file.seek(max(file.tell(), path.stat().st_size - reach))
-        return bool(re.search(_SIGNATURES[path.name], ends + file.read()))
+        return bool(re.search(mark or _SIGNATURES[path.name], ends + file.read()))
 
 
 class Rows:
     """The scores and the flags of a table's rows. Its variables are in the model's order."""
 
-    def __init__(self, result: spca.Result, table: Sheet, rate: float) -> None:
-        self.result, self.table = result, table
-        self.variables = table.variables
-        self.check = result.outliers(table.values, rate)
-        self.causes = self._causes()
-        self.names = _names_of(table)
+    LASTING = 5  # flagged rows on end; a clean process that drifts slowly often has two or three
+
+    def __init__(self, result: spca.Result, table: Sheet, rate: float, *, is_new: bool) -> None:
+        self.result, self.table, self.is_new = result, table, is_new
+        self.variables, self.names = table.variables, _names_of(table)
+        self.axis, self.colouring = result._axis, colouring_of(table)
+        self.scores, self.check = (
+            result.transform(table.values),
+            result.outliers(table.values, rate),
+        )
+        self.ratios, flagged = self.check._ratios, np.flatnonzero(self.check.flagged)
+        self.causes: dict[int, int] = {}
+        if flagged.size:
+            largest = result.contributions(table.values[flagged]).argmax(axis=1)
+            self.causes = dict(zip(flagged.tolist(), largest.tolist(), strict=True))
+        ends = flagged[self.LASTING - 1 :]
+        lasting = np.flatnonzero(ends - flagged[: len(ends)] == self.LASTING - 1)
+        self.onset = int(flagged[lasting[0]]) if lasting.size else None
 
     def verdict(self) -> str:
         """How many rows are flagged, and the worst of them."""
-        worst, n, rate = self.check.worst, len(self.names), self.check.rate
-        flagged = f"Flagged {len(worst):,} of {n:,} rows ({len(worst) / n:.1%})"
-        text = f"{flagged}; a clean row is flagged {100 * rate:g}% of the time."
-        names = [self.names[i] for i in worst[:6]]
-        return f"{text} Worst: {in_words('', names, 6)}." if names else text
+        worst, n = self.check.worst, len(self.names)
+        text = (
+            f"Flagged {len(worst):,} of {n:,} rows ({len(worst) / n:.1%}); of rows like the rest, "
+            f"about {100 * self.check.rate:g}% are flagged."
+        )
+        names = [self.names[i] for i in worst[:5]]
+        return f"{text} Worst: {in_words('', names)}." if names else text
+
+    def alarms(self) -> list[str]:
+        """Where the first lasting alarm begins, and the commonest causes."""
+        said = [f"No alarm lasts for {self.LASTING} rows on end."]
+        if self.onset is not None:
+            said = [
+                f"The first lasting alarm, of {self.LASTING} or more rows on end, begins at "
+                f"{self.names[self.onset]}. From there on, "
+                f"{self.check.flagged[self.onset :].mean():.0%} of the rows are flagged."
+            ]
+        if tally := [f"{name} ({count:,})" for name, count in self.tally()[:3]]:
+            said.append(f"Main causes, with their numbers of flagged rows: {in_words('', tally)}.")
+        return said
+
+    def tally(self) -> list[tuple[str, int]]:
+        """The causes, or in a spectrum their bands, and how many rows each has; commonest first."""
+        counts = np.bincount(np.fromiter(self.causes.values(), int), minlength=len(self.variables))
+        found = [(self.variables[j], int(counts[j])) for j in np.flatnonzero(counts)]
+        if self.axis is not None:
+            bands = self.axis.bands(counts > 0, bridge=len(counts) // 40)
+            found = [(name, int(counts[band].sum())) for name, band in bands]
+        return sorted(found, key=lambda item: -item[1])
+
+    def marks(self) -> list[tuple[str, Array]]:
+        """What a map marks: the flagged rows, and each group that the fit left out."""
+        groups = np.zeros(len(self.names), int)
+        groups = groups if self.is_new else self.result.parameters.get("groups", groups)
+        marks = [
+            ("flagged" + " otherwise" * bool(groups.max() > 0), self.check.flagged & (groups <= 0))
+        ]
+        marks += [("group left out", groups == j + 1) for j in range(groups.max())]
+        return [(f"{name} ({rows.sum():,})", rows) for name, rows in marks if rows.any()]
+
+    def usual(self, most: int) -> Array:
+        """Some unflagged rows or, if there are none, any."""
+        rows = np.flatnonzero(~self.check.flagged | self.check.flagged.all())
+        return np.random.default_rng(0).permutation(rows)[:most]
 
     def write(self, folder: Path) -> None:
         """scores.csv and outliers.csv, in the table's order."""
         check, n = self.check, len(self.names)
-        names, scores = real_columns(self.result.transform(self.table.values))
+        names, scores = real_columns(self.scores)
         self._write(folder / "scores.csv", dict(zip(names, scores.T.tolist(), strict=True)))
         columns = {
             "flagged": check.flagged.tolist(),
-            "cause": [self.causes.get(row, "") for row in range(n)],
+            "cause": [self.variables[self.causes[i]] if i in self.causes else "" for i in range(n)],
             "score_distance": check.score_distances.tolist(),
             "score_limit": [repr(check.score_limit)] * n,
             "orthogonal_distance": check.orthogonal_distances.tolist(),
@@ -112,18 +171,59 @@ class Rows:
         columns |= findings
         write_csv(path, columns, zip(*columns.values(), strict=True))
 
-    def _causes(self) -> dict[int, str]:
-        """Each flagged row's variable of largest residual or, near the subspace, largest value."""
-        check, layout, rows = self.check, self.result._subspace.transform, self.check.worst
-        if not rows.size:
-            return {}
-        X, away = self.table.values[rows], check.orthogonal_distances[rows] > check.orthogonal_limit
-        cells = np.where(
-            away.reshape(-1, *[1] * (X.ndim - 1)), self.result.residuals(X), X - layout.center
+
+def colouring_of(table: Sheet) -> Colouring | None:
+    """The column of --label, or else the first that sorts the rows into a few classes.
+
+    Words that come in one block each keep the order of the file.
+    """
+    columns = sorted(table.aside.items(), key=lambda item: item[1].reason != "the label")
+    for name, (reason, cells, numbers) in columns:
+        if reason != "the label" and not (
+            reason in _CLASSIFYING and 1 < len(set(cells)) <= CLASSES
+        ):
+            continue
+        if numbers is not None:
+            values = [int(x) if x.is_integer() else x if x == x else None for x in numbers.tolist()]
+            return Colouring(values, name)
+        blocks = [cell for cell, _ in groupby(filter(None, cells))]
+        order = blocks if len(blocks) == len(set(blocks)) <= CLASSES else []
+        return Colouring([cell or None for cell in cells], name, order)
+    return None
+
+
+def treated(table: Sheet, pretreatment: Pretreatment, path: Path) -> Sheet:
+    """The table under a pretreatment. A cell that has no logarithm is named as in the file."""
+    if table.values.ndim != 2 or table.values.dtype.kind == "c":
+        raise ValueError(
+            f"--log and --snv take real numbers, and {path} has others; leave them out"
         )
-        sizes = np.linalg.norm(np.nan_to_num(cells).reshape(*X.shape[:2], -1), axis=2)
-        largest = np.argmax(sizes if layout.scale is None else sizes / layout.scale, axis=1)
-        return {row: self.variables[j] for row, j in zip(rows.tolist(), largest, strict=True)}
+    for row, j in np.argwhere((table.values <= 0) & pretreatment.log):
+        raise ValueError(
+            f"{path}: line {table.lines[row]} has {table.values[row, j]:g} under "
+            f"{table.variables[j]!r}, which has no logarithm; correct or empty the cell, or fit "
+            "that column without --log"
+        )
+    return replace(table, values=pretreatment.applied(table.values))
+
+
+def of_the_pretreatment(pretreatment: Pretreatment | None, names: list[str]) -> list[str]:
+    """A sentence for each of its steps."""
+    if pretreatment is None:
+        return []
+    logged = list(compress(names, pretreatment.log))
+    said = [f"Took the logarithm of {in_words('', logged, 12)}."] if logged else []
+    return said + ["Centred and scaled each row (standard normal variate)."] * pretreatment.snv
+
+
+def of_the_table(table: Sheet) -> str:
+    """Its size, and how much of it is missing."""
+    n, p = table.values.shape[:2]
+    holes = np.isnan(table.values).reshape(n, p, -1).any(axis=2)
+    line = f"Read {n:,} rows of {p:,} variables"
+    if not holes.any():
+        return f"{line}, with no cell missing."
+    return f"{line}. Missing cells: {holes.sum():,} ({100 * holes.mean():.2g}%)."
 
 
 def _names_of(table: Sheet) -> list[str]:

@@ -1,6 +1,7 @@
-"""Names that are places on an axis, as the wavelengths of a spectrum are."""
+"""Variables that are places on an axis, as the channels of a spectrum are, and bands of them."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,32 +11,64 @@ from numpy.lib.stride_tricks import sliding_window_view
 from stiefel_spca.algebra import Array
 
 _NAME = re.compile(r"(\D*?)((?:^-)?\d+(?:[.,]\d+)?)(\D.*)?")
-_FEWEST = 10
+_FEWEST, _FEWEST_UNNAMED = 10, 30  # channels, if their names show an axis and if they do not
 _GAP = 1.75  # times the steps around it
+_SMOOTH = 0.1  # von Neumann's ratio of successive differences, which is 2 in a random order
 
 
 class Axis(NamedTuple):
     """Where the variables lie, and how a curve passes through them."""
 
-    places: Array  # (p,)
-    runs: list[Array]  # the variables in ascending order, cut at each gap
+    places: Array  # (p,), with NaN for the few variables that are no channels
+    runs: list[Array]  # the channels in ascending order, cut at each gap
     unit: str
+    names: Sequence[str]
+
+    @property
+    def others(self) -> Array:
+        return np.flatnonzero(np.isnan(self.places))
+
+    def bands(self, marked: Array, bridge: int = 0) -> list[tuple[str, Array]]:
+        """The runs of marked channels, across up to `bridge` others: their names and members."""
+        found = [np.array([j]) for j in self.others if marked[j]]
+        for run in self.runs:
+            at = np.flatnonzero(marked[run])
+            parts = np.split(at, 1 + np.flatnonzero(np.diff(at) > 1 + bridge))
+            found += [run[part] for part in parts if part.size]
+        return [(self._title(band), band) for band in found]
+
+    def _title(self, band: Array) -> str:
+        if len(band) == 1 or self.unit == "channel":
+            return "–".join(self.names[j] for j in dict.fromkeys(band[[0, -1]]))
+        return f"{self.places[band[0]]:g}–{self.places[band[-1]]:g} {self.unit}"
 
 
-def axis_of(names: Sequence[str]) -> Axis | None:
+def axis_of(names: Sequence[str], profiles: Array | None = None) -> Axis | None:
     """The axis of names such as 1102, "1102 nm" or "nm1102", if they are about evenly spaced.
 
-    Names that merely count from 0 or 1, as "g1" and "g2" do, have none.
+    Other names, and those that merely count as "g1" and "g2" do, have one if real (p, k)
+    `profiles` of the variables change smoothly from each to the next.
     """
-    parts = [match for name in names if (match := _NAME.fullmatch(name))]
-    if len(parts) < max(len(names), _FEWEST) or len({(m[1], m[3]) for m in parts}) > 1:
+    matches = [_NAME.fullmatch(name) for name in names]
+    forms = Counter((match[1], match[3]) for match in matches if match)
+    form, count = max(forms.items(), key=lambda item: item[1], default=(("", ""), 0))
+    places = np.arange(1.0, len(names) + 1)
+    if count >= max(0.9 * len(names), _FEWEST):
+        numbers = [m[2].replace(",", ".") if m and (m[1], m[3]) == form else "nan" for m in matches]
+        order = np.argsort(given := np.array(numbers, float))[:count]
+        steps = np.diff(given[order])
+        around = np.median(sliding_window_view(np.pad(steps, 3, mode="reflect"), 7), axis=1)
+        if steps.all() and np.mean(np.abs(steps / around - 1) < 0.2) >= 0.8:
+            runs = np.split(order, 1 + np.flatnonzero(steps > _GAP * around))
+            counts = given[order[0]] <= 1 and np.median(steps) == 1
+            if not counts or (profiles is not None and _is_smooth(profiles[order])):
+                unit = f"{form[0]} {form[1] or ''}".strip(" _.")
+                return Axis(given, runs, unit if len(unit) > 1 else "channel", names)
+    if profiles is None or not _is_smooth(profiles):
         return None
-    places = np.array([float(match[2].replace(",", ".")) for match in parts])
-    order = np.argsort(places)
-    steps = np.diff(places[order])
-    around = np.median(sliding_window_view(np.pad(steps, 3, mode="reflect"), 7), axis=1)
-    counts = places.min() <= 1 and np.median(steps) == 1
-    if counts or not steps.all() or np.mean(np.abs(steps / around - 1) < 0.2) < 0.8:
-        return None
-    runs = np.split(order, 1 + np.flatnonzero(steps > _GAP * around))
-    return Axis(places, runs, f"{parts[0][1]} {parts[0][3] or ''}".strip(" _."))
+    return Axis(places, [np.arange(len(names))], "channel", names)
+
+
+def _is_smooth(profiles: Array) -> bool:
+    steps, spread = np.diff(profiles, axis=0), profiles - profiles.mean(axis=0)
+    return len(profiles) >= _FEWEST_UNNAMED and np.sum(steps**2) < _SMOOTH * np.sum(spread**2)

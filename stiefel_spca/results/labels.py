@@ -1,13 +1,14 @@
 """Names for the columns of loadings and scores, and a class or a number for each row."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from stiefel_spca.algebra import Array, field_of
+from stiefel_spca.algebra import REAL, Array, field_of
 from stiefel_spca.files import require
 from stiefel_spca.frames import Names, column_names, columns_at, is_indexed
+from stiefel_spca.plots.scores import Colouring
 
 
 def real_columns(array: Array) -> tuple[list[str], Array]:
@@ -16,6 +17,12 @@ def real_columns(array: Array) -> tuple[list[str], Array]:
     parts = [""] if field.beta == 1 else [f"_{part}" for part in "rijk"[: field.beta]]
     names = [f"PC{j + 1}{part}" for j in range(array.shape[1]) for part in parts]
     return names, field.loadings_to_parts(array).reshape(len(array), -1)
+
+
+def heights_of(array: Array) -> Array:
+    """Real entries as they are, and the moduli of others."""
+    field = field_of(array)
+    return array if field is REAL else np.linalg.norm(field.loadings_to_parts(array), axis=-1)
 
 
 def frame_of(array: Array, index: Any) -> Any:
@@ -50,15 +57,17 @@ def split_color(X: Any, color: Any, fitted: Names) -> tuple[Any, Any, str | None
     return X, color, None if name is None else str(name)
 
 
-def plain_values(color: Any, n: int) -> list[Any]:
-    """A Python value for each of n rows, and None where it is missing."""
+def colouring_of(color: Any, name: str | None, n: int) -> Colouring:
+    """A Python value for each of n rows, and the order of any categories of pandas or polars."""
+    order = getattr(getattr(color, "dtype", None), "categories", ())
     values = color.to_pylist() if hasattr(color, "to_pylist") else color
     values = np.asarray(values, dtype=object)
     if values.shape not in ((n,), (n, 1)):
         raise ValueError(
             f"color has shape {values.shape}; pass a class or a number for each of the {n} rows"
         )
-    return [
+    plain = [
         None if type(value).__name__ == "NAType" or value != value else value
         for value in values.ravel()
     ]
+    return Colouring(plain, name, list(order) if isinstance(order, Iterable) else [])

@@ -63,9 +63,14 @@ class OutlierCheck(Stored):
     @property
     def worst(self) -> Array:
         """The numbers of the flagged rows, from the largest ratio of a distance to its limit."""
-        away = self.orthogonal_distances / (self.orthogonal_limit or 1)
-        order = np.argsort(-np.fmax(self.score_distances / self.score_limit, away), kind="stable")
+        order = np.argsort(-np.fmax(*self._ratios.T), kind="stable")
         return order[self.flagged[order]]
+
+    @property
+    def _ratios(self) -> Array:
+        """The two distances of each row over their limits, (n, 2)."""
+        away = self.orthogonal_distances / (self.orthogonal_limit or 1)
+        return np.column_stack([self.score_distances / self.score_limit, away])
 
     def plot(self, ax: Any = None, *, labels: Any = None, top: int = 6) -> Any:
         """Draw the outlier map, with the `top` worst rows named, and return the axes.
@@ -80,7 +85,8 @@ class OutlierCheck(Stored):
         worst = self.worst[: whole_number(top, "top", least=0)].tolist()
         named = {row: str(row if names is None else names[row]) for row in worst}
         distances = np.column_stack([self.score_distances, self.orthogonal_distances])
-        return plot_outliers(distances, (self.score_limit, self.orthogonal_limit), named, ax)
+        limits = self.score_limit, self.orthogonal_limit
+        return plot_outliers(distances, limits, self.flagged, named, ax)
 
     def __repr__(self) -> str:
         counts = f"{self.flagged.sum()} of {len(self.flagged)} rows"

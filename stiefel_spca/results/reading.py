@@ -9,16 +9,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stiefel_spca.algebra import REAL, Array, field_of
+from stiefel_spca.algebra import REAL, Array
 from stiefel_spca.checks import whole_number
 from stiefel_spca.frames import is_indexed
 from stiefel_spca.plots.loadings import plot_loadings
 from stiefel_spca.plots.scores import plot_scores
 from stiefel_spca.plots.variance import plot_variance
+from stiefel_spca.plots.wavelengths import Axis, axis_of
 from stiefel_spca.results.archive import write_archive
-from stiefel_spca.results.labels import frame_of, plain_values, split_color
+from stiefel_spca.results.labels import colouring_of, frame_of, heights_of, split_color
 from stiefel_spca.results.subspace import Subspace
-from stiefel_spca.results.summary import Summary, largest_loadings, rows_left_out, span_shares
+from stiefel_spca.results.summary import (
+    Summary,
+    largest_bands,
+    largest_loadings,
+    rows_left_out,
+    span_shares,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,8 +79,8 @@ class Reading(ABC):
         PC1          1     90.0%       90.0%   90.0%  0 1.00
         PC2          1     10.0%      100.0%  100.0%  1 1.00
         """
-        field, heights = self._subspace.field, _heights(self.loadings)
-        matrix = field.to_matrix(self.loadings)
+        field, heights = self._subspace.field, heights_of(self.loadings)
+        matrix, axis = field.to_matrix(self.loadings), self._axis
         return Summary(
             np.count_nonzero(heights, axis=0),
             self.explained_variance_ratio.copy(),
@@ -83,6 +90,7 @@ class Reading(ABC):
             largest_loadings(heights, self._names),
             repr(self),
             rows_left_out(self.parameters.get("groups")),
+            axis and largest_bands(heights, axis),
         )
 
     def loadings_frame(self) -> DataFrame:
@@ -117,6 +125,10 @@ class Reading(ABC):
         width  -1.0          1.0
         height  1.0          1.0
         """
+        correlations, communalities = self._correlations()
+        return frame_of(correlations, self._names).assign(communality=communalities)
+
+    def _correlations(self) -> tuple[Array, Array]:
         field, cross = self._subspace.field, self._subspace.cross_covariance
         variances, covariance = self._subspace.variances, self._subspace.score_covariance
         if cross is None or variances is None or covariance is None:
@@ -125,8 +137,8 @@ class Reading(ABC):
         own = covariance.diagonal().real[: self.loadings.shape[1]]
         scales = np.sqrt(np.outer(variances, np.where(own > 0, own, np.nan)))
         slopes = cross @ np.linalg.pinv(covariance, rtol=1e-14, hermitian=True)
-        frame = frame_of(field.to_loadings(cross * field.spread(1 / scales)), self._names)
-        return frame.assign(communality=field.alignments(cross, slopes).sum(axis=1) / variances)
+        explained = field.alignments(cross, slopes).sum(axis=1)
+        return field.to_loadings(cross * field.spread(1 / scales)), explained / variances
 
     def scores_frame(self, X: Any) -> DataFrame:
         """The scores of samples (n, p) as a pandas frame, with the index of X if it has one.
@@ -162,8 +174,8 @@ class Reading(ABC):
         X : array-like or DataFrame of shape (n, p)
         color : sequence of length n, or the name of a column of X, optional
             Text, or up to 12 different whole numbers, gives classes and a legend; other numbers
-            give a colour bar. A Series is matched to X by its index. A named column may be one
-            that the fit did not see.
+            give a colour bar. Categories keep their order. A Series is matched to X by its index.
+            A named column may be one that the fit did not see.
         arrows : bool or int
             Make a biplot, of the 10 variables that load most on this plane, or of so many. The
             arrows are their loadings, all stretched by one factor.
@@ -197,14 +209,11 @@ class Reading(ABC):
         )
         chosen = [0] if k == 1 and components is None and not count else _plane(components, k)
         X, color, color_name = split_color(X, color, self._subspace.transform.feature_names)
-        points, labels = _heights(self._scores(X)[:, chosen]), [self._title(j) for j in chosen]
+        points, labels = heights_of(self._scores(X)[:, chosen]), [self._title(j) for j in chosen]
         if k == 1:
             points, labels = np.column_stack([np.arange(len(points)), points]), ["row", *labels]
-        tips, names = _heights(self.loadings)[:, chosen], self._names
-        longest = np.argsort(-np.linalg.norm(tips, axis=1), kind="stable")[:count]
-        shown = {str(names[i]): tips[i] for i in longest if tips[i].any()}
-        color = None if color is None else plain_values(color, len(points))
-        return plot_scores(points, labels, color, color_name, shown, ax)
+        colouring = None if color is None else colouring_of(color, color_name, len(points))
+        return plot_scores(points, labels, colouring, self._arrows(chosen, count, self._names), ax)
 
     def plot_variance(self, ax: Axes | None = None) -> Axes:
         """Draw the shares of variance of `summary`, on `ax` or a new figure, and return the axes.
@@ -224,8 +233,9 @@ class Reading(ABC):
         """Draw a panel for each component: its loadings or, over ℂ and ℍ, their moduli.
 
         Names that are evenly spaced numbers, such as 1102, "1102 nm" or "nm1102", give curves on
-        that axis, with gaps left open. Otherwise up to 50 variables in use get a named bar each,
-        and more get stems, with the largest named above the panel.
+        that axis, with gaps left open. So do 30 or more variables of any name, if each is much like
+        its neighbours. Otherwise up to 50 variables in use get a named bar each, and more get
+        stems, with the largest named above the panel.
 
         Parameters
         ----------
@@ -245,7 +255,7 @@ class Reading(ABC):
         >>> spca.solve(spca.geometric_pca(X, 2)).plot_loadings(top=5)[0].get_title()
         'PC1: top 5 of 100'
         """
-        return plot_loadings(self.loadings, self._subspace.transform.feature_names, ax, top=top)
+        return plot_loadings(self.loadings, self._names, ax, top=top, axis=self._axis)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the whole result to an .npz file, which `load` opens.
@@ -267,6 +277,18 @@ class Reading(ABC):
     def _names(self) -> list[Any]:
         return list(self._subspace.transform.feature_names or range(len(self.loadings)))
 
+    @property
+    def _axis(self) -> Axis | None:
+        """The axis of the variables, if they are the channels of a spectrum."""
+        cross = self._subspace.cross_covariance if self._subspace.field is REAL else None
+        return axis_of(list(map(str, self._names)), cross)
+
+    def _arrows(self, plane: list[int], count: int, names: list[Any]) -> dict[str, Array]:
+        """The loadings of so many variables, those that are longest in a plane."""
+        tips = heights_of(self.loadings)[:, plane]
+        longest = np.argsort(-np.linalg.norm(tips, axis=1), kind="stable")[:count]
+        return {str(names[i]): tips[i] for i in longest if tips[i].any()}
+
     def _scores(self, X: Any) -> Array:
         scores = np.asarray(self.transform(X))
         if scores.ndim != self.loadings.ndim:
@@ -277,12 +299,6 @@ class Reading(ABC):
         name = f"PC{j + 1}" if self._subspace.field is REAL else f"|PC{j + 1}|"
         share = self.explained_variance_ratio[j]
         return name if np.isnan(share) else f"{name} ({share:.1%})"
-
-
-def _heights(array: Array) -> Array:
-    """Real entries as they are, and the moduli of others."""
-    field = field_of(array)
-    return array if field is REAL else np.linalg.norm(field.loadings_to_parts(array), axis=-1)
 
 
 def _plane(components: Any, k: int) -> list[int]:

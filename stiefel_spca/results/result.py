@@ -356,7 +356,7 @@ class Result(Reading):
 
         Each cell of X is coloured as regular, missing, too high or too low.
         """
-        from stiefel_spca.plots.cells import plot_cells
+        from stiefel_spca.plots.outliers import plot_cells
 
         deviations = np.asarray(self._subspace.cell_deviations(X))
         return plot_cells(deviations, row_labels(X), column_names(X), ax)

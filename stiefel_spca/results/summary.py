@@ -7,6 +7,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, Field, dagger
 from stiefel_spca.plots.style import clipped
+from stiefel_spca.plots.wavelengths import Axis
 from stiefel_spca.stored import Stored
 
 _LARGEST = 4
@@ -27,6 +28,9 @@ class Summary(Stored):
         The share of the variance in the span of the first 1, 2, ..., k loadings.
     largest : list of k lists
         Each component's largest loadings, as pairs of a name and a value (a modulus, over ℂ and ℍ).
+    bands : list of k lists, or None
+        For spectra, the same of runs of neighbouring channels, each with its peak. They are printed
+        in place of `largest`.
     """
 
     nonzeros: Array
@@ -35,20 +39,26 @@ class Summary(Stored):
     largest: list[list[tuple[Any, float]]]
     heading: str
     notes: tuple[str, ...]
+    bands: list[list[tuple[Any, float]]] | None = None
 
     def __repr__(self) -> str:
         lines = [self.heading, "", "      non-zero  adjusted  cumulative    span  largest loadings"]
         shares = np.column_stack([self.adjusted, np.cumsum(self.adjusted), self.span])
         for j, (count, row, largest) in enumerate(
-            zip(self.nonzeros, shares, self.largest, strict=True), start=1
+            zip(self.nonzeros, shares, self.bands or self.largest, strict=True), start=1
         ):
             cells = ["-" if np.isnan(share) else f"{share:.1%}" for share in row]
             line = f"PC{j:<4}{count:>8}{cells[0]:>10}{cells[1]:>12}{cells[2]:>8}  "
-            named = [f"{clipped(name, 18)} {value:.2f}" for name, value in largest]
-            while len(named) > 1 and len(line + ", ".join(named)) > _WIDTH:
-                named.pop()
-            lines.append((line + ", ".join(named)).rstrip())
+            lines.append((line + listed(largest, _WIDTH - len(line))).rstrip())
         return "\n".join([*lines, *[""] * bool(self.notes), *self.notes])
+
+
+def listed(largest: list[tuple[Any, float]], width: int, form: str = "{} {:.2f}") -> str:
+    """As many names, each with its value, as fit in so many letters."""
+    named = [form.format(clipped(name, 22), value) for name, value in largest]
+    while len(named) > 1 and len(", ".join(named)) > width:
+        named.pop()
+    return ", ".join(named)
 
 
 def keeping_fraction(size: int, n: int) -> float:
@@ -94,3 +104,14 @@ def largest_loadings(heights: Array, names: list[Any]) -> list[list[tuple[Any, f
         [(names[i], float(column[i])) for i in order if column[i]]
         for column, order in zip(heights.T, orders.T, strict=True)
     ]
+
+
+def largest_bands(heights: Array, axis: Axis) -> list[list[tuple[Any, float]]]:
+    """For each column, the heaviest runs of channels of one sign that reach half of its peak."""
+    found = []
+    for column in heights.T:
+        half = np.abs(column).max() / 2
+        bands = [*axis.bands(column > half), *axis.bands(column < -half)]
+        bands.sort(key=lambda band: -np.sum(column[band[1]] ** 2))
+        found.append([(name, float(max(column[at], key=abs))) for name, at in bands[:_LARGEST]])
+    return found

@@ -13,7 +13,7 @@ from stiefel_spca.data import Covariance
 from stiefel_spca.data.axes import APPROXIMATE, leading_axes
 from stiefel_spca.models.model import Model
 from stiefel_spca.models.starts import start_of
-from stiefel_spca.plots.scree import plot_scree
+from stiefel_spca.plots.variance import plot_scree
 from stiefel_spca.preparation.reading import Input, checked_input
 from stiefel_spca.preparation.steps import centred, filled, scaled, screened
 from stiefel_spca.robust.scales import quantile

@@ -80,7 +80,7 @@ class Path(Sequence[Result]):
         >>> X, _ = spca.spiked_data(100, 20, 2, nonzeros=4, seed=0)
         >>> ax = spca.penalty_path(spca.geometric_pca(X, 2), [0, 2, 100]).plot()
         """
-        from stiefel_spca.plots.path import plot_path
+        from stiefel_spca.plots.variance import plot_path
 
         variances = self.explained_variance_ratio.sum(axis=1)
         if np.isnan(variances).any():

@@ -18,7 +18,7 @@ from stiefel_spca.data.storage.reading import read_rows
 from stiefel_spca.files import require
 from stiefel_spca.frames import rows_at
 from stiefel_spca.models.problem import Problem
-from stiefel_spca.plots.stability import plot_frequencies
+from stiefel_spca.plots.loadings import plot_frequencies
 from stiefel_spca.results.result import ConvergenceWarning, Result
 from stiefel_spca.solvers.driver.canonical import matching
 from stiefel_spca.solvers.solve import solve_quietly, warned

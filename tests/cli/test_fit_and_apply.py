@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import stiefel_spca as spca
-from stiefel_spca import cli
 from stiefel_spca.cli import fit, pages, rows
 
 pd = pytest.importorskip("pandas")
@@ -29,41 +28,24 @@ def folder(tmp_path, monkeypatch):
     TABLE.to_csv("t.csv", index=False)
 
 
-@pytest.fixture
-def undrawn(monkeypatch):
-    """Drawing takes most of the time on a small table."""
-    stamp = "/Creator (stiefel-spca 0)"
-    monkeypatch.setattr(pages, "write_report", lambda path, *_: path.write_text(stamp))
-
-
-@pytest.fixture
-def run(capsys):
-    def command(words):
-        cli.main(words.split())
-        return "".join(capsys.readouterr())
-
-    return command
-
-
-@pytest.fixture
-def refusal(capsys):
-    def command(words):
-        with pytest.raises(SystemExit, match="2"):
-            cli.main(words.split())
-        (line,) = capsys.readouterr().err.splitlines()
-        return line
-
-    return command
-
-
 def test_the_defaults_are_told_and_give_the_librarys_result(run):
     told = run("fit t.csv")
     assert all(rows._is_ours(Path("results", name)) for name in fit.FILES)
-    for words in ("identifiers: id", "text: kind", "Scaled", "k = 2", "robust", "fit: 1 ("):
+    for words in (
+        "identifiers: id",
+        "text: kind",
+        "Scaled",
+        "Chose 2",
+        "robust",
+        "cells: 1 (",
+        "[4/4]",
+    ):
         assert words in told
     assert sorted(path.name for path in Path("results").iterdir()) == sorted(fit.FILES)
 
-    expected = spca.solve(spca.robust_pca(FRAME, 2, scale=True, missing="fit"))
+    expected = spca.solve(
+        spca.robust_pca(FRAME, 2, scale=True, missing="fit", inlier_fraction=0.75)
+    )
     loadings = pd.read_csv("results/loadings.csv", index_col=0)
     assert list(loadings.index) == ["'=1+1", *NAMES[1:]]
     np.testing.assert_allclose(loadings, expected.loadings, atol=1e-5)
@@ -76,14 +58,17 @@ def test_the_defaults_are_told_and_give_the_librarys_result(run):
 
     if shutil.which("pdftotext"):
         text = subprocess.check_output(["pdftotext", "results/report.pdf", "-"], text=True)
-        assert all(name in text for name in (*NAMES[:3], "$a$", "@r79", "page 4 of 4"))
+        assert all(name in text for name in (*NAMES[:3], "$a$", "@r79", "page 4 of"))
 
 
 @pytest.mark.parametrize("name", fit.FITS)
 def test_every_fit_takes_the_options(run, undrawn, name):
     FRAME.dropna().to_csv("t.csv", index=False)
     run(f"fit t.csv --fit {name} -k 3 --nonzeros 4 --ignore j --rate 0.2 --out o")
-    problem = fit.FITS[name](FRAME.dropna().iloc[:, :9], 3, scale=True, penalty=spca.Cardinality(4))
+    options = {"inlier_fraction": 0.75} if name in fit._SCREENED else {}
+    problem = fit.FITS[name](
+        FRAME.dropna().iloc[:, :9], 3, scale=True, penalty=spca.Cardinality(4), **options
+    )
     found = spca.load("o/model.npz")
     np.testing.assert_allclose(found.loadings, spca.solve(problem).loadings, atol=1e-4)
     flagged = found.outliers(FRAME.dropna().iloc[:, :9], 0.2).flagged
@@ -116,8 +101,8 @@ def test_noise_gets_one_component_and_a_warning(run, undrawn):
 def test_a_column_beside_a_spectrum_is_pointed_out(run, undrawn):
     names = ["yield", *range(1100, 1140, 2)]
     pd.DataFrame(spca.spiked_data(40, 21, 2, seed=0)[0], columns=names).to_csv("s.csv", index=False)
-    assert "All names but yield look like wavelengths" in run("fit s.csv -k 2")
-    assert "All names but" not in run("fit s.csv -k 2 --ignore yield")
+    assert "Fitted yield along with the spectra" in run("fit s.csv -k 2")
+    assert "along with" not in run("fit s.csv -k 2 --ignore yield")
 
 
 def test_apply_matches_by_name_and_names_the_cause(run, undrawn):
@@ -154,6 +139,12 @@ def test_apply_refuses_what_the_model_cannot_score(refusal):
         ("t.csv -k 0", "-k=0"),
         ("t.csv -k 11", "10 at most"),
         ("t.csv --nonzeros 11", "exceeds the 10"),
+        ("t.csv --nonzeros 2 0", "--nonzeros=0"),
+        ("t.csv --nonzeros 2 3 -k 3", "2 counts for -k 3"),
+        ("t.csv --inlier-fraction 75", "from 0.5 to 1"),
+        ("t.csv --inlier-fraction 0.9 --fit huber", "leaves out no rows"),
+        ("t.csv --log kind", "--log takes variables"),
+        ("t.csv --log d", "under 'd', which has no logarithm"),
         ("t.csv --rate 5", "--rate"),
         ("t.csv --label kinds", "is 'kind' meant"),
         ("t.csv --header x", "number of a line"),
@@ -197,6 +188,13 @@ def test_each_command_replaces_its_own_files_and_apply_not_those_of_a_fit(run, r
     assert "files of a fit" in refusal("apply results/model.npz t.csv --out results --overwrite")
 
 
+def test_apply_writes_again_beside_a_saved_result(run):
+    spca.solve(spca.geometric_pca(FRAME, 2, missing="fit")).save("model.npz")
+    TABLE[:1].to_csv("one.csv", index=False)
+    for _ in range(2):
+        assert "report.pdf in ." in run("apply model.npz one.csv --out .")
+
+
 def test_the_options_on_reading_reach_both_commands(run, undrawn):
     FRAME.iloc[:, 3:].fillna(-5).T.to_csv("t.csv", sep="~")
     options = "--transpose --separator ~ --missing -5"
@@ -214,7 +212,7 @@ def test_the_model_holds_a_constant_column(run, refusal, undrawn):
     assert "lacks the column 'valve'" in refusal("apply results/model.npz new.csv")
 
 
-def test_apply_matches_columns_that_are_named_by_dates(run):
+def test_apply_matches_columns_that_are_named_by_dates(run, undrawn):
     frame = pd.DataFrame(X[:, :4], columns=pd.date_range("2020-01-01", periods=4))
     spca.solve(spca.geometric_pca(frame, 2)).save("m.npz")
     frame.iloc[:, ::-1].to_csv("days.csv", index=False)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings, strategies
 from matplotlib.figure import Figure
 
 import stiefel_spca as spca
@@ -84,6 +85,81 @@ def test_a_quantity_gets_a_colour_bar_and_many_classes_a_rest(result):
     np.testing.assert_array_equal(ax.collections[0].get_array(), FRAME["$x$"])
     assert legend_of(result.plot_scores(FRAME, np.arange(30) % 11)) == list(map(str, range(11)))
     assert legend_of(result.plot_scores(FRAME, list(map(str, range(30)))))[12:] == ["others"]
+
+
+def test_classes_keep_their_order_and_twelve_have_a_colour_each(result):
+    order = ["low", "mid", "high"]
+    assert legend_of(result.plot_scores(FRAME, pd.Categorical(order[::-1] * 10, order))) == order
+    doses = [f"dose {i}" for i in range(12)]
+    ax = result.plot_scores(FRAME, (doses[::-1] * 3)[:30])
+    assert legend_of(ax) == doses
+    assert len({line.get_color() for line in ax.lines[:12]}) == 12
+
+
+def moduli(array):
+    return np.linalg.norm(np.abs(array).reshape(*array.shape[:2], -1), axis=2)
+
+
+@settings(max_examples=4, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@given(seed=strategies.integers(0, 99), k=strategies.integers(1, 4), scale=strategies.booleans())
+def test_a_contribution_is_what_the_distance_loses_without_its_variable(field, seed, k, scale):
+    X = spca.spiked_data(30, 5, 2, field=field, seed=seed)[0]
+    X = (X.swapaxes(1, -1) * np.geomspace(0.3, 3, 5)).swapaxes(1, -1) + 7
+    result = spca.solve(spca.geometric_pca(X, k, scale=scale))
+    form = spca.to_adjoint if field == "quaternion" else np.asarray
+    S, x = form(result.covariance()), form((X - result.center).swapaxes(0, 1))
+
+    def squared(variables):
+        at = np.flatnonzero(np.resize(variables, len(S)))
+        return np.sum(x[at].conj() * np.linalg.solve(S[np.ix_(at, at)], x[at]), axis=0).real[:30]
+
+    lost = [squared(np.ones(5)) - squared(np.arange(5) != j) for j in range(5)]
+    np.testing.assert_allclose(result.contributions(X), np.transpose(lost), atol=1e-8)
+
+
+@pytest.mark.parametrize("penalty", [None, spca.Cardinality(3)])
+def test_correlations_and_communalities_are_those_of_the_kept_rows(penalty):
+    X = spca.spiked_data(60, 6, 2, seed=1)[0] * np.geomspace(1, 100, 6)
+    X[:6] += 50 * X.std(axis=0)
+    result = spca.solve(spca.robust_pca(X, 2, scale=True, penalty=penalty))
+    kept = X[result.parameters["groups"] == 0]
+    frame, scores = result.correlations_frame(), result.transform(kept)
+    np.testing.assert_allclose(frame[["PC1", "PC2"]], np.corrcoef(kept.T, scores.T)[:6, 6:])
+    left = np.linalg.lstsq(scores, kept - kept.mean(axis=0))[1] / len(kept)
+    np.testing.assert_allclose(frame.communality, 1 - left / kept.var(axis=0))
+
+
+def test_correlations_over_every_field(field):
+    X = spca.spiked_data(40, 5, 2, field=field, seed=0)[0]
+    result = spca.solve(spca.geometric_pca(X, 2))
+    frame, scores = result.correlations_frame(), moduli(result.transform(X))
+    sizes = (
+        np.linalg.norm(scores, axis=0) / np.linalg.norm(moduli(X - X.mean(axis=0)), axis=0)[:, None]
+    )
+    found = moduli(frame.iloc[:, :-1].to_numpy().reshape(5, 2, -1))
+    np.testing.assert_allclose(found, moduli(result.loadings) * sizes, atol=1e-7)
+    np.testing.assert_allclose(frame.communality, np.sum(found**2, axis=1))
+
+
+@pytest.mark.parametrize(
+    ("spelling", "band"),
+    [
+        ("x{}".format, "x16–x26"),
+        (lambda j: f"{1100 + 2 * j} nm", "1132–1152 nm"),
+        (lambda j: chr(200 + j), "Ø–â"),
+    ],
+)
+def test_smooth_columns_are_a_spectrum_with_bands_whatever_their_names(spelling, band):
+    rng, peak = np.random.default_rng(0), 0.5 ** (((np.arange(60) - 21) / 5.5) ** 2)
+    X = rng.normal(size=(40, 1)) * (peak + 0.05) + 1e-3 * rng.normal(size=(40, 60))
+    X = pd.DataFrame(X, columns=[spelling(j) for j in range(60)])
+    result = spca.solve(spca.geometric_pca(X, 1))
+    assert [name for name, _ in result.summary().bands[0]] == [band]
+    np.testing.assert_array_equal(
+        result.plot_loadings().lines[0].get_ydata()[:-1], result.loadings[:, 0]
+    )
+    shuffled = pd.DataFrame(rng.permutation(X.to_numpy(), axis=1)).add_prefix("g")
+    assert spca.solve(spca.geometric_pca(shuffled, 1)).summary().bands is None
 
 
 def test_arrows_are_the_loadings_under_one_factor_and_their_names_keep_apart(result):

@@ -1,0 +1,33 @@
+import re
+
+import pytest
+
+from stiefel_spca import cli
+from stiefel_spca.cli import pages
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Drawing takes most of the time on a small table."""
+    stamp = "/Creator (stiefel-spca 0)"
+    monkeypatch.setattr(pages, "write_report", lambda path, *_: path.write_text(stamp))
+
+
+@pytest.fixture
+def run(capsys):
+    def command(words):
+        cli.main(words.split())
+        return "".join(capsys.readouterr())
+
+    return command
+
+
+@pytest.fixture
+def refusal(capsys):
+    def command(words):
+        with pytest.raises(SystemExit, match="2"):
+            cli.main(words.split())
+        (line,) = re.findall(r"^[^\[\n].*", capsys.readouterr().err, re.MULTILINE)  # less stages
+        return line
+
+    return command
