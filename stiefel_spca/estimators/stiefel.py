@@ -167,7 +167,7 @@ class StiefelPCA(WeightedDecomposition):
                 stream = Stream(self.n_components, robust=self._loss() is not None, **options)
                 if hasattr(self, "result_"):
                     stream._continuing(self.result_, self._count)
-            self._stream = stream.update(X)
+            self._stream: Stream | None = stream.update(X)
             if stream._rows > self.n_components:
                 (problem, moments), last = stream._problem(None), stream._last
                 self._count = moments.weight
@@ -176,7 +176,7 @@ class StiefelPCA(WeightedDecomposition):
         return self
 
     def _learn(self, X: Any, sample_weight: Any) -> None:
-        self._stream: Stream | None = None
+        self._stream = None
         super()._learn(X, sample_weight)
 
     def impute(self, X: Any) -> Any:

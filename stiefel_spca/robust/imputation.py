@@ -63,7 +63,9 @@ class FactorModel(NamedTuple):
         scores = regression.solve(1.0 * part.missing, self.whitened(part) @ self.basis)
         fills = self.center + noise * (scores @ self.basis.T)
         if self.bounds is not None:
-            fills += np.clip(fills.clip(*self.bounds) - fills, -_SLACK * noise, _SLACK * noise)
+            # Noise at its floor is none: an exact table may well be filled beyond its range.
+            slack = _SLACK * np.maximum(noise - _LEAST_NOISE * np.ptp(self.bounds, axis=0), 0)
+            fills += np.clip(fills.clip(*self.bounds) - fills, -slack, slack)
         rows = block.rows.copy()
         rows[chosen] = np.where(
             np.repeat(part.missing, self.beta, 1), fills - block.center, part.rows

@@ -61,11 +61,13 @@ def test_new_rows_are_judged_at_about_the_stated_rate():
 
 def test_a_cluster_of_bad_rows_is_dropped_among_bad_cells():
     whole, truth = spca.spiked_data(120, 40, 2, snr=20, seed=0)
-    X = spoiled(whole, 0.1, 0.15)[0]
+    X, bad, _ = spoiled(whole, 0.1, 0.15)
+    told = spca.solve(spca.geometric_pca(np.where(bad, np.nan, X)[18:], 2, missing="fit"))
     X[:18] = whole[:18] + 3 * np.resize([1, -1], 40)
     result = spca.solve(spca.robust_pca(X, 2, missing="fit", cells=True))
     np.testing.assert_array_equal(result.parameters["sample_weights"] == 0, np.arange(120) < 18)
-    assert spca.fraction_of_energy(result.loadings, truth) > 0.96
+    found, best = (spca.fraction_of_energy(fit.loadings, truth) for fit in (result, told))
+    assert found > best - 0.025 > 0.94
 
 
 def test_an_indicator_is_not_taken_for_corrupt():

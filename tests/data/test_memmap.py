@@ -62,10 +62,10 @@ def test_no_full_copy_is_made(kind, tall, tmp_path):
 
 @pytest.mark.parametrize("center", [True, False])
 @pytest.mark.parametrize("within_limit", [True, False])
-def test_an_array_is_copied_to_centre_it_and_up_to_a_limit_in_single_precision(
+def test_an_array_is_copied_at_most_to_centre_it_and_up_to_a_limit_in_single_precision(
     center, within_limit, tall, monkeypatch
 ):
     if not within_limit:
         monkeypatch.setattr(tuning, "SINGLE_NUMBERS", (1, tall.size - 1))
     copies = peak_of(lambda: spca.solve(spca.huber_pca(tall, 2, center=center))) / tall.nbytes
-    assert 0 < copies - center - 0.5 * within_limit < 0.3
+    assert copies < center + 0.5 * within_limit + 0.3

@@ -57,8 +57,10 @@ def test_units_cancel(field, store, robust):
 def test_the_scales_are_those_of_scipy():
     X = table()
     np.testing.assert_allclose(prepare(X, 2, True, scale=True)[1].scale, X.std(axis=0))
+    X = np.random.default_rng(0).normal(size=(201, 4)) * [1, 20, 0.1, 3]
+    X[:120, 3] = 0
     mads = stats.median_abs_deviation(X, scale="normal")
-    assert 0 < np.count_nonzero(mads) < 8
+    assert np.count_nonzero(mads) == 3
     found = prepare(X, 2, True, robust=True, scale=True)[1].scale
     np.testing.assert_allclose(found, np.where(mads > 0, mads, X.std(axis=0)))
 

@@ -261,9 +261,7 @@ def test_a_jump_in_a_column_that_was_constant_is_flagged_at_any_level():
     flags = []
     for level in (0.0, 1000.0):
         X = np.column_stack([clean(100, 5), np.full(100, level)])
-        flags.append(
-            bool(plain(X, 2, scale=True).outliers(X[:1] + 500 * np.eye(6)[5]).flagged[0])
-        )
+        flags.append(bool(plain(X, 2, scale=True).outliers(X[:1] + 500 * np.eye(6)[5]).flagged[0]))
     assert flags == [True, True]
 
 

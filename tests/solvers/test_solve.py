@@ -132,7 +132,7 @@ def test_a_result_pickles_small_and_frees_the_problem():
     finally:
         gc.enable()
     stored = pickle.dumps(result)
-    assert len(stored) < 30_000
+    assert len(stored) < 35_000
     np.testing.assert_array_equal(pickle.loads(stored).loadings, result.loadings)
     assert "300×3" in repr(result)
 

@@ -52,7 +52,7 @@ def starting_point(model: Model, start: Any, seed: Seed, *, apart: bool = False)
         guide = _better_determinant(model, guide)
     point, count = guide, model.count
     if count is not None and not count.admits(guide):
-        point = count.rounded(guide, apart=rough)
+        point = count.rounded(guide, apart=apart)
     return Start(point, guide, name, given and earlier is None, earlier)
 
 
