@@ -42,7 +42,8 @@ def main() -> None:
             for share, value in zip(SHARES, psnr, strict=True)
         ]
     errors.set(xlabel="share of the coefficients kept", ylabel="PSNR on other patches (dB)")
-    errors.set_xticks(SHARES, [f"{share:.0%}" for share in SHARES], minor=False)
+    errors.set_xticks(SHARES, [f"{share:.0%}" for share in SHARES])
+    errors.minorticks_off()
     errors.legend()
     tiles = learnt[:, np.argsort(-np.abs(train @ learnt).mean(axis=0))].T.reshape(4 * [side])
     tiles = np.pad(tiles, [(0, 0), (0, 0), (0, 1), (0, 1)], constant_values=np.nan)
