@@ -19,7 +19,7 @@ SHARES = 0.02, 0.05, 0.1, 0.2, 0.4
 
 def main() -> None:
     arguments = parser(__doc__).parse_args()
-    side, n = (3, 400) if arguments.quick else (6, 10_000)
+    side, n = (4, 1000) if arguments.quick else (6, 10_000)
     with get_sample_data("grace_hopper.jpg") as file, Image.open(file) as photograph:
         # Shrinking it blurs the 8×8 blocks of its own compression, which would favour cosines.
         image = np.asarray(photograph.convert("L").resize((200, 234))) / 255

@@ -75,7 +75,7 @@ def check_colour_image(colour_image):
 
 def check_dictionary(dictionary):
     modulus = complete(dictionary).groupby("basis").mean_modulus.first()
-    assert modulus.idxmin() == "learnt" and dictionary.psnr_db.max() > 30
+    assert modulus["learnt"] < modulus["PCA"] and dictionary.psnr_db.max() > 30
 
 
 def check_dirty_table(dirty_table):

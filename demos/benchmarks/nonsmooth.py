@@ -1,9 +1,9 @@
 """`auto` against the published methods for an ℓ₁ penalty, on the two standard families.
 
 Both leave one start: the papers' warm one, or a random one. A run arrives when F − F* ≤ gap · |F*|,
-for the least cost F* that either saw. A rival gets three times as long as `auto` takes to converge,
-and counts as that budget if it does not arrive, so a ratio is a lower bound. An instance is left
-out if either converges to a higher minimum, or if the start has already arrived.
+for the least cost F* that either saw. A rival gets three times as long as `auto` takes to come
+within 10⁻⁸ of its own end, and counts as that budget if it does not arrive, so a ratio is a lower
+bound. An instance is left out if either converges to a higher minimum, or the start has arrived.
 """
 
 from collections import defaultdict
@@ -42,8 +42,10 @@ def from_start(start: str, quick: bool) -> Iterator[Row]:
             problem = build(*setting, seed=seed)
             point = problem.start(STARTS[start], 100 + seed)
             ours = _timed(problem, "auto", point, np.inf)
+            final = ours.trace.cost - ours.cost <= GAPS[-1] * abs(ours.cost)
+            budget = BUDGET * ours.trace.cpu_time[final.argmax()]
             for rival in RIVALS:
-                theirs = _timed(problem, rival, point, BUDGET * ours.trace.cpu_time[-1])
+                theirs = _timed(problem, rival, point, budget)
                 for gap in GAPS:
                     duels[gap, rival] += _duel(ours, theirs, gap)
         for gap in GAPS:

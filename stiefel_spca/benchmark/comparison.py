@@ -108,7 +108,7 @@ def compare(
     repeats, threads = whole_number(repeats, "repeats"), whole_number(threads, "threads")
     if methods is None:
         usual = [name for name in suitable_methods(model) if METHODS[name].usual]
-        methods = usual if model.count is None else ["auto"]
+        methods = (usual or suitable_methods(model)) if model.count is None else ["auto"]
     entries, clock = labelled(methods), fine_clock(time.process_time)
     budget: dict[str, Any] = {"cpu_clock": clock}
     if max_cpu_seconds is not None:

@@ -118,8 +118,9 @@ def random_dictionary(p: int, n: int, density: float = 0.3, seed: Seed = None) -
     [1.0, 1.0, 1.0, 1.0, 1.0]
     """
     p, n, rng = whole_number(p, "p"), whole_number(n, "n"), _source(seed)
-    truth = REAL.polar(rng.standard_normal((p, p)))
     code = (rng.random((n, p)) < share(density, "density")) * rng.standard_normal((n, p))
+    # Drawn first, it would be the very point that a random start of the same seed gives.
+    truth = REAL.polar(rng.standard_normal((p, p)))
     return _planted(L1, code @ truth.T, truth, rng)
 
 

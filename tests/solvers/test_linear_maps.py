@@ -169,6 +169,13 @@ def test_the_baselines_converge_to_a_planted_dictionary(method, options):
     assert_allclose(np.abs(result.point.T @ problem.instance["truth"]).max(axis=1), 1)
 
 
+def test_compare_races_every_method_that_takes_a_map_from_a_start_far_from_the_truth():
+    problem = spca.random_dictionary(4, 100, seed=0)
+    assert problem.cost(problem.start("random", 0)) > 1.05 * problem.cost(problem.instance["truth"])
+    found = spca.compare(problem, repeats=1, max_seconds=0.05)
+    assert set(found.time_to(1e-3)) == {"augmented-lagrangian", "radmm", "madmm", "subgradient"}
+
+
 def test_the_geometric_step_is_the_papers():
     problem = spca.random_dpcp(6, 2, 20, 20, "l1")
     Y, U = problem.instance["matrix"], problem.start()

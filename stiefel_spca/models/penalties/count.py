@@ -124,7 +124,7 @@ class Cardinality(Term):
         return self.prox(matrix, steps)
 
     def rounded(self, matrix: Array, *, apart: bool = False) -> Array:
-        """An orthonormal point near `matrix`, within the limit. Disjoint supports, `apart`, cost less."""
+        """A point near `matrix` within the limit. Disjoint supports, `apart`, cost less."""
         if self.rows:
             return rounded_rows(self.field, matrix, self.counts[0])
         return (rounded_apart if apart else rounded_columns)(self.field, matrix, self.counts)

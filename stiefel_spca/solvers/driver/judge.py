@@ -33,6 +33,7 @@ class Judge:
         self.enough = max(tol, self._resolution)
         self._residual: ProximalResidual | None = None  # of the last point that was measured
         self._measured, self._alarms = -np.inf, 0  # its iteration; estimates that proved too low
+        self._next = 0.0  # the iteration of the next estimate
 
     def is_due(self, previous: Evaluation, at: Evaluation, iteration: int) -> bool:
         """Whether to measure this iterate now; the last one of a run always is.
@@ -54,10 +55,12 @@ class Judge:
             return False
         waited = iteration - self._measured
         if waited <= (iteration // 16 if self._residual is None else 2 + iteration // 5):
-            if self._residual is None or self._residual.estimate(at) > _MARGIN * self.enough:
+            if self._residual is None or iteration < self._next:
                 return False
-            if waited <= min(self._alarms // 4, iteration // 64):
+            if (far := self._residual.estimate(at) / (self.enough or 1e-300)) > _MARGIN:
+                self._next = iteration + min(iteration / 16, far / 10)
                 return False
+            self._next = iteration + 1 + min(self._alarms // 4, iteration // 64)
             self._alarms += 1
         self._measured = iteration
         return True
