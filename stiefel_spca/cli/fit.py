@@ -224,7 +224,7 @@ def _of_the_fit(choice: Any, arguments: argparse.Namespace) -> Iterator[str]:
             slight = "as the rest are slight (or pass -k)"
             yield f"{chosen} of the {choice.significant} that stand out from noise, {slight}."
     kinds = {"robust": "robust PCA", "geometric": "ordinary PCA"}
-    line = f"Fitted {kinds.get(arguments.fit, f'the {arguments.fit} model')}"
+    line = f"Fitted {kinds.get(arguments.fit, f'the {arguments.fit.title()} model')}"
     if counts := arguments.nonzeros:
         each = "each component" if len(counts) == 1 else "the components"
         line += f" with {in_words('', counts, 30)} variables in {each}"

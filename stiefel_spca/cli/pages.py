@@ -51,7 +51,7 @@ def write_report(
         if not rows.is_new:
             _loadings(pages, rows)
         _outliers(pages, rows)
-        if rows.axis is not None and rows.causes and rows.table.values.dtype.kind != "c":
+        if rows.axis is not None and rows.causes:
             _spectra(pages, rows, rows.axis)
     return pages.pages
 
@@ -109,12 +109,13 @@ def _run(pages: Document, rows: Rows) -> None:
 
 def _scores(pages: Document, rows: Rows) -> None:
     result, n, colouring = rows.result, len(rows.names), rows.colouring
-    points = heights_of(rows.scores)[:, :4]
+    points, is_real = heights_of(rows.scores)[:, :4], result._subspace.field.beta == 1
     k, titles = points.shape[1], [result._title(j) for j in range(points.shape[1])]
     if k == 1:
-        points = np.column_stack([points, _next_direction(rows)])
-        titles.append("the largest direction that PC1 leaves")
-    arrows = 8 * (k > 1 and rows.axis is None and result._subspace.field.beta == 1)
+        second = _next_direction(rows) if is_real else rows.check.orthogonal_distances
+        points = np.column_stack([points, second])
+        titles.append("the largest direction that PC1 leaves" if is_real else "distance from PC1")
+    arrows = 8 * (k > 1 and rows.axis is None and is_real)
     pages.page("A map of the rows")
     pages.caption(
         "Each point is a row, and rows that lie close together are alike.",
@@ -152,8 +153,7 @@ def _scores(pages: Document, rows: Rows) -> None:
 
 def _next_direction(rows: Rows) -> Array:
     """Each row's residual along the first principal axis of some unflagged rows' residuals."""
-    residuals = np.nan_to_num(heights_of(rows.result.residuals(rows.table.values)))
-    residuals /= rows.result.scale
+    residuals = np.nan_to_num(rows.result.residuals(rows.table.values)) / rows.result.scale
     usual = residuals[rows.usual(300)]
     return residuals @ np.linalg.svd(usual, full_matrices=False)[2][0]
 

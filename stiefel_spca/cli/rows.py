@@ -104,9 +104,11 @@ class Rows:
         """How many rows are flagged, and the worst of them."""
         worst, n = self.check.worst, len(self.names)
         text = (
-            f"Flagged {len(worst):,} of {n:,} rows ({len(worst) / n:.1%}); of rows like the rest, "
-            f"about {100 * self.check.rate:g}% are flagged."
+            f"Flagged {len(worst):,} of {n:,} row{'s' * (n > 1)} ({len(worst) / n:.1%}); "
+            f"of rows like the rest, about {100 * self.check.rate:g}% are flagged."
         )
+        if changed := np.sum(self.check.changed):
+            text += f" A change in a column that was constant flags {changed:,}, at any distance."
         names = [self.names[i] for i in worst[:5]]
         return f"{text} Worst: {in_words('', names)}." if names else text
 
@@ -220,7 +222,7 @@ def of_the_table(table: Sheet) -> str:
     """Its size, and how much of it is missing."""
     n, p = table.values.shape[:2]
     holes = np.isnan(table.values).reshape(n, p, -1).any(axis=2)
-    line = f"Read {n:,} rows of {p:,} variables"
+    line = f"Read {n:,} row{'s' * (n > 1)} of {p:,} variables"
     if not holes.any():
         return f"{line}, with no cell missing."
     return f"{line}. Missing cells: {holes.sum():,} ({100 * holes.mean():.2g}%)."

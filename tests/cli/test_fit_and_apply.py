@@ -116,7 +116,7 @@ def test_apply_matches_by_name_and_names_the_cause(run, undrawn):
     assert pd.read_csv("applied/outliers.csv").cause[2] == "g"
 
     TABLE[:1].to_csv("one.csv", index=False)
-    assert "of 1 rows" in run("apply results/model.npz one.csv")
+    assert "of 1 row (" in run("apply results/model.npz one.csv")
 
 
 def test_apply_refuses_what_the_model_cannot_score(refusal):
@@ -208,6 +208,9 @@ def test_the_model_holds_a_constant_column(run, refusal, undrawn):
     TABLE.assign(valve=0).to_csv("t.csv", index=False)
     assert "Constant here: valve" in run("fit t.csv -k 2")
     assert spca.load("results/model.npz").loadings_frame().loc["valve"].tolist() == [0, 0]
+    TABLE[:6].assign(valve=[0, 0, 0, 0, 0.01, 0.01]).to_csv("new.csv", index=False)
+    assert "was constant flags 2" in run("apply results/model.npz new.csv")
+    assert pd.read_csv("applied/outliers.csv").cause[4:].tolist() == ["valve"] * 2
     TABLE.to_csv("new.csv", index=False)
     assert "lacks the column 'valve'" in refusal("apply results/model.npz new.csv")
 
