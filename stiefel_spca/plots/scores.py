@@ -95,7 +95,8 @@ def _draw_marks(
     ax: Axes, points: Array, marks: Sequence[tuple[str, Array]], look: dict[str, Any]
 ) -> None:
     size = look["markersize"]
-    outline = {"markersize": 1.6 * size + 1, "markeredgewidth": 0.7, "fillstyle": "none"}
+    width = 0.7 if sum(rows.sum() for _, rows in marks) < 1000 else 0.1  # or they hide the rest
+    outline = {"markersize": 1.6 * size + 1, "markeredgewidth": width, "fillstyle": "none"}
     lines = [
         ax.plot(*points[rows].T, shape, color="0.15", label=label, zorder=3, **look | outline)[0]
         for (label, rows), shape in zip(marks, cycle("osD^v"))
