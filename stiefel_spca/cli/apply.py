@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from stiefel_spca.cli.options import add_table_options, say, table_from
-from stiefel_spca.cli.progress import stages
 from stiefel_spca.cli.rows import (
     Rows,
     add_output_options,
@@ -20,6 +19,7 @@ from stiefel_spca.cli.tables.reader import FORMATS
 from stiefel_spca.cli.tables.sheet import in_words
 from stiefel_spca.files import staging
 from stiefel_spca.loading import load
+from stiefel_spca.progress import stages
 
 FILES = ["scores.csv", "outliers.csv", "report.pdf"]
 

@@ -15,7 +15,6 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.checks import warn, whole_number
 from stiefel_spca.cli.groups import Screening
 from stiefel_spca.cli.options import FITS, add_table_options, say, table_from
-from stiefel_spca.cli.progress import stages
 from stiefel_spca.cli.rows import (
     Rows,
     add_output_options,
@@ -29,6 +28,7 @@ from stiefel_spca.cli.tables.reader import FORMATS
 from stiefel_spca.cli.tables.sheet import in_words
 from stiefel_spca.files import staging, write_csv
 from stiefel_spca.preparation.pretreatment import Pretreatment
+from stiefel_spca.progress import stages
 from stiefel_spca.results.labels import real_columns
 
 _FITS = {"robust": spca.robust_pca} | FITS

@@ -106,7 +106,7 @@ class ElasticNet:
     def _from_ridge(self, a: Array, targets: Array, counts: Array, b: Array) -> Solution:
         """From the variables that carry most of the dense score.
 
-        A variable in large units enters at a high level to cancel a trace of itself, and may leave again
+        A dominant variable enters at a high level to cancel a trace of itself, and may leave again
         lower down. Of the levels that leave the count, this tends to find the least.
         """
         guess = truncated(self.dense(a) * np.sqrt(self.gram.variances)[:, None], counts)

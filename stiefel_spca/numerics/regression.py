@@ -55,7 +55,7 @@ class Regression:
         for kind in np.unique(classes[counts > 0]):
             members = np.flatnonzero(classes == kind)
             most = counts[members].max()
-            step = 1 + _TABLE_NUMBERS // (most * beta * basis.shape[1])
+            step = 1 + _TABLE_NUMBERS // (4 * most * beta * basis.shape[1])  # in four arrays
             for rows in (members[top : top + step] for top in range(0, len(members), step)):
                 cells = np.full((len(rows), most), p)
                 cells[np.arange(most) < counts[rows, None]] = lost[rows].nonzero()[1]

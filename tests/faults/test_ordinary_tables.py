@@ -172,7 +172,7 @@ def test_the_share_of_variance_says_whose_it_is():
     kept = X[105:] - X[105:].mean(axis=0)
     share_of_kept = np.sum((kept @ result.loadings) ** 2) / np.sum(kept**2)
     assert result.explained_variance_ratio.sum() == pytest.approx(share_of_kept, abs=0.005)
-    assert "kept" in str(result.summary())
+    assert "those of the other" in str(result.summary())
     assert (result.parameters["groups"] == (np.arange(300) < 105)).mean() > 0.99
 
 

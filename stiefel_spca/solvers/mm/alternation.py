@@ -135,7 +135,7 @@ class _Turns:
     """A gain on the rotation of each pair of columns, set by signs (Riedmiller and Braun, 1993).
 
     Only the penalties resist such a rotation, but a step divides their force by the pair's
-    variance. So it crawls wherever one column dominates, until a support changes and stops it short.
+    variance. So it crawls where one column dominates, until a support changes and stops it short.
     """
 
     def __init__(self, field: Field, point: Array) -> None:
