@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 pytest.importorskip("sklearn")
 
-from sklearn.datasets import load_diabetes, load_wine
+from sklearn.datasets import load_diabetes, load_digits, load_wine
 
 import stiefel_spca as spca
 from stiefel_spca.estimators import StiefelPCA
@@ -128,6 +128,12 @@ def test_a_majority_of_rows_at_the_centre_does_not_flag_all_the_others():
     result = spca.solve(spca.robust_pca(X, 2))
     assert (result.parameters["sample_weights"][510:] > 0).mean() > 0.95  # the fit keeps them
     assert result.outliers(X).flagged[510:].mean() < 0.2
+
+
+@pytest.mark.parametrize("fit", [spca.geometric_pca, spca.huber_pca, spca.robust_pca])
+def test_a_constant_column_has_no_loading_at_all(fit):
+    X = load_digits().data[:300]
+    assert not spca.solve(fit(X, 5, scale=True)).loadings[X.std(axis=0) == 0].any()
 
 
 def test_rare_indicators_with_cells():

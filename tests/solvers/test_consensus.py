@@ -32,7 +32,7 @@ def test_it_ends_where_the_other_solvers_do_in_one_round_a_step(field, penalty):
 
 @pytest.mark.parametrize("options", [{"local_steps": 1}, {"local_steps": 6}, {"accelerate": False}])
 def test_an_array_in_memory_is_divided_too(options):
-    problem = spca.robust_pca(planted(n=9000), 2, penalty=spca.L1(0.5))
+    problem = spca.robust_pca(planted(n=9000), 2, penalty=spca.L1(0.5), loss=spca.Cauchy())
     assert len(problem._model.fit.table.part_sizes) == 3
     found = spca.solve(problem, "admm", consensus=True, **options)
     assert found.cost == pytest.approx(spca.solve(problem).cost, rel=1e-9)

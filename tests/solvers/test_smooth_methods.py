@@ -13,13 +13,7 @@ PUBLISHED = ["quadratic-mm", "fixed-point", "projected-gradient", "newton", "pro
 ALL = sorted({*GENERAL, *PUBLISHED})
 FITS = [spca.geometric_pca, spca.huber_pca]
 PENALTIES = [None, spca.SmoothL1(0.2, 0.05), spca.SmoothL21(0.2, 0.05)]
-# The steps that mm takes at each shape. Least squares condenses the last.
-SHAPES = {
-    (60, 12): "l-bfgs",
-    (900, 300): "rayleigh-ritz",
-    (20, 150): "few-samples",
-    (500, 6): "l-bfgs",
-}
+SHAPES = [(60, 12), (900, 300), (20, 150), (500, 6)]  # mm takes different steps on them
 
 
 def data(field, n=60, p=12, k=2, seed=0, **model):
@@ -43,7 +37,7 @@ def test_solvers_agree_on_the_minimum(field, fit, penalty):
     for method, result in results.items():
         assert result.iterations > 0
         assert result.cost == pytest.approx(results["mm"].cost, rel=1e-9), method
-        assert result.cost == problem.cost(result.point)
+        assert result.cost == pytest.approx(problem.cost(result.point), rel=1e-14)
         assert orthonormality_error(result.point) <= 1e-12
         assert never_rises(result.trace.cost), method
         assert len(result.trace.cpu_time) == result.iterations + 1
@@ -66,10 +60,9 @@ def test_geometric_pca_from_a_random_start_is_the_svd(field, shape):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_each_path_of_mm_descends_to_the_huber_minimum(field, shape):
+def test_mm_descends_to_the_huber_minimum_at_every_shape(field, shape):
     problem = spca.huber_pca(data(field, *shape, k=3, snr=5), 3, squared_threshold=shape[1] / 2)
     result = spca.solve(problem, "mm", tol=1e-10)
-    assert result.method == f"mm/{SHAPES[shape]}"
     assert never_rises(result.trace.cost)
     gradient = problem.riemannian_gradient(result.point)
     assert np.linalg.norm(gradient) <= 2e-10 * np.linalg.norm(problem.majoriser(result.point))

@@ -20,6 +20,9 @@ def result_of(run: Run, method: str, earlier: Array | None) -> Result:
     model, fit, field = run.model, run.model.fit, run.model.field
     ordered = run.judge.by_claims and model.maximises_adjusted_variance
     point = canonical(model, run.last, earlier, ordered=ordered)
+    if fit.table is not None and not (variances := fit.table.variances()).all():
+        # Rounding would leave a constant column a trace of a loading.
+        point = point * (field.spread(variances[:, None] > 0) | (np.abs(point) > 1e-15))
     at = _at_basis(model, run.last, point)
     loadings, parameters = fit.loadings(at.fit), fit.parameters(at.fit)
     if model.mapped is not None:
