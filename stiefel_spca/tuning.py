@@ -34,6 +34,7 @@ LARGEST_DENSE = 600  # beyond this order, Lanczos iterations beat LAPACK's parti
 EIGH_COST = 8  # times the cube of the order: LAPACK's leading eigenvectors
 READING_COST = 24  # for each number of the data in a pass
 STEP_COST = 2e7  # the calls to NumPy in one iteration
+SPARSE_GRAM = 4  # times what the Gram matrix of a dense table of that shape costs
 SPARSE_BLOCK = 8  # vectors in one Lanczos step on sparse data
 
 # Systems on a support (`sparse`). Between these, k Gram matrices repay their time and memory.

@@ -52,6 +52,7 @@ def gram_in_products(table: Table, k: int) -> float:
         return np.inf
     is_formed = table.knows("inner products" if wide else "gram")
     forming = 0 if is_formed else table.n * table.width * order * field.beta
+    forming *= tuning.SPARSE_GRAM if table.is_sparse else 1
     solving = tuning.EIGH_COST * order**3 * field.beta**1.5
     vectors = (k + 2) * field.beta
     step = (

@@ -73,7 +73,7 @@ def leading_eigenpairs(
             break
         if impatient and count >= _PROBE and size > k and scales[-1] > 0:
             rate = 2 * np.arcsinh(np.sqrt(max(scales[k - 1] / scales[-1] - 1, 0)))  # Chebyshev's
-            if rate * most_products < -np.log(tolerance):
+            if rate * depth * most_products < -np.log(tolerance):
                 break
         if width >= _MOST_BLOCKS * size:
             basis, images = basis @ turn, images @ turn
