@@ -20,7 +20,7 @@ SINGLE_NUMBERS = 2**18, 2**28
 
 # The pass over sparse data (`large`). Each block returns a (width, k) product, so it must hold
 # many entries per column to repay that.
-FEWEST_ENTRIES, ENTRIES_PER_COLUMN = 2**17, 32
+FEWEST_ENTRIES, ENTRIES_PER_COLUMN = 2**19, 32
 ENTRIES_PER_ROW = 8  # what a row costs through its scores, even if it is empty
 DENSE_NUMBERS_PER_ENTRY = 8  # a stored entry takes about this many times as long as a dense one
 
@@ -36,9 +36,6 @@ READING_COST = 24  # for each number of the data in a pass
 STEP_COST = 2e7  # the calls to NumPy in one iteration
 SPARSE_GRAM = 4  # times what the Gram matrix of a dense table of that shape costs
 SPARSE_BLOCK = 8  # vectors in one Lanczos step on sparse data
-
-# Systems on a support (`sparse`). Between these, k Gram matrices repay their time and memory.
-FEW_COLUMNS, MANY_COLUMNS = 10, 128
 
 # The search for supports (`sparse`, `khan`).
 LARGEST_FORMED = 3200  # the order of a Gram matrix of 80 MiB; beyond it, S is only multiplied

@@ -4,6 +4,8 @@ Lanczos iterations run for as long as they have cost less than the smaller Gram 
 matrix is then formed, once for all who ask. Costs are counted in floating-point operations.
 """
 
+from functools import partial
+
 import numpy as np
 
 from stiefel_spca import tuning
@@ -70,9 +72,7 @@ def by_gram(table: Table, k: int, tolerance: float) -> Eigenpairs:
         products = table.cached("inner products", lambda: _inner_products(table), any_weights=True)
         roots = field.spread(np.sqrt(table.weights / table.n)[:, None])
         values, left = top_eigenvectors(field, roots * products * roots.T, k)
-        scores = field.to_parts(dagger(roots * left)).swapaxes(0, 1).reshape(table.n, -1)
-        images = field.fold(table.reduce(lambda b: (b.transposed_times(scores[b.span]),))[0])
-        vectors = field.polar(images / field.spread(field.lengths(images) + 1e-300))
+        vectors = _axes_from_rows(table, left)
     if values[-1] > RESOLVED * values[0]:
         return Eigenpairs(vectors, values, True)
     return by_lanczos(table, k, tolerance, vectors, 60)
@@ -91,10 +91,12 @@ def by_lanczos(
     """From products with S; in `single` precision, where that resolves all k."""
 
     def run(rows: Table, precision: float, block: int | None = None) -> Eigenpairs:
-        return leading_eigenpairs(
+        # Sparse products are so cheap that the length of the vectors counts, so take the shorter.
+        by_rows = block is not None and start is None and 8 * k < table.n < table.p
+        found = leading_eigenpairs(
             table.field,
-            rows.product,
-            table.p,
+            partial(_times_inner_products, rows) if by_rows else rows.product,
+            table.n if by_rows else table.p,
             k,
             tolerance=max(tolerance, 50 * _SINGLE * (precision == _SINGLE)),
             most_products=most_products,
@@ -103,6 +105,7 @@ def by_lanczos(
             block=block,
             impatient=impatient,
         )
+        return found._replace(vectors=_axes_from_rows(rows, found.vectors)) if by_rows else found
 
     if single and most_products > 3 and table.in_single() is not table:
         found = run(table.in_single(), _SINGLE)
@@ -119,6 +122,26 @@ def by_lanczos(
         ):
             return found
     return run(table, table.precision)
+
+
+def _combined(table: Table, left: Array) -> Array:
+    """FV for the (p, n) matrix F of the weighted samples, with S = FFᴴ."""
+    field, roots = table.field, np.sqrt(table.weights / table.n)[:, None]
+    scores = roots * field.to_parts(dagger(left)).swapaxes(0, 1).reshape(table.n, -1)
+    return field.fold(table.reduce(lambda b: (b.transposed_times(scores[b.span]),))[0])
+
+
+def _axes_from_rows(table: Table, left: Array) -> Array:
+    """The eigenvectors of FFᴴ, from those of FᴴF."""
+    field, images = table.field, _combined(table, left)
+    return field.polar(images / field.spread(field.lengths(images) + 1e-300))
+
+
+def _times_inner_products(table: Table, left: Array) -> Array:
+    """FᴴFV."""
+    field, project = table.field, table.projector(_combined(table, left))
+    scores = table.gather(lambda b: project(b).scores) * np.sqrt(table.weights / table.n)[:, None]
+    return dagger(field.from_parts(scores.reshape(table.n, -1, field.beta).swapaxes(0, 1)))
 
 
 def _inner_products(table: Table) -> Array:

@@ -218,12 +218,18 @@ class Table(ABC):
         """
         columns = None if variables is None else real_columns(variables, self.field.beta)
         if columns is not None and not self.knows("gram"):
-            return self.mean(lambda block: (partial(block.gram, columns),))[0]
-        gram = self.cached("gram", self._whole_gram)
+            return self._gram(columns)
+        gram = self.cached("gram", lambda: self._gram(None))
         return gram if columns is None else gram[np.ix_(columns, columns)]
 
-    def _whole_gram(self) -> Array:
-        """The rows' lengths are noted on the way, as a subsample will need them."""
+    def _gram(self, columns: Array | None) -> Array:
+        if self.n <= (self.width if columns is None else len(columns)):  # one product, not a sum
+            rows = self.gather(lambda block: np.vstack([part for _, part in block.strips(columns)]))
+            rows *= np.sqrt(self.weights / self.n)[:, None]
+            return rows.T @ rows
+        if columns is not None:
+            return self.mean(lambda block: (partial(block.gram, columns),))[0]
+        # The rows' lengths are noted on the way, as a subsample will need them.
         gram, norms = self.mean(lambda block: (partial(block.gram, None), [block.squared_norms]))
         self.cached("norms", lambda: norms, any_weights=True)
         return gram

@@ -127,6 +127,6 @@ def orthonormal_extension(field: Field, basis: Array, candidates: Array) -> Arra
         values, turn = field.eigh(dagger(candidates) @ candidates)
         kept = np.flatnonzero(values > 1e-12)
         candidates = candidates @ (field.columns(turn, kept) / field.spread(np.sqrt(values[kept])))
-        if kept.size == 0 or values[kept[-1]] > 1e-2:  # else rounding was magnified: go again
+        if kept.size == 0 or values[kept[-1]] > 0.5:  # else rounding was magnified: go again
             break
     return field.structured(candidates)

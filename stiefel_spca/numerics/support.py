@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from stiefel_spca import tuning
 from stiefel_spca.algebra import Array, Field, dagger, hermitian_part
 from stiefel_spca.numerics.conjugate_gradients import conjugate_gradients
+from stiefel_spca.numerics.weighted_tangent import multiplier_solver
 
 _NEGLIGIBLE = 1e-11  # what Newton's method leaves of an entry that orthogonality forces to zero
 _MOST_STEPS = 30
@@ -43,14 +43,9 @@ class Support:
 
     def multiplier(self, block: Array, gradient: Array, steps: Array) -> Array:
         """The Hermitian Λ for which a step t ∘ mask ∘ (G − UΛ) is tangent, for (k,) `steps` t."""
-        field, spread = self.field, self.field.spread(steps)
-        diagonal = coupling(field, field.squared_moduli(block), self.kept * steps)
-        target, linear_map = dagger(block) @ (self.mask * gradient), masked_map(block, self.mask)
+        weights = self.mask * self.field.spread(steps)
         # Columns can have more constraints than freedom; the damping settles such equations.
-        damping = 1e-12 * diagonal + 1e-30 * steps.min()
-        return solve_multiplier(
-            lambda change: linear_map(change * spread), target * spread, diagonal, damping, 1e-10
-        )
+        return _weighted_multiplier(block, weights, dagger(block) @ (weights * gradient), 1e-12)
 
     def lagrangian_gradient(self, block: Array, gradient: Array, steps: Array) -> Array:
         """mask ∘ (G − UΛ) for that Λ: the gradient along the set, in the metric of the steps."""
@@ -130,12 +125,8 @@ def _gauss_newton(field: Field, block: Array, support: Array) -> Array | None:
         error = np.abs(excess).max()
         if error <= 4e-15:
             return field.structured(block)
-        diagonal = coupling(field, squares, support)
         # Damping keeps the step short where the equations are dependent.
-        damping = min(error, 0.1) * diagonal + 1e-30
-        multiplier = solve_multiplier(
-            masked_map(block, mask), excess, diagonal, damping, accuracy=max(min(error, 0.1), 1e-4)
-        )
+        multiplier = _weighted_multiplier(block, mask, excess, min(max(error, 1e-12), 0.1))
         block = block + mask * (block @ field.structured(multiplier))
     return None
 
@@ -146,13 +137,14 @@ def coupling(field: Field, squared_moduli: Array, factors: Array) -> Array:
     return field.spread((sums + sums.T) / 2)
 
 
-def masked_map(point: Array, mask: Array) -> Callable[[Array], Array]:
-    """Λ ↦ Uᴴ(mask ∘ UΛ). Column j sees only the Gram matrix of its own rows."""
-    if not tuning.FEW_COLUMNS < point.shape[1] <= tuning.MANY_COLUMNS:
-        adjoint = dagger(point)
-        return lambda multiplier: adjoint @ (mask * (point @ multiplier))
-    grams = np.array([dagger(rows := point[kept > 0]) @ rows for kept in mask.T])
-    return lambda multiplier: (grams @ multiplier.T[..., None])[..., 0].T
+def _weighted_multiplier(point: Array, weights: Array, target: Array, damping: float) -> Array:
+    """The Λ of `multiplier_solver`, by conjugate gradients where no factorisation is in reach."""
+    if solve := multiplier_solver(point, weights, damping):
+        return solve(target)
+    diagonal = hermitian_part((np.abs(point) ** 2).T @ weights)
+    shift = damping * diagonal + 1e-30 * weights.max(axis=0).min()
+    linear_map = partial(_weighted_map, point, weights)
+    return solve_multiplier(linear_map, target, diagonal, shift, max(damping, 1e-10))
 
 
 def solve_multiplier(

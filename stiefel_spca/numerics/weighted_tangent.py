@@ -11,21 +11,30 @@ from stiefel_spca.algebra import Array, dagger
 Map = Callable[[Array], Array]
 
 _MOST_UNKNOWNS = 1300  # the factorisation takes their cube
+_MOST_COLUMNS = 128  # and the columns' Gram matrices take the cube of their number
 
 
-def multiplier_solver(point: Array, weights: Array) -> Map | None:
+def multiplier_solver(point: Array, weights: Array, damping: float = 1e-12) -> Map | None:
     """B ↦ the Hermitian Λ with herm(Uᴴ(weights ∘ UΛ)) = herm(B); None if that is out of reach.
 
-    Weights that span many orders defeat conjugate gradients, so the system is factorised.
+    Weights that span many orders defeat conjugate gradients, so the system is factorised, with its
+    diagonal raised by a share `damping`. Two columns that never meet on a weight have no unknown.
     """
-    adjoint = np.ascontiguousarray(dagger(point))
-    return _factorised(point, ((adjoint * column) @ point for column in weights.T))
+    adjoint, k = np.ascontiguousarray(dagger(point)), point.shape[1]
+    weights = np.broadcast_to(weights, point.shape)
+    if weights.all():
+        grams = ((adjoint * column) @ point for column in weights.T)
+        return _factorised(point, np.ones((k, k), bool), grams, damping)
+    meets = np.abs(adjoint) @ (weights > 0) > 1e-15
+    supports = zip(weights.T, map(np.flatnonzero, weights.T > 0), strict=True)
+    grams = ((dagger(point[rows]) * column[rows]) @ point[rows] for column, rows in supports)
+    return _factorised(point, meets | meets.T, grams, damping)
 
 
 def block_solver(point: Array, blocks: Array) -> Map | None:
     """F ↦ the tangent V that minimises Σ_j v_jᴴ blocks[j] v_j / 2 − ⟨F, V⟩; or None, likewise."""
-    inverses = np.linalg.inv(blocks)
-    solve = _factorised(point, dagger(point) @ inverses @ point)
+    inverses, k = np.linalg.inv(blocks), point.shape[1]
+    solve = _factorised(point, np.ones((k, k), bool), dagger(point) @ inverses @ point, 1e-12)
 
     def each(force: Array) -> Array:
         return (inverses @ force.T[..., None])[..., 0].T
@@ -33,15 +42,16 @@ def block_solver(point: Array, blocks: Array) -> Map | None:
     return solve and (lambda force: each(force - point @ solve(dagger(point) @ each(force))))
 
 
-def _factorised(point: Array, by_column: Iterable[Array]) -> Map | None:
-    """B ↦ the Hermitian Λ for which the columns G_j Λ_j have the Hermitian part of B."""
-    k, is_complex = point.shape[1], point.dtype.kind == "c"
-    if (size := k * k if is_complex else k * (k + 1) // 2) > _MOST_UNKNOWNS:
+def _factorised(point: Array, meets: Array, grams: Iterable[Array], damping: float) -> Map | None:
+    """B ↦ the Hermitian Λ, zero off `meets`, whose columns G_j Λ_j have the Hermitian part of B."""
+    k, is_complex, count = len(meets), point.dtype.kind == "c", np.count_nonzero(meets)
+    size = count if is_complex else (count + np.count_nonzero(meets.diagonal())) // 2
+    if not 0 < size <= _MOST_UNKNOWNS or k > _MOST_COLUMNS:
         return None
-    (places, units, pairs), grams = _hermitian_basis(k, is_complex), np.array(list(by_column))
-    terms = (units.conj()[:, None, :, :, None] * grams * units[:, :, None, :]).real
+    places, units, entries, phases, pairs = _hermitian_basis(meets.tobytes(), k, is_complex)
+    terms = (phases * np.array(list(grams)).take(entries)).real
     system: Array = np.bincount(pairs, terms.ravel(), size * size)
-    system[:: size + 1] *= 1 + 1e-12
+    system[:: size + 1] *= 1 + damping
     factor, failed = dpotrf(system.reshape(size, size).T, overwrite_a=True, clean=False)
 
     def solve(side: Array) -> Array:
@@ -52,17 +62,18 @@ def _factorised(point: Array, by_column: Iterable[Array]) -> Map | None:
 
 
 @lru_cache(maxsize=4)
-def _hermitian_basis(k: int, is_complex: bool) -> tuple[Array, Array, Array]:
+def _hermitian_basis(pattern: bytes, k: int, is_complex: bool) -> tuple[Array, ...]:
     """Λ_ij = Σ_part units[part, j, i] · x[places[part, j, i]] for real unknowns x.
 
-    The last array says where each pair of entries of one column lies in the flattened system.
+    Then come the entries of the stacked G_j that count, their factors, and their places in the
+    flattened system.
     """
-    i, j = np.indices((k, k))
-    low, high = np.minimum(i, j), np.maximum(i, j)
-    places, units = [high * (high + 1) // 2 + low], [np.ones((k, k))]
-    if is_complex:
-        places.append((k * (k + 1) // 2 + high * (high - 1) // 2 + low) * (i != j))
-        units.append(1j * np.sign(i - j))
-    stacked = np.array(places)
-    pairs = stacked[:, None, :, :, None] * (stacked.max() + 1) + stacked[:, :, None, :]
-    return stacked, np.array(units), pairs.ravel()
+    meets, (i, j) = np.frombuffer(pattern, bool).reshape(k, k), np.indices((k, k))
+    units = np.array([meets * 1.0, meets * 1j * np.sign(i - j)] if is_complex else [meets * 1.0])
+    is_first = (units != 0) & (i <= j)
+    places = is_first * (np.cumsum(is_first).reshape(units.shape) - 1)
+    places = np.maximum(places, places.mT)
+    column, a, b = np.nonzero(meets[:, :, None] & meets[:, None, :])
+    phases = units[:, None, column, a].conj() * units[:, column, b]
+    pairs = places[:, None, column, a] * np.count_nonzero(is_first) + places[:, column, b]
+    return places, units, (column * k + a) * k + b, phases, pairs.ravel()

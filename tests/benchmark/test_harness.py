@@ -67,7 +67,7 @@ def test_every_run_gets_the_same_random_start_even_if_one_overwrites_it(problem)
 
 
 def test_a_fit_that_needs_a_good_start_gets_it(X):
-    problem = spca.robust_pca(X, 2)
+    problem = spca.robust_pca(X, 2, loss=spca.Cauchy())
     first = spca.compare(problem, "mm", repeats=1).results["mm"].trace.cost[0]
     assert first == pytest.approx(spca.solve(problem).trace.cost[0])
 

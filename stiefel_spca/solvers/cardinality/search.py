@@ -120,7 +120,7 @@ def greedy_point(
         scatter = Scatter(table, variables)
         return Greedy(scatter, smoothing and partial(smoothing, scatter), k, evaluate.check_time)
 
-    whole = greedy_among(np.arange(table.p)) if lists_all(table.p, field.beta, counts) else None
+    whole = greedy_among(np.arange(table.p)) if lists_all(table, counts) else None
 
     def times(matrix: Array) -> Array:
         if whole is None:

@@ -15,10 +15,11 @@ _PAIRED, _PAIRING_ROWS = 3000, 96  # the variables and rows among which those ar
 _STRIP = 96  # rows of correlations that stay in cache
 
 
-def lists_all(p: int, beta: int, counts: Array) -> bool:
+def lists_all(table: Table, counts: Array) -> bool:
     """Whether there are so few variables that a shortlist would save nothing."""
-    listed = 1.5 * (_LARGEST + _GROUPED) + 3 * counts.sum()  # with those that contend later
-    return bool(p <= listed and (p * beta <= tuning.LARGEST_FORMED or 2 * p <= listed))
+    wanted = 3 * counts.sum() / (tuning.SPARSE_GRAM if table.is_sparse else 1)
+    listed = 1.5 * (_LARGEST + _GROUPED) + wanted  # with those that contend later
+    return bool(table.p <= listed / (1 if table.width <= tuning.LARGEST_FORMED else 2))
 
 
 def shortlist(table: Table, directions: Array, counts: Array) -> Array:

@@ -78,15 +78,15 @@ def _gram_cost(model: Model) -> float:
 def _subspace_steps(evaluate: Evaluator, point: Array) -> Iterator[Array | Evaluation]:
     """Rayleigh–Ritz steps, in single precision while that lasts; or `gram_steps` if they crawl."""
     fit, at = required(evaluate.model.fit, Reweighted), evaluate(point)
-    errors, is_slow = [], False
+    errors, is_slow, budget = [], False, _gram_cost(evaluate.model)
     for table in dict.fromkeys([fit.table.in_single(), fit.table]):
         is_single, shown = table is not fit.table, np.inf
         for value, error in rayleigh_ritz(fit.on_parts()(table) if is_single else fit, at.fit):
             evaluate.check_time()
             errors.append(error)
-            if len(errors) > 3:
+            if len(errors) > 3 + budget / 10:  # a short plateau must not buy a dear matrix
                 pace = max(np.log(errors[-4] / error) / 3, 1e-3) if error else np.inf
-                is_slow = np.log((error + 1e-300) / _IN_SINGLE) / pace > _gram_cost(evaluate.model)
+                is_slow = np.log((error + 1e-300) / _IN_SINGLE) / pace > budget
             stalls = error < 1e-4 and len(errors) > 6 and error > min(errors[:-5])
             is_last = (
                 is_slow or stalls or error < (_IN_SINGLE if is_single else 1000 * table.precision)
