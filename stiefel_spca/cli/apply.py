@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from stiefel_spca.checks import share
 from stiefel_spca.cli.options import add_table_options, say, table_from
+from stiefel_spca.cli.output import check_findings
 from stiefel_spca.cli.rows import (
     Rows,
     add_output_options,
-    check_output,
     of_the_pretreatment,
     of_the_table,
     treated,
@@ -41,7 +42,8 @@ def add_to(commands: Any) -> None:
 
 
 def _apply(arguments: argparse.Namespace) -> None:
-    check_output(arguments, FILES)
+    share(arguments.rate, "--rate")
+    check_findings(arguments, FILES)
     if not arguments.model.is_file():
         raise ValueError(f"{arguments.model} is not a file; pass the model.npz that fit wrote")
     result, path = load(arguments.model), arguments.table

@@ -1,7 +1,6 @@
 """`stiefel-spca compare`: several solvers on one problem."""
 
 import argparse
-import re
 import runpy
 import sys
 from pathlib import Path
@@ -12,13 +11,12 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.benchmark.comparison import MAX_SECONDS
 from stiefel_spca.checks import number, whole_number
 from stiefel_spca.cli.options import FITS, TABLE_OPTIONS, add_table_options, table_from
-from stiefel_spca.files import check_folder, staging
+from stiefel_spca.cli.output import check_races
+from stiefel_spca.files import staging
 from stiefel_spca.models.penalties import PENALTIES
 
 DEFAULT_K = 10
-# What the first bytes of our own files hold, in every release.
-PNG, PDF = rb"Software\0Matplotlib", rb"\A%PDF-1\.4\n%\xac\xdc"
-_FILES = {"compare.csv": rb"\Amethod,repeat,iteration,", "compare.png": PNG, "compare.pdf": PDF}
+_FILES = ["compare.csv", "compare.png", "compare.pdf"]
 
 
 def add_to(commands: Any) -> None:
@@ -68,7 +66,7 @@ def add_to(commands: Any) -> None:
 
 def _compare(arguments: argparse.Namespace) -> None:
     whole_number(arguments.seed, "--seed", 0)
-    check_files(arguments.out, _FILES, arguments.overwrite)
+    check_races(arguments.out, _FILES, arguments.overwrite)
     if arguments.file and arguments.file.resolve() == (arguments.out / "compare.csv").resolve():
         raise ValueError(f"{arguments.file} would be replaced by the results; pass another --out")
     comparison = spca.compare(
@@ -90,20 +88,6 @@ def _compare(arguments: argparse.Namespace) -> None:
 def listed(words: list[str] | None) -> list[str] | None:
     """Names that were parted by spaces or commas."""
     return words and " ".join(words).replace(",", " ").split()
-
-
-def check_files(folder: Path, signatures: dict[str, bytes], overwrite: bool) -> None:
-    """Refuse to replace files that we did not write. None is ours unless the first one is."""
-    check_folder(folder)
-    ours = True
-    for place, (name, signature) in enumerate(() if overwrite else signatures.items()):
-        if not (folder / name).is_file():
-            ours = ours and place > 0
-            continue
-        with (folder / name).open("rb") as file:
-            if not (ours and re.search(signature, file.read(4096))):
-                cure = "pass another --out, or --overwrite"
-                raise ValueError(f"{folder / name} was not written by this command; {cure}")
 
 
 def save_figure(figure: Any, stem: Path) -> None:

@@ -12,13 +12,13 @@ import numpy as np
 
 import stiefel_spca as spca
 from stiefel_spca.algebra import Array
-from stiefel_spca.checks import warn, whole_number
+from stiefel_spca.checks import share, warn, whole_number
 from stiefel_spca.cli.groups import Screening
 from stiefel_spca.cli.options import FITS, add_table_options, say, table_from
+from stiefel_spca.cli.output import check_findings
 from stiefel_spca.cli.rows import (
     Rows,
     add_output_options,
-    check_output,
     of_the_pretreatment,
     of_the_table,
     treated,
@@ -72,7 +72,8 @@ def add_to(commands: Any) -> None:
 
 def _fit(arguments: argparse.Namespace) -> None:
     _check_options(arguments)
-    check_output(arguments, FILES)
+    share(arguments.rate, "--rate")
+    check_findings(arguments, FILES)
     given = table = table_from(arguments.table, arguments, label=arguments.label)
     if (pretreatment := _pretreatment(given, arguments)) is not None:
         table = treated(given, pretreatment, arguments.table)

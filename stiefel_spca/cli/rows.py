@@ -1,7 +1,6 @@
 """A table's rows under a fitted model: what `fit` and `apply` say and write of them."""
 
 import argparse
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import compress, groupby
@@ -12,24 +11,13 @@ import numpy as np
 
 import stiefel_spca as spca
 from stiefel_spca.algebra import Array
-from stiefel_spca.checks import share
 from stiefel_spca.cli.tables import Sheet
 from stiefel_spca.cli.tables.sheet import in_words
-from stiefel_spca.files import check_folder, write_csv
+from stiefel_spca.files import write_csv
 from stiefel_spca.plots.scores import CLASSES, Colouring
 from stiefel_spca.preparation.pretreatment import Pretreatment
 from stiefel_spca.results.labels import real_columns
 
-_SCORES = rb"(,PC\d+(_[rijk])?)+\r?\n"
-_SIGNATURES = {  # what the first and last bytes of our own files hold, in every release
-    "scores.csv": rb"\Aline(,[^\n]*)?" + _SCORES,
-    "outliers.csv": rb"\Aline,[^\n]*,orthogonal_distance,orthogonal_limit\b",
-    "loadings.csv": rb"\Avariable" + _SCORES,
-    "report.pdf": rb"/Creator \(stiefel-spca ",
-    "model.npz": rb"contents\.npy",
-}
-_OF_A_FIT = {"loadings.csv", "report.pdf", "model.npz"}
-_OF_APPLY = rb"/Subject \(Monitoring\)"
 _CLASSIFYING = ("text", "class labels", "categories")  # reasons for which a column is set aside
 
 
@@ -48,34 +36,6 @@ def add_output_options(parser: argparse.ArgumentParser, folder: str) -> None:
     parser.add_argument(
         "--overwrite", action="store_true", help="replace files there that it did not write"
     )
-
-
-def check_output(arguments: argparse.Namespace, files: list[str]) -> None:
-    """Refuse a bad --rate or --out before the work."""
-    share(arguments.rate, "--rate")
-    check_folder(arguments.out)
-    ours = {name for name in _SIGNATURES if _is_ours(arguments.out / name)}
-    applied = {"report.pdf"} if _is_ours(arguments.out / "report.pdf", _OF_APPLY) else set()
-    if len(ours & _OF_A_FIT - applied) < 2:  # alone, it may be a user's saved result or loadings
-        ours -= {"loadings.csv", "model.npz"}
-    elif "model.npz" not in files:
-        raise ValueError(f"{arguments.out} holds the files of a fit; pass another --out")
-    for path in (arguments.out / name for name in files):
-        if path.resolve() == arguments.table.resolve():
-            raise ValueError(f"{path} would replace the table itself; pass another --out")
-        if path.is_file() and path.name not in ours and not arguments.overwrite:
-            raise ValueError(
-                f"{path} was not written by this command; pass another --out, or --overwrite"
-            )
-
-
-def _is_ours(path: Path, mark: bytes = b"", reach: int = 2**20) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        ends = file.read(reach)
-        file.seek(max(file.tell(), path.stat().st_size - reach))
-        return bool(re.search(mark or _SIGNATURES[path.name], ends + file.read()))
 
 
 class Rows:
@@ -177,10 +137,10 @@ class Rows:
 def colouring_of(table: Sheet) -> Colouring | None:
     """The column of --label, or else the first that sorts the rows into a few classes.
 
-    Words that come in one block each keep the order of the file.
+    Categories keep the order that the file gives them, or that of their blocks.
     """
     columns = sorted(table.aside.items(), key=lambda item: item[1].reason != "the label")
-    for name, (reason, cells, numbers) in columns:
+    for name, (reason, cells, numbers, order) in columns:
         if reason != "the label" and not (
             reason in _CLASSIFYING and 1 < len(set(cells)) <= CLASSES
         ):
@@ -189,7 +149,7 @@ def colouring_of(table: Sheet) -> Colouring | None:
             values = [int(x) if x.is_integer() else x if x == x else None for x in numbers.tolist()]
             return Colouring(values, name)
         blocks = [cell for cell, _ in groupby(filter(None, cells))]
-        order = blocks if len(blocks) == len(set(blocks)) <= CLASSES else []
+        order = order or (blocks if len(blocks) == len(set(blocks)) <= CLASSES else [])
         return Colouring([cell or None for cell in cells], name, order)
     return None
 
@@ -231,7 +191,7 @@ def of_the_table(table: Sheet) -> str:
 def _names_of(table: Sheet) -> list[str]:
     """What to call each row: by the first column of identifiers or dates, or else by its line."""
     names = [""] * len(table.lines)
-    for heading, (reason, cells, numbers) in table.aside.items():
+    for heading, (reason, cells, numbers, _) in table.aside.items():
         if reason in ("identifiers", "dates", "the label") and 2 * len(set(cells)) > len(cells):
             if numbers is None or reason == "dates":
                 names = cells

@@ -13,7 +13,8 @@ from typing import Any
 
 import stiefel_spca as spca
 from stiefel_spca.checks import number, whole_number
-from stiefel_spca.cli.compare import PDF, PNG, check_files, listed, save_figure
+from stiefel_spca.cli.compare import listed, save_figure
+from stiefel_spca.cli.output import check_races
 from stiefel_spca.files import staging
 from stiefel_spca.plots.convergence import share_legend
 from stiefel_spca.solvers.methods import suitable_methods
@@ -36,13 +37,8 @@ METHODS = ["auto", "manpg", "manpg-ada", "amanpg", "soc", "radmm", "slpg", "subg
 _DEFAULT_METHODS = [*METHODS, "madmm", "rpn-cg"]
 # The settings of each family, the instances of each setting, and the CPU seconds of each run.
 FULL, QUICK = (6, 5, 5.0), (1, 2, 0.1)
-_FILES = {
-    "runs.csv": rb",instance,seed,method,outcome,",
-    "table.csv": rb",method,cpu_time,cpu_time_sd,",
-    "table.txt": rb"\Amethod +CPU s",
-    "table.tex": rb"\nmethod & CPU s & iterations",
-    **{"profile.png": PNG, "profile.pdf": PDF, "curves.png": PNG, "curves.pdf": PDF},
-}
+_FILES = ["runs.csv", "table.csv", "table.txt", "table.tex"]
+_FILES += ["profile.png", "profile.pdf", "curves.png", "curves.pdf"]
 
 
 def add_to(commands: Any) -> None:
@@ -103,7 +99,7 @@ def _study(arguments: argparse.Namespace) -> None:
     if own["p"] and families[0] not in SUITE:
         raise ValueError(f"--family {arguments.family} has no weight; drop -p, -k and --weight")
     for family in families:
-        check_files(arguments.out / family, _FILES, arguments.overwrite)
+        check_races(arguments.out / family, _FILES, arguments.overwrite)
 
     for family in families:
         (build, settings), folder = _FAMILIES[family], arguments.out / family

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import stiefel_spca as spca
+from stiefel_spca.algebra import field_named
+from stiefel_spca.numerics.support import orthonormal_on_support
 from support.plain_search import adjusted_share, exhaustive, plain_search, small_problem
 from tests.derivatives import orthonormality_error
 
@@ -96,3 +98,14 @@ def test_scales_weights_and_holes_decide_the_supports():
     assert support() == [9, 10, 11]
     assert support(scale=True) == [0, 1, 2]
     assert support(scale=True, sample_weight=np.repeat([1, 20], 200)) == [3, 4, 5]
+
+
+@pytest.mark.parametrize("k", [12, 56])
+def test_a_point_is_made_orthonormal_on_supports_that_all_meet(k):
+    rng = np.random.default_rng(0)
+    near = np.linalg.qr(rng.standard_normal((300, k)))[0]
+    near *= np.abs(near) > np.quantile(np.abs(near), 0.3)
+    point = orthonormal_on_support(field_named("real"), near)
+    assert orthonormality_error(point) <= 1e-13
+    assert np.array_equal(point != 0, near != 0)
+    assert np.linalg.norm(point - near) <= 0.1 * k**0.5

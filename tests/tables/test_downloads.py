@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stiefel_spca.cli.rows import colouring_of
 from stiefel_spca.cli.tables import read_table
 
 pd = pytest.importorskip("pandas")
@@ -306,6 +307,12 @@ def test_footnotes_do_not_hide_the_separator_of_a_wide_table(read):
 def test_a_long_cell_is_read(read):
     table = read("id,a,b,c,d\n" + body(["ACGT" * 40_000, *IDS[1:]]))
     np.testing.assert_array_equal(table.values, X)
+
+
+def test_parquet_categories_keep_their_order_for_the_legend(tmp_path):
+    doses = pd.Categorical(["high", "low", "medium"] * 8, ["low", "medium", "high"], ordered=True)
+    pd.DataFrame(X, columns=ABCD).assign(dose=doses).to_parquet(tmp_path / "t.parquet")
+    assert colouring_of(read_table(tmp_path / "t.parquet")).classes == ["low", "medium", "high"]
 
 
 def test_parquet_keeps_its_types_and_roles(tmp_path):

@@ -55,6 +55,7 @@ class Grid(NamedTuple):
     notes: list[str]
     roles: dict[int, str]  # what the file itself says of columns that are no variables
     unit: str = "line"  # what `lines` counts
+    orders: tuple[list[str], ...] = ()  # each column's categories, if the file lists any
 
     def cells_of(self, j: int) -> list[str]:
         """A column as text."""

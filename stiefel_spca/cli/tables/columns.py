@@ -101,6 +101,7 @@ def table_of(
             reason,
             list(compress(grid.cells_of(j), used)),
             None if found.words[:, j].any() else found.values[used, j],
+            grid.orders[j] if grid.orders else [],
         )
         for j, reason in sorted(reasons.items())
         if given[j] or found.words[:, j].any() or not np.isnan(found.values[:, j]).all()

@@ -17,6 +17,7 @@ class Aside(NamedTuple):
     reason: str  # such as "identifiers", "dates" or "text"
     cells: list[str]
     numbers: Array | None  # if it holds no words
+    order: list[str]  # of its categories, if the file gives one
 
 
 @dataclass(frozen=True, eq=False)

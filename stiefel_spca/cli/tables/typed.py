@@ -131,6 +131,7 @@ def parquet_grid(path: Path) -> Grid:
     if not table.num_rows or not table.num_columns:
         raise ValueError("it holds no table")
     columns, typed, roles = [], np.full(table.shape, np.nan, order="F"), {}
+    orders = tuple(map(_categories, table.columns))
     for j, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
         if name in pandas["index_columns"]:
             roles[j] = "identifiers"
@@ -143,4 +144,10 @@ def parquet_grid(path: Path) -> Grid:
             columns.append(text.cast(pa.string()).fill_null(""))
         else:
             columns.append(pa.array(map(_as_text, column.to_pylist()), pa.string()))
-    return Grid(table.column_names, columns, typed, np.arange(1, len(table) + 1), [], roles)
+    lines = np.arange(1, len(table) + 1)
+    return Grid(table.column_names, columns, typed, lines, [], roles, orders=orders)
+
+
+def _categories(column: Any) -> list[str]:
+    listed = column.combine_chunks().dictionary if pa.types.is_dictionary(column.type) else ()
+    return [_as_text(each.as_py()) for each in listed]

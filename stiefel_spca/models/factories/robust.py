@@ -130,7 +130,8 @@ def robust_pca(
         `GemanMcClure` multiply it by 8k/n where that exceeds 1.
     inlier_fraction : float or None
         The least share of the rows that are good, from 0.5 to 1. Raise it if the data has several
-        groups that all belong in the fit. None leaves out the screening.
+        groups that all belong in the fit. None leaves out the screening, as do the losses that
+        never give a row up, and a loss whose threshold is given.
     cells : bool
         Also discount single cells that lie far from what the rest of their row predicts. The
         result's `outlying_cells` then finds such cells, and its `impute` replaces them.
