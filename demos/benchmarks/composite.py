@@ -63,7 +63,7 @@ def run(quick: bool) -> Iterator[Row]:
 def _arrival(
     problem: spca.Problem, method: str, seed: int, options: dict[str, Any]
 ) -> tuple[float, spca.Result]:
-    """The CPU seconds to the first iterate near the truth. Only `auto` goes on from there."""
+    """The CPU seconds until the iterates stay near the truth. A rival need only touch it."""
     near = [False]
 
     def note(_: int, point: Any, __: float) -> bool:
@@ -74,7 +74,8 @@ def _arrival(
         solve_quietly(problem, method, max_iterations=1)
         options = options | {"tol": 1e-12, "max_iterations": MOST_ITERATIONS}
     result = solve_quietly(problem, method, start="random", seed=seed, callback=note, **options)
-    return np.min(result.trace.cpu_time[near], initial=np.inf), result
+    stays = np.logical_and.accumulate(near[::-1])[::-1]
+    return np.min(result.trace.cpu_time[stays], initial=np.inf), result
 
 
 def _error(problem: spca.Problem, point: Any) -> float:

@@ -21,7 +21,7 @@ from stiefel_spca.solvers.solve import solve_quietly
 from support.measure import Row
 
 RIVALS = ["manpg", "manpg-ada", "amanpg", "rpn-cg", "soc", "radmm", "madmm", "slpg", "subgradient"]
-INSTANCES, MOST_COLUMNS, BUDGET, GAPS = 5, 8, 3, (1e-3, 1e-8)
+INSTANCES, BUDGET, GAPS = 5, 3, (1e-3, 1e-8)
 STARTS = {"warm": "subgradient", "random": "random"}
 
 Duel = tuple[float, float, bool]  # the seconds of `auto` and of a rival, and whether that arrived
@@ -37,7 +37,7 @@ def from_start(start: str, quick: bool) -> Iterator[Row]:
     least = defaultdict(list)
     for family, (build, settings) in SUITE.items():
         duels: dict[tuple[float, str], list[Duel]] = defaultdict(list)
-        chosen = [(16, 1, 0.3)] if quick else [s for s in settings if s[1] <= MOST_COLUMNS]
+        chosen = [(16, 1, 0.3)] if quick else settings
         for setting, seed in product(chosen, range(1 if quick else INSTANCES)):
             problem = build(*setting, seed=seed)
             point = problem.start(STARTS[start], 100 + seed)

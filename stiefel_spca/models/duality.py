@@ -69,10 +69,10 @@ class Certificate:
                 count, mask = int(np.count_nonzero(free)), self.model.field.spread(free)
                 if self.gap(fixed := signs * ~mask) >= min(best[0], enough or np.inf):
                     break
-                best = min(best, self._balanced(fixed, mask, enough), key=lambda pair: pair[0])
+                best = min(best, self.balanced(fixed, mask, enough), key=lambda pair: pair[0])
         return best
 
-    def _balanced(self, fixed: Array, free: Array, enough: float) -> tuple[float, Array]:
+    def balanced(self, fixed: Array, free: Array, enough: float) -> tuple[float, Array]:
         """Semismooth Newton steps on V, until Y = fixed + clip(free ∘ AV) leaves no force."""
         outer, linear, point = self.term.outer, self.term.map, self.at.point
 

@@ -34,7 +34,7 @@ def moduli(quaternions):
 
 
 def distance(point, truth):
-    return np.linalg.norm(point - truth @ (truth.T @ point))
+    return np.linalg.norm(point - truth @ (truth.conj().T @ point))
 
 
 @given(
@@ -145,6 +145,19 @@ def test_dpcp_recovers_the_normals_exactly(norm):
     result = spca.solve(problem)
     assert distance(result.point, problem.instance["truth"]) < 1e-10
     assert not result.mapped(problem.instance["matrix"])[:100].any()
+
+
+def test_rows_that_vanish_stay_zero_while_the_basis_is_chosen(field):
+    normals = drawn(field, 8, 2)
+    over = field_named(field)
+    basis = over.polar(over.to_matrix(normals))
+    rows = over.gaussian(np.random.default_rng(1), 160, 8)
+    inliers = over.spread(np.arange(160)[:, None] < 100)
+    A = over.to_loadings(rows - inliers * (rows @ basis) @ basis.conj().T)
+    problem = spca.quadratic_problem(0 * drawn(field, 8, 8), 2, penalty=spca.L1(1.0).of(A))
+    errors = []
+    spca.solve(problem, seed=0, callback=lambda _, U, __: errors.append(distance(U, basis)))
+    assert max(errors) < 1e-10
 
 
 def test_one_normal_of_noisy_data_in_mixed_units_is_the_best_of_all_vertices():

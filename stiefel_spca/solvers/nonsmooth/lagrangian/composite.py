@@ -8,11 +8,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from stiefel_spca.algebra import Array, inner, norm, tangent_part
-from stiefel_spca.models.duality import Certificate
+from stiefel_spca.algebra import Array, norm, tangent_part
+from stiefel_spca.data.storage.dense import in_memory
+from stiefel_spca.models.duality import Certificate, mapped_stationarity
 from stiefel_spca.models.evaluator import Evaluator
-from stiefel_spca.models.model import Evaluation
+from stiefel_spca.models.fits.quadratic import ZeroFit
+from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.models.penalties import L21
+from stiefel_spca.models.penalties.mapped import Mapped
 from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.numerics.conjugate_gradients import conjugate_gradients
 from stiefel_spca.numerics.lbfgs import Memory, armijo, lbfgs
@@ -24,6 +27,8 @@ T = TypeVar("T")
 
 _GROWTH, _QUASI_NEWTON_ROUNDS = 3, 6
 _QUASI_NEWTON_STEPS, _NEWTON_STEPS = 50, 6  # for each Y
+_LONGEST, _SHORTEST, _DECAY = 2.0, 0.2, 0.8  # the opening steps, as shares of ‖U‖
+_SOLVED = 1e-7  # the stationarity that a multiplier is sought for
 _PATIENCE = 60  # values of Y in a row that do not halve the residuals
 
 
@@ -34,7 +39,8 @@ def composite_lagrangian(evaluate: Evaluator, point: Array) -> Iterator[Evaluati
     """
     envelope, stages = HuberEnvelope(evaluate, at := evaluate(point)), count()
     if (span := _best_span(evaluate, at)) is not None:
-        yield (at := span)
+        yield span
+        at = span = yield from _best_basis(evaluate, span)
         envelope.sigma, stages = envelope.sigma * _GROWTH**3, count(3)
     trial, newton, exact = envelope.trial(at), _Newton(envelope), span
     least, idle = np.inf, 0
@@ -45,7 +51,9 @@ def composite_lagrangian(evaluate: Evaluator, point: Array) -> Iterator[Evaluati
             trial = newton.steps(trial)
             yield replace(trial.at, dual=envelope.sigma * trial.scaled)
         if exact is None and (exact := (yield from _on_settled_zeros(envelope, trial.at))):
-            yield replace(exact, dual=Certificate(evaluate.model, exact).search(1e-7, [1e-11])[1])
+            yield replace(
+                exact, dual=Certificate(evaluate.model, exact).search(_SOLVED, [1e-11])[1]
+            )
         primal, dual = envelope.primal(trial), envelope.dual(trial)
         idle, least = (0, primal + dual) if primal + dual < least / 2 else (idle + 1, least)
         if idle >= _PATIENCE:
@@ -82,6 +90,27 @@ def _best_span(evaluate: Evaluator, at: Evaluation) -> Evaluation | None:
     return None
 
 
+def _best_basis(evaluate: Evaluator, at: Evaluation) -> Generator[Evaluation, None, Evaluation]:
+    """The same method on the k×k turns of a span, whose map is AU less the rows that vanish."""
+    model, field, mapped = evaluate.model, evaluate.field, evaluate.model.mapped
+    assert mapped is not None
+    vanish, k = np.asarray(mapped.zeros(at.image, 0.0).all(axis=1)), model.k
+    if vanish.all():
+        return at
+    rows = in_memory(field.to_parts(at.image)[~vanish].reshape(-1, k * field.beta), field)
+    term = Mapped(mapped.outer, None, rows)._term(field, k, k)
+    turns = Evaluator(Model(ZeroFit(field, k, k), model.transform).replaced(terms=[term]))
+    for turn in composite_lagrangian(turns, field.axes(k, np.arange(k))):
+        evaluate.check_time()
+        if turn.dual is not None and mapped_stationarity(turns.model, turn, _SOLVED) <= _SOLVED:
+            at, dual = evaluate(field.structured(at.point @ turn.point)), 0 * at.image
+            dual[field.indices(np.flatnonzero(~vanish), len(vanish))] = turn.dual
+            free = field.spread(np.repeat(vanish[:, None], k, axis=1))
+            yield replace(at, dual=Certificate(model, at).balanced(dual, free, _SOLVED)[1])
+            break
+    return at
+
+
 def _outcome(steps: Generator[Evaluation, None, T]) -> T:
     """What a generator returns."""
     while True:
@@ -111,17 +140,14 @@ def _quasi_newton(
 
 
 def _descent(envelope: HuberEnvelope, trial: Trial, first: bool) -> Iterator[Trial]:
-    """L-BFGS steps. At first they are as long as the cost allows, to leave flat regions quickly."""
-    length = norm(trial.at.point) * first
-    while length > 0.25 * norm(trial.at.point):
-        direction = -envelope.inverse(trial.gradient)
-        direction *= length / (norm(direction) or 1.0)
-        if (following := armijo(envelope, trial, trial.gradient, direction, 1)) is None:
-            length *= 0.4
-        else:
-            gain = envelope.rise(trial, following) / inner(trial.gradient, direction)
-            length *= min(0.5 / max(1 - gain, 0.1), 1)  # the minimum of a parabola
+    """L-BFGS steps. The first are long, to cross flat regions, and need only beat the start."""
+    length, begin = _LONGEST * first, trial
+    while length > _SHORTEST:
+        step = length * norm(trial.at.point) / (norm(trial.gradient) or 1.0)
+        following = envelope.moved(trial, -step * trial.gradient)
+        if following.value < begin.value:
             yield (trial := following)
+        length *= _DECAY if trial is following else 0.4
     yield from lbfgs(envelope, trial, Memory(8))
 
 
