@@ -14,8 +14,8 @@ FEWEST_ROWS, MOST_ROWS = 256, 4096  # fewer pay too much for the calls; more gai
 SMALL_PRODUCT = dict.fromkeys(("skylakex", "cooperlake", "sapphirerapids"), 1_000_000)
 TALLEST_STRIP = 128  # rows in one such product
 NUMBERS_PER_THREAD = 750_000  # with fewer, starting the thread takes longer than it saves
-# Data of a size between these gets a copy in single precision. Below, calls cost more than the
-# products that it speeds up; the upper limit keeps the copy within 1 GiB.
+# Data of a size between these gets a copy in single precision, and Rayleigh–Ritz steps. Below,
+# calls cost more than the products that those save; the upper limit keeps the copy within 1 GiB.
 SINGLE_NUMBERS = 2**18, 2**28
 
 # The pass over sparse data (`large`). Each block returns a (width, k) product, so it must hold
@@ -25,9 +25,6 @@ ENTRIES_PER_ROW = 8  # what a row costs through its scores, even if it is empty
 DENSE_NUMBERS_PER_ENTRY = 8  # a stored entry takes about this many times as long as a dense one
 
 # The steps of `mm` (`published`).
-# Between these sizes of the data, Rayleigh–Ritz steps pay. Below, their small products cost more
-# than a pass; above, reading the data twice a step costs what the fewer steps save.
-RAYLEIGH_RITZ_NUMBERS = 2**18, 2**25
 LARGEST_DENSE = 600  # beyond this order, Lanczos iterations beat LAPACK's partial solver
 
 # The routes to the principal axes (`real`), in the time of floating-point operations in a product.

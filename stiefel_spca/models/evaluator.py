@@ -16,6 +16,7 @@ class Evaluator:
 
     # A solver calls this within long work between iterates, and the run may end there.
     check_time: Callable[[], None] = staticmethod(lambda: None)
+    tol = 0.0  # of the run: a point that may be within it needs its evaluation in full precision
 
     def __init__(self, model: Model, *, warm_starts: bool = True) -> None:
         self.model, self.field, self.warm_starts = model, model.field, warm_starts

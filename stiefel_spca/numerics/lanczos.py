@@ -99,7 +99,7 @@ def _extended(
 ) -> tuple[Array, Array]:
     """The basis and its images, after so many further blocks of the Krylov space of `fresh`."""
     for _ in range(depth):
-        fresh = orthonormal_extension(field, basis, fresh)
+        fresh = orthonormal_extension(field, basis, fresh, 0.5)  # or errors grow step by step
         if fresh.shape[1] == 0:
             break
         basis, fresh = field.join([basis, fresh]), product(fresh)
@@ -118,8 +118,13 @@ def top_eigenvectors(field: Field, matrix: Array, k: int) -> tuple[Array, Array]
     return values[:: -field.multiplicity], field.basis(vectors[:, ::-1])
 
 
-def orthonormal_extension(field: Field, basis: Array, candidates: Array) -> Array:
-    """An orthonormal basis of what some columns add to an orthonormal `basis`."""
+def orthonormal_extension(
+    field: Field, basis: Array, candidates: Array, enough: float = 1e-2
+) -> Array:
+    """An orthonormal basis of what some columns add to an orthonormal `basis`.
+
+    Where less than `enough` of a column's square is left, rounding was magnified: it goes again.
+    """
     candidates = candidates / field.spread(field.lengths(candidates) + 1e-300)
     for _ in range(2):
         # A candidate may be magnified rounding, which over ℍ is no quaternion vector.
@@ -127,6 +132,6 @@ def orthonormal_extension(field: Field, basis: Array, candidates: Array) -> Arra
         values, turn = field.eigh(dagger(candidates) @ candidates)
         kept = np.flatnonzero(values > 1e-12)
         candidates = candidates @ (field.columns(turn, kept) / field.spread(np.sqrt(values[kept])))
-        if kept.size == 0 or values[kept[-1]] > 0.5:  # else rounding was magnified: go again
+        if kept.size == 0 or values[kept[-1]] > enough:
             break
     return field.structured(candidates)

@@ -74,7 +74,7 @@ class Run:
 
     def follow(self, iterates: Iterator[Any], checked: Check | None = None) -> NoReturn:
         """Record a solver's iterates until one ends the run, or it returns, perhaps saying why."""
-        self.evaluate.check_time = self._check_time
+        self.evaluate.check_time, self.evaluate.tol = self._check_time, self.judge.enough
         try:
             while True:
                 self.record(next(iterates), checked)

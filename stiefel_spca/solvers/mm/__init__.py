@@ -9,6 +9,7 @@ from stiefel_spca import tuning
 from stiefel_spca.algebra import Array
 from stiefel_spca.data.axes import gram_in_products, is_wide
 from stiefel_spca.models.evaluator import Evaluator
+from stiefel_spca.models.fits.base import FitValue
 from stiefel_spca.models.fits.protocols import Reweighted, required
 from stiefel_spca.models.model import Evaluation, Model, point_of
 from stiefel_spca.solvers.mm.alternation import alternation
@@ -19,8 +20,9 @@ from stiefel_spca.solvers.steps.reweighting import gram_steps
 from stiefel_spca.solvers.steps.spans import best_basis, over_spans
 
 _FEWEST_STEPS = 10  # Rayleigh–Ritz seldom needs fewer, so a Gram matrix that costs less is taken
+_REWEIGHTINGS = 20  # further Gram matrices, were every row discounted
 _IN_SINGLE = 3e-7  # the relative gradient that single precision can reach
-_SHOWN = 1000  # a point in single precision takes a pass to score, so one in such a gain is shown
+_CHECKED = 30  # the fall in the gradient between two passes in double precision
 
 
 class Approach(NamedTuple):
@@ -41,7 +43,7 @@ def approach_of(model: Model) -> Approach:
         table, k = required(model.fit, Reweighted).table, model.k
         if _gram_cost(model) <= _FEWEST_STEPS:
             return Approach("reweighting", gram_steps)
-        least, most = tuning.RAYLEIGH_RITZ_NUMBERS
+        least, most = tuning.SINGLE_NUMBERS
         if (
             min(table.n, table.p) >= 8 * k
             and least <= table.stored_numbers <= most
@@ -77,29 +79,44 @@ def _gram_cost(model: Model) -> float:
 
 def _subspace_steps(evaluate: Evaluator, point: Array) -> Iterator[Array | Evaluation]:
     """Rayleigh–Ritz steps, in single precision while that lasts; or `gram_steps` if they crawl."""
-    fit, at = required(evaluate.model.fit, Reweighted), evaluate(point)
-    errors, is_slow, budget = [], False, _gram_cost(evaluate.model)
+    model, at = evaluate.model, evaluate(point)
+    fit, budget = required(model.fit, Reweighted), _gram_cost(model)
     for table in dict.fromkeys([fit.table.in_single(), fit.table]):
-        is_single, shown = table is not fit.table, np.inf
+        is_single, errors, shown = table is not fit.table, [], np.inf
         for value, error in rayleigh_ritz(fit.on_parts()(table) if is_single else fit, at.fit):
             evaluate.check_time()
             errors.append(error)
-            if len(errors) > 3 + budget / 10:  # a short plateau must not buy a dear matrix
-                pace = max(np.log(errors[-4] / error) / 3, 1e-3) if error else np.inf
-                is_slow = np.log((error + 1e-300) / _IN_SINGLE) / pace > budget
+            is_slow = _crawls(errors, budget, fit.sample_weights(value))
             stalls = error < 1e-4 and len(errors) > 6 and error > min(errors[:-5])
-            is_last = (
-                is_slow or stalls or error < (_IN_SINGLE if is_single else 1000 * table.precision)
-            )
+            floor = _IN_SINGLE if is_single else 1000 * table.precision
+            is_last = is_slow or stalls or error < floor
+            must_check = is_last or error <= evaluate.tol
             if not is_single:
                 yield (at := evaluate.complete(value))
-            elif is_last or 30 * _IN_SINGLE < error < min(shown, errors[0]) / _SHOWN:
-                if evaluate.rise(at, trial := evaluate(evaluate.field.polar(value.point))) <= 0:
+            elif _shows_in_single(model, value, error) and not must_check:
+                yield model.complete(value._replace(state=None))
+                shown = error
+            elif must_check or error < shown / _CHECKED:
+                if evaluate.rise(at, trial := evaluate(model.field.polar(value.point))) <= 0:
                     yield (at := trial)
                 shown = error
+            if is_slow:
+                yield from gram_steps(evaluate, at.point)
+                return
             if is_last:
                 break
-        if is_slow:
-            yield from gram_steps(evaluate, at.point)
-            return
-        errors.clear()
+
+
+def _crawls(errors: list[float], budget: float, weights: Array) -> bool:
+    """Whether the steps that are left, at their recent pace, cost more than `gram_steps` would."""
+    if len(errors) <= 3 + budget / 10 or not errors[-1]:  # a short plateau is no evidence
+        return False
+    pace = max(np.log(errors[-4] / errors[-1]) / 3, 1e-3)
+    cost = budget * (1 + _REWEIGHTINGS * np.mean(weights < weights.max()))
+    return bool(np.log(errors[-1] / _IN_SINGLE) / pace > cost)
+
+
+def _shows_in_single(model: Model, value: FitValue, error: float) -> bool:
+    """Whether what the cost has yet to gain is well above its rounding in single precision."""
+    variances = np.abs(model.field.dots(value.point, value.majoriser))
+    return bool(error**2 * variances.min() > _IN_SINGLE / 3 * variances.max())
