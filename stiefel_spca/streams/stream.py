@@ -192,7 +192,7 @@ class Stream(Stored):
         weights = (self._weights(len(rows)) * (2 * votes + kept > 0))[:leaving]
         earlier = earlier.added(rows[:leaving], weights)
         size = _PER_COMPONENT * self._k + _SPARE
-        if len(earlier.scatter) > 1.5 * size and not earlier.is_exact:
+        if len(earlier.scatter) > 2 * size and not earlier.is_exact:
             earlier = earlier.sketched(
                 given.field, self._transform(given, earlier).real_scale, size
             )
