@@ -35,7 +35,7 @@ def quantile(values: Array, share: float, weights: Array | None = None) -> Any:
         counts = len(values) - np.isnan(values).sum(axis=0)
         places = [np.minimum((share * counts + e).astype(int), counts - 1) for e in (-1e-9, 1e-9)]
     else:
-        order = np.argsort(values, axis=0)
+        order = _order(values)
         ordered = np.take_along_axis(values, order, axis=0)
         own = weights[order] if weights.ndim == 1 else np.take_along_axis(weights, order, 0)
         below = np.cumsum(own * ~np.isnan(ordered), axis=0)
@@ -43,6 +43,11 @@ def quantile(values: Array, share: float, weights: Array | None = None) -> Any:
         places = [(below < end).sum(axis=0) for end in ends]
     low, high = (np.take_along_axis(ordered, place[None], 0)[0] for place in places)
     return (low + high) / 2
+
+
+def _order(values: Array) -> Array:
+    """What sorts each column, with NaN last. NumPy's quick way takes no NaN."""
+    return np.argsort(np.fmin(values, np.inf), axis=0)
 
 
 def cutoff(squared: Array, weights: Array | None = None) -> float:
@@ -69,7 +74,7 @@ def median_and_scale(cells: Array, weights: Array) -> tuple[Array, Array]:
     missing = np.isnan(cells).any(axis=2, keepdims=True)
     medians = np.nan_to_num(quantile(np.where(missing, np.nan, cells), 0.5, weights))
     sizes = np.hypot.reduce(np.abs(cells - medians), axis=2)
-    order = np.argsort(sizes, axis=0)
+    order = _order(sizes)
     sizes = np.take_along_axis(sizes, order, axis=0)
     shares = weights[order] * ~np.isnan(sizes)
     shares /= shares.sum(axis=0) + 1e-300

@@ -17,7 +17,8 @@ from stiefel_spca.data.subsample import subsample
 from stiefel_spca.robust.imputation import converged, first_estimate
 
 _FLIPS = 99  # a component must beat them all, which noise does 1% of the time
-_FIRST_FLIPS, _BEYOND_DOUBT = 15, 12  # so many deviations above the first flips need no more
+_BEYOND_DOUBT = 12  # so many deviations above the first flips need no more
+_FIRST_FLIPS, _FIRST_IF_LARGE, _LARGE = 15, 6, 10**4  # flips of few cells may repeat one another
 _LONE = 0.8  # the share of a component in one row or column from which flips cannot judge it
 _RESCALINGS = 30
 
@@ -96,7 +97,8 @@ def stand_out(sample: Sample, has_mean: bool, most: int, rng: np.random.Generato
         residual = (left[:, done:] * values[done:]) @ right[:, done:].T
         earlier = left[:, :done], np.hstack([centring, right[:, :done]])
         draws = _flipped_shares(sample.field, residual, *earlier, rng)
-        margins.append(_limit(draws, observed) / observed)
+        first = _FIRST_IF_LARGE if residual.size > _LARGE else _FIRST_FLIPS
+        margins.append(_limit(draws, observed, first) / observed)
         own = slice(done, done + copies)
         if margins[-1] < 1:
             k = m + 1
@@ -113,9 +115,9 @@ def _decomposed(matrix: Array, centring: Array, copies: int) -> tuple[Array, Arr
     return left[:, :size], values[:size] / (norm(values) or 1.0), right[:size].T
 
 
-def _limit(draws: Iterator[float], observed: float) -> float:
+def _limit(draws: Iterator[float], observed: float, first: int) -> float:
     """The largest of the draws, taking no more of them than the verdict needs."""
-    shares = [next(draws) for _ in range(_FIRST_FLIPS)]
+    shares = [next(draws) for _ in range(first)]
     if observed <= np.mean(shares) + _BEYOND_DOUBT * np.std(shares):
         while len(shares) < _FLIPS and max(shares) < observed:
             shares.append(next(draws))

@@ -19,7 +19,7 @@ from stiefel_spca.solvers.needs import WEIGHTS
 from stiefel_spca.solvers.steps.reweighting import gram_steps
 from stiefel_spca.solvers.steps.spans import best_basis, over_spans
 
-_FEWEST_STEPS = 10  # Rayleigh–Ritz seldom needs fewer, so a Gram matrix that costs less is taken
+_FEWEST_STEPS = 5  # Rayleigh–Ritz seldom needs fewer, so a Gram matrix that costs less is taken
 _REWEIGHTINGS = 20  # further Gram matrices, were every row discounted
 _IN_SINGLE = 3e-7  # the relative gradient that single precision can reach
 _CHECKED = 30  # the fall in the gradient between two passes in double precision
@@ -81,6 +81,9 @@ def _subspace_steps(evaluate: Evaluator, point: Array) -> Iterator[Array | Evalu
     """Rayleigh–Ritz steps, in single precision while that lasts; or `gram_steps` if they crawl."""
     model, at = evaluate.model, evaluate(point)
     fit, budget = required(model.fit, Reweighted), _gram_cost(model)
+    if _with_reweighting(budget, fit.sample_weights(at.fit)) <= 2 * _FEWEST_STEPS:
+        yield from gram_steps(evaluate, point)
+        return
     for table in dict.fromkeys([fit.table.in_single(), fit.table]):
         is_single, errors, shown = table is not fit.table, [], np.inf
         for value, error in rayleigh_ritz(fit.on_parts()(table) if is_single else fit, at.fit):
@@ -112,8 +115,12 @@ def _crawls(errors: list[float], budget: float, weights: Array) -> bool:
     if len(errors) <= 3 + budget / 10 or not errors[-1]:  # a short plateau is no evidence
         return False
     pace = max(np.log(errors[-4] / errors[-1]) / 3, 1e-3)
-    cost = budget * (1 + _REWEIGHTINGS * np.mean(weights < weights.max()))
-    return bool(np.log(errors[-1] / _IN_SINGLE) / pace > cost)
+    return bool(np.log(errors[-1] / _IN_SINGLE) / pace > _with_reweighting(budget, weights))
+
+
+def _with_reweighting(cost: float, weights: Array) -> float:
+    """The weights of discounted rows keep changing, and each change corrects the Gram matrix."""
+    return cost * (1 + _REWEIGHTINGS * float(np.mean(weights < weights.max())))
 
 
 def _shows_in_single(model: Model, value: FitValue, error: float) -> bool:
