@@ -77,11 +77,11 @@ class Transform:
             )
         return table, names
 
-    def filled(self, table: Table, names: Names, *, every_row: bool = False) -> IncompleteTable:
+    def filled(self, table: Table, names: Names, *, mended: bool = False) -> IncompleteTable:
         """A table with an estimate in each missing or corrupt cell; see `CellDetector.marked`."""
-        rows = IncompleteTable(table, names, refuse_nan=not (self.fits_missing or every_row))
+        rows = IncompleteTable(table, names, refuse_nan=not (self.fits_missing or mended))
         if self.detector is not None:
-            rows = rows.then(partial(self.detector.marked, every_row=every_row))
+            rows = rows.then(partial(self.detector.marked, mended=mended))
         return rows if self.imputer is None else rows.then(self.imputer.filled)
 
     def scaled(self, table: Table) -> Table:

@@ -32,7 +32,7 @@ SCHEMA = {
     "Transform": "field center feature_names scale center_is_known fits_missing imputer detector "
     "pretreatment epsilon",
     "FactorModel": "center noise basis gains bounds",
-    "CellDetector": "model residual_scales column_scales limits",
+    "CellDetector": "model residual_scales column_scales doubts limits",
     "Pretreatment": "log snv",
     "TailLimits": "whitening distances weights floor",
     "OutlierLimits": "whitening beta rank count scale dof floor",

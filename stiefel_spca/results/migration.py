@@ -81,7 +81,8 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
         scale, beta = transform.real_scale, transform.field.beta
         model = FactorModel(filler.center * scale, scale[::beta], filler.basis, filler.gains)
         limits = np.full((2, len(model.noise)), CORRUPT[beta])
-        transform = replace(transform, detector=CellDetector(model, filler[3], filler[4], limits))
+        detector = CellDetector(model, filler[3], filler[4], limits[0], limits)
+        transform = replace(transform, detector=detector)
     if old.get("hidden_variance"):
         transform = replace(transform, imputer=subspace.as_factor_model(old["hidden_variance"]))
     return state | {"_subspace": replace(subspace, transform=transform)}

@@ -147,7 +147,7 @@ class Subspace:
             self.field,
             self.transform.read(X, missing=True),
         )
-        filled, dtype = transform.filled(table, names, every_row=True), _dtype(table)
+        filled, dtype = transform.filled(table, names, mended=True), _dtype(table)
         rows = filled.map_rows(
             lambda b: _as_samples(field, b.rows).astype(dtype), transform.center.shape, dtype
         )

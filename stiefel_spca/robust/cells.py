@@ -32,6 +32,9 @@ _DOUBTFUL = 0.8  # times SUSPECT: a row with most of its cells beyond that is wr
 _LENIENT = 2  # a row's residuals may be this much above the usual before its limits widen
 _LONGEST_STEP = 15  # scales: that of an indicator which is set in one row of 200
 _ROUNDS, _MOST_REFITS = 3, 40
+# Many mildly corrupt cells widen the very scales that should reveal them, so the first steps are
+# then strict.
+_MANY, _STRICT, _STRICT_STEPS = 0.045, 0.5, 4
 _EXPONENTIAL = 6  # q₉₀ + 6(q₉₀ − q₇₅) leaves about one cell in 2,000 of an exponential tail
 _NORMAL_REACH = 2.4  # times CORRUPT: by that rule, a normal tail of few cells may seem so long
 
@@ -42,7 +45,8 @@ class CellDetector(NamedTuple):
     model: FactorModel
     residual_scales: Array  # (p,)
     column_scales: Array  # (p,)
-    limits: Array  # (2, p): in residual scales, below the prediction and above it
+    doubts: Array  # (p,): the deviation beyond which a fit does without a cell
+    limits: Array  # (2, p): those beyond which it is corrupt, below the prediction and above it
 
     def deviations(self, block: IncompleteBlock) -> Array:
         """How many scales each cell lies from its prediction; with a sign, if the data is real.
@@ -78,15 +82,16 @@ class CellDetector(NamedTuple):
         """Deviations over their limits: beyond ±1, a cell is corrupt."""
         return deviations / np.where(deviations < 0, *self.limits)
 
-    def marked(self, block: IncompleteBlock, *, every_row: bool = False) -> IncompleteBlock:
-        """A block whose corrupt cells are missing too.
+    def marked(self, block: IncompleteBlock, *, mended: bool = False) -> IncompleteBlock:
+        """A block without the cells that a fit doubts or, if it is to be `mended`, the corrupt.
 
-        A row that is wrong as a whole keeps its cells, to be seen for the outlier that it is,
-        unless `every_row` is to be mended.
+        A fit loses little with a sound cell, whereas mending would overwrite it. For a fit, a row
+        that is wrong as a whole keeps its cells, to be seen for the outlier that it is.
         """
-        beta, sizes = self.model.beta, np.abs(self.excess(self.deviations(block)))
+        beta, found = self.model.beta, self.deviations(block)
+        sizes = np.abs(self.excess(found) if mended else found / self.doubts)
         doubtful = np.count_nonzero(sizes > _DOUBTFUL * SUSPECT[beta] / CORRUPT[beta], axis=1)
-        corrupt = (sizes > 1) & (every_row | (2 * doubtful <= block.present))[:, None]
+        corrupt = (sizes > 1) & (mended | (2 * doubtful <= block.present))[:, None]
         return IncompleteBlock(
             by_cell(block.rows, ~corrupt), block.span, block.missing | corrupt, block.center
         )
@@ -102,25 +107,29 @@ def fitted_detector(cells: Cells, k: int) -> CellDetector:
     weights, scales = cells.weights[:, None] * present, np.ones(p)
     # The column's own regression takes some degrees of freedom.
     freedom = np.maximum(1 - (rank + 1) / np.maximum(present.sum(axis=0), 1), 0.5)
-    estimate = first_estimate(cells.table(suspect), rank)
-    for _ in range(_MOST_REFITS):
+    estimate, doubts = first_estimate(cells.table(suspect), rank), np.full(p, CORRUPT[beta])
+    for step in range(_MOST_REFITS):
         before, estimate = estimate.noise, converged(cells.table(suspect), estimate, 2)
         model = estimate.model(field)
-        detector = CellDetector(model, scales, 1 / model.noise, np.full((2, p), CORRUPT[beta]))
+        detector = CellDetector(model, scales, 1 / model.noise, doubts, np.array([doubts, doubts]))
         found = table.gather(detector.deviations) * scales
         scales = np.maximum(_clipped_deviation(np.abs(found), weights, beta), 0.5) / np.sqrt(
             freedom
         )
         found /= scales
-        earlier, suspect = suspect, np.abs(found) > SUSPECT[beta]
+        is_strict = step < _STRICT_STEPS and np.mean(np.abs(found) > SUSPECT[beta]) > _MANY
+        earlier, suspect = suspect, np.abs(found) > SUSPECT[beta] * (_STRICT if is_strict else 1)
         if np.mean(suspect != earlier) < 0.004 and np.median(estimate.noise / before) > 0.97:
             break
     # An indicator or a count is not corrupt for differing from its commonest value by one step.
     steps = np.where(sizes > 1e-9, sizes, np.inf).min(axis=0)
     is_discrete = np.sum(sizes <= 1e-9, axis=0) > max(m / 20, 1)
     least = np.where(is_discrete & (steps < _LONGEST_STEP), 1.5 * steps / (scales * model.noise), 0)
-    limits = np.maximum(_tail_limits(found, weights, beta), least)
-    return CellDetector(cells.in_units(model), scales, detector.column_scales, limits)
+    doubts, limits = (
+        np.maximum(doubts, least),
+        np.maximum(_tail_limits(found, weights, beta), least),
+    )
+    return CellDetector(cells.in_units(model), scales, detector.column_scales, doubts, limits)
 
 
 def _clipped_deviation(sizes: Array, weights: Array, beta: int) -> Array:

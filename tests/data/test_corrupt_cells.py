@@ -10,6 +10,7 @@ from scipy import stats
 import stiefel_spca as spca
 from stiefel_spca.robust.cells import CORRUPT, SUSPECT
 from stiefel_spca.robust.scales import MEDIAN_MODULUS
+from support.dirty import Faults, degrees, dirty_table
 
 
 def spoiled(whole, corrupt, missing=0.0, size=6):
@@ -98,3 +99,12 @@ def test_other_fits_name_the_cure():
     X = spca.spiked_data(30, 5, 1, seed=0)[0]
     with pytest.raises(ValueError, match="cells=True"):
         spca.solve(spca.geometric_pca(X, 1)).outlying_cells(X)
+
+
+@pytest.mark.parametrize("gamma", [2, 3])
+def test_a_fifth_of_mildly_corrupt_cells_hardly_moves_the_subspace(gamma):
+    clean, truth = dirty_table(Faults(), seed=0)
+    dirty = dirty_table(Faults(corrupt=0.2, gamma=gamma), seed=0)[0]
+    plain = spca.solve(spca.geometric_pca(clean, 6)).loadings
+    found = spca.solve(spca.robust_pca(dirty, 6, cells=True)).loadings
+    assert degrees(found, truth) < degrees(plain, truth) + 4
