@@ -22,6 +22,7 @@ from support.measure import Row
 
 RIVALS = ["manpg", "manpg-ada", "amanpg", "rpn-cg", "soc", "radmm", "madmm", "slpg", "subgradient"]
 INSTANCES, BUDGET, GAPS = 5, 3, (1e-3, 1e-8)
+MOST_COLUMNS = 8  # the three settings with 20 would take about an hour
 STARTS = {"warm": "subgradient", "random": "random"}
 
 Duel = tuple[float, float, bool]  # the seconds of `auto` and of a rival, and whether that arrived
@@ -37,7 +38,7 @@ def from_start(start: str, quick: bool) -> Iterator[Row]:
     least = defaultdict(list)
     for family, (build, settings) in SUITE.items():
         duels: dict[tuple[float, str], list[Duel]] = defaultdict(list)
-        chosen = [(16, 1, 0.3)] if quick else settings
+        chosen = [(16, 1, 0.3)] if quick else [s for s in settings if s[1] <= MOST_COLUMNS]
         for setting, seed in product(chosen, range(1 if quick else INSTANCES)):
             problem = build(*setting, seed=seed)
             point = problem.start(STARTS[start], 100 + seed)
