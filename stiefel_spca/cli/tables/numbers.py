@@ -38,9 +38,7 @@ def numbers_in(
     found = Numbers(np.empty(shape), *(np.zeros(shape, bool) for _ in range(3)))
     if typed is not None:
         given = ~np.isnan(typed.T)
-        columns = [
-            compute.if_else(mask, "", column) for mask, column in zip(given, columns, strict=True)
-        ]
+        columns = [compute.if_else(mask, "", _joined(columns, [j])) for j, mask in enumerate(given)]
     sample = pa.concat_arrays([column[: 1 + _SAMPLE // shape[0]] for column in columns])
     shown = decimal or _mark_shown(sample)
     hard: list[int] = []
@@ -90,8 +88,8 @@ def _plain(column: Any, mark: str | None) -> Array:
 
 
 def _joined(columns: list[Any], chosen: Iterable[int]) -> Any:
-    parts = [columns[j] for j in chosen] or [pa.array([], pa.string())]
-    return pa.concat_arrays(parts) if len(parts) > 1 else parts[0]
+    """Always a copy: some releases of Arrow misread a slice of text in `if_else`."""
+    return pa.concat_arrays([columns[j] for j in chosen] or [pa.array([], pa.string())])
 
 
 def matching(cells: Any, pattern: str) -> Array:
