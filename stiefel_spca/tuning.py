@@ -19,7 +19,7 @@ NUMBERS_PER_THREAD = 750_000  # with fewer, starting the thread takes longer tha
 SINGLE_NUMBERS = 2**18, 2**28
 
 # The pass over sparse data (`large`). Each block returns a (width, k) product, so it must hold
-# many entries per column to repay that.
+# many entries per column to repay that, and many in all to repay the calls to SciPy.
 FEWEST_ENTRIES, ENTRIES_PER_COLUMN = 2**19, 32
 ENTRIES_PER_ROW = 8  # what a row costs through its scores, even if it is empty
 DENSE_NUMBERS_PER_ENTRY = 8  # a stored entry takes about this many times as long as a dense one

@@ -24,7 +24,7 @@ _SIGNATURES = {
 }
 _OF_A_FIT = {"loadings.csv", "report.pdf", "model.npz"}
 _OF_APPLY = rb"/Subject \(Monitoring\)"
-_REACH = 2**20
+_REACH = 2**20  # bytes read at each end: enough for a wide header, and for the end of a PDF or zip
 
 
 def check_races(folder: Path, files: list[str], overwrite: bool) -> None:

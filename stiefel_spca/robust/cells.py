@@ -33,8 +33,9 @@ _LENIENT = 2  # a row's residuals may be this much above the usual before its li
 _LONGEST_STEP = 15  # scales: that of an indicator which is set in one row of 200
 _ROUNDS, _MOST_REFITS = 3, 40
 # Many mildly corrupt cells widen the very scales that should reveal them, so the first steps are
-# then strict.
-_MANY, _STRICT, _STRICT_STEPS = 0.045, 0.5, 4
+# then strict. These are set on the dirty tables of `demos/speed.py cells`.
+_MANY = 0.045  # the share of suspect cells: 1% in normal noise, 5% if a fifth is mildly corrupt
+_STRICT, _STRICT_STEPS = 0.5, 4  # times SUSPECT; more steps gain nothing there
 _EXPONENTIAL = 6  # q₉₀ + 6(q₉₀ − q₇₅) leaves about one cell in 2,000 of an exponential tail
 _NORMAL_REACH = 2.4  # times CORRUPT: by that rule, a normal tail of few cells may seem so long
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import stiefel_spca as spca
-from stiefel_spca.cli import fit, pages
+from stiefel_spca.cli import fit, output, pages
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("pyarrow")
@@ -30,7 +30,7 @@ def folder(tmp_path, monkeypatch):
 
 def test_the_defaults_are_told_and_give_the_librarys_result(run):
     told = run("fit t.csv")
-    assert all(Path("results", name).is_file() for name in fit.FILES)
+    assert all(output.is_ours(Path("results", name)) for name in fit.FILES)
     for words in (
         "identifiers: id",
         "text: kind",

@@ -38,7 +38,9 @@ def numbers_in(
     found = Numbers(np.empty(shape), *(np.zeros(shape, bool) for _ in range(3)))
     if typed is not None:
         given = ~np.isnan(typed.T)
-        columns = [compute.if_else(mask, "", _joined(columns, [j])) for j, mask in enumerate(given)]
+        columns = [
+            compute.if_else(mask, "", column) for mask, column in zip(given, columns, strict=True)
+        ]
     sample = pa.concat_arrays([column[: 1 + _SAMPLE // shape[0]] for column in columns])
     shown = decimal or _mark_shown(sample)
     hard: list[int] = []
@@ -88,7 +90,7 @@ def _plain(column: Any, mark: str | None) -> Array:
 
 
 def _joined(columns: list[Any], chosen: Iterable[int]) -> Any:
-    """Always a copy: some releases of Arrow misread a slice of text in `if_else`."""
+    """Always a copy: some releases of Arrow garble a slice that `if_else` puts nulls in."""
     return pa.concat_arrays([columns[j] for j in chosen] or [pa.array([], pa.string())])
 
 
