@@ -15,6 +15,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
+from itertools import chain, pairwise
 from numbers import Number
 from pathlib import Path
 from types import CellType, CodeType
@@ -157,14 +158,32 @@ def digest(text: str) -> str:
 
 
 def _reached(code: CodeType, space: dict[str, Any]) -> Iterator[Any]:
-    """The code within code, and the globals that they name. A list is taken for a log."""
-    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
-    named = [space[name] for name in dict.fromkeys(names) if name in space]
-    for module in filter(_is_users, list(filter(inspect.ismodule, named))):
-        named += [vars(module)[name] for name in code.co_names if name in vars(module)]
-    yield from (value for value in named if not isinstance(value, list))
+    """The code within code, and the globals that they name, except for logs."""
+    names = [step.argval for step in _steps(code) if step.opname == "LOAD_GLOBAL"]
+    named = [(name, space) for name in dict.fromkeys(names) if name in space]
+    for module in [space[name] for name, _ in named if inspect.ismodule(space[name])]:
+        attributes = [name for each in (code, *_nested(code)) for name in each.co_names]
+        named += [(name, vars(module)) for name in attributes * _is_users(module)]
+    for name, home in named:
+        if name in home and not (isinstance(home[name], list) and _is_log(name, home, code)):
+            yield home[name]
+    yield from _nested(code)
+
+
+def _is_log(name: str, space: dict[str, Any], code: CodeType) -> bool:
+    """Whether this code, or a function of that module, appends to the list of this name."""
+    codes = [code, *(f.__code__ for f in list(space.values()) if inspect.isfunction(f))]
+    pairs = (pairwise(step.argval for step in _steps(each)) for each in codes)
+    return any((name, "append") in each for each in pairs)
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
     for inner in filter(inspect.iscode, code.co_consts):
-        yield from (inner, *_reached(inner, space))
+        yield from (inner, *_nested(inner))
+
+
+def _steps(code: CodeType) -> Iterator[dis.Instruction]:
+    return chain.from_iterable(map(dis.get_instructions, [code, *_nested(code)]))
 
 
 def _is_users(value: Any) -> bool:

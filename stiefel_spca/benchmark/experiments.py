@@ -73,8 +73,8 @@ def study(
     out : path, optional
         A folder that keeps each finished run, with the machine and the versions. A later call
         runs only what is not there, so it may also add settings, instances and methods. A method
-        runs again if its code, options or closure have changed, or a global that it reads other
-        than a list. A changed `build`, or changed data, is refused.
+        runs again if its code, options or closure have changed, or a global that it
+        reads. A changed `build`, or changed data, is refused.
     executor : concurrent.futures.Executor, optional
         It gets one task for each instance. For Dask, pass ``client.get_executor()``. With
         processes, `build` and the methods must pickle.

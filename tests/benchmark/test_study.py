@@ -259,7 +259,8 @@ def test_a_folder_of_other_conditions_is_refused(tmp_path, change):
 SCRIPT = """
 import helpers
 def mine(problem, start):
-    yield helpers.unit((lambda: (lambda: (lambda: AXIS + {deep})())())())
+    LOG.append(start)
+    yield helpers.unit((lambda: (lambda: (lambda: AXIS + STEPS[0] + {deep})())())())
 class Mine:
     def __call__(self, problem, start):
         yield helpers.unit({own})
@@ -268,7 +269,7 @@ def closed(axis):
         yield helpers.unit(int(np.asarray(axis).flat[40]))
     return mine
 methods = {{"global": mine, "class": Mine(), "closure": closed({held})}}
-AXIS = {axis}
+AXIS, STEPS, LOG = {axis}, [{listed}], [{logged}]
 """
 
 
@@ -278,6 +279,8 @@ AXIS = {axis}
         ({}, []),
         ({"axis": 1}, ["global"]),
         ({"deep": 1}, ["global"]),
+        ({"listed": 1}, ["global"]),
+        ({"logged": 1}, []),
         ({"own": 1}, ["class"]),
         ({"held": "pd.DataFrame(np.eye(80, 1, -40))"}, ["closure"]),
         ({"shift": 1}, ["global", "class", "closure"]),
@@ -285,7 +288,7 @@ AXIS = {axis}
 )
 def test_only_a_method_that_has_changed_runs_again(tmp_path, monkeypatch, change, rerun):
     def run(**parts):
-        parts = {"axis": 0, "deep": 0, "own": 0, "shift": 0} | parts
+        parts = dict.fromkeys(["axis", "deep", "listed", "logged", "own", "shift"], 0) | parts
         parts.setdefault("held", "pd.DataFrame(np.zeros((80, 1)))")
         helpers, script = ModuleType("helpers"), {"__name__": "script", "np": np, "pd": pd}
         monkeypatch.setitem(sys.modules, "helpers", helpers)
