@@ -48,7 +48,8 @@ def _apply(arguments: argparse.Namespace) -> None:
         raise ValueError(f"{arguments.model} is not a file; pass the model.npz that fit wrote")
     result, path = load(arguments.model), arguments.table
     names = result.feature_names and [str(name) for name in result.feature_names]
-    table = table_from(path, arguments, variables=names, empty=True)
+    earlier = result.parameters.get("missing_marks", ((), ()))
+    table = table_from(path, arguments, variables=names, earlier=earlier, empty=True)
     p, found = len(result.loadings), table.values.shape[1]
     if found != p:
         raise ValueError(

@@ -95,6 +95,8 @@ def _fit(arguments: argparse.Namespace) -> None:
             if choice is not None and not choice.k:
                 warn("no component stands out from noise, so the one fitted may be chance")
             result = result if pretreatment is None else result._pretreated(pretreatment)
+            if arguments.missing or given.codes:
+                result.parameters["missing_marks"] = arguments.missing, given.codes
             begin("checking the rows")
             rows = Rows(result, given, arguments.rate, is_new=False)
         cautions = list(dict.fromkeys(str(each.message) for each in caught))

@@ -164,6 +164,21 @@ def test_skew_is_pointed_out_and_a_cell_without_a_logarithm_is_named(run, refusa
         spca.load("results/model.npz").transform(X)
 
 
+@pytest.mark.parametrize(
+    ("code", "option"),
+    [(-999, ""), (999, ""), (-5.5, "--missing -5.5"), ("x", "--missing x")],
+)
+def test_apply_knows_the_missing_marks_of_the_fit_in_a_single_row(run, undrawn, code, option):
+    X = factors(200).astype(object)
+    X.loc[::20, "a"] = code
+    X.to_csv("t.csv", index=False)
+    run(f"fit t.csv -k 2 {option}")
+    X[:1].to_csv("new.csv", index=False)
+    run("apply results/model.npz new.csv")
+    scores = [pd.read_csv(f"{out}/scores.csv").PC1[0] for out in ("results", "applied")]
+    assert scores[1] == pytest.approx(scores[0])
+
+
 def test_a_count_for_each_component_and_one_share_on_every_page(run, drawn):
     factors(30).assign(town=[f"town{i}x" for i in range(30)]).to_csv("t.csv", index=False)
     run("fit t.csv --nonzeros 3 2 1")

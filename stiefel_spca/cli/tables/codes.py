@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.cli.tables.sheet import in_words
+from stiefel_spca.cli.tables.sheet import Codes, in_words
 
 # Runs of nines and their neighbours in surveys, the ends of 16 bits, and the fill values of grids.
 _CODE = re.compile(
@@ -17,12 +17,13 @@ _ROUND = re.compile(r"-[1-8]|-[1-9]00+")  # which are as often measured, and nee
 
 
 def blank_codes(
-    values: Array, names: Sequence[str], given: Sequence[float], detect: bool
-) -> list[str]:
-    """Put NaN in place of the `given` codes, and of those detected; say what was done.
+    values: Array, names: Sequence[str], given: Sequence[float], known: Codes, detect: bool
+) -> tuple[Codes, list[str]]:
+    """Put NaN in place of the `given` codes, and of those detected; list them, also in words.
 
     A code is detected if it has the look of one, lies at an end of a column, stands apart from the
-    rest, and repeats. A negative one then also holds wherever else it ends a column.
+    rest, and repeats. A negative one then also holds wherever else it ends a column. One that is
+    `known` from the fitted rows needs no such evidence.
     """
     ends: dict[tuple[float, int], bool] = {}
     taken = {(code, j) for code in given for j in range(len(names)) if code in values[:, j]}
@@ -31,7 +32,10 @@ def blank_codes(
         if any(_looks_like_code(x) or x in given for x in pair):
             rest = np.setdiff1d(values[~np.isnan(values[:, j]), j], given)
             ends |= {(code, j): apart for code, apart in _codes_at_ends(rest).items()}
-    repeats: Counter[float] = Counter()
+    known = known if detect else []
+    repeats = Counter({code: 2 for code, _ in known})
+    places = [(code, names.index(name)) for code, name in known if name in names]
+    taken |= {(code, j) for code, j in places if code in values[:, j]}
     for (code, j), apart in ends.items():
         repeats[code] += apart * int(np.sum(values[:, j] == code))
     taken |= {(code, j) for code, j in ends if repeats[code] > 1 and (ends[code, j] or code < -8)}
@@ -39,14 +43,15 @@ def blank_codes(
 
     notes = []
     for code in sorted({code for code, _ in taken}):
-        places = sorted(j for each, j in taken if each == code)
-        holes = values[:, places] == code
-        values[:, places] = np.where(holes, np.nan, values[:, places])
-        where = f"{holes.sum():,} cells of {in_words('', [names[j] for j in places])}"
+        own = sorted(j for each, j in taken if each == code)
+        holes = values[:, own] == code
+        values[:, own] = np.where(holes, np.nan, values[:, own])
+        cells = f"{holes.sum():,} cell{'s' * int(holes.sum() > 1)}"
+        where = f"{cells} of {in_words('', [names[j] for j in own])}"
         cure = "" if code in given else " (else pass --missing none)"
         notes.append(f"took {code:.10g} as missing in {where}{cure}")
     doubts = [(code, j) for code, j in ends if (code, j) not in taken]
-    return notes + [
+    return [(code, names[j]) for code, j in sorted(taken)], notes + [
         f"read {code:.10g} under {names[j]!r} as a number (else pass --missing {code:.10g})"
         for code, j in doubts[:3]
     ]

@@ -16,7 +16,7 @@ from stiefel_spca.cli.tables.cells import UNSAVED, Grid
 from stiefel_spca.cli.tables.codes import blank_codes
 from stiefel_spca.cli.tables.header import WAVELENGTH, in_order
 from stiefel_spca.cli.tables.numbers import Numbers, codes_among, matching
-from stiefel_spca.cli.tables.sheet import Aside, Sheet, in_words
+from stiefel_spca.cli.tables.sheet import Aside, Codes, Sheet, in_words
 
 _IDENTIFIER = re.compile(
     r"(?i:(.*[ _.-])?id|id[ _.-].*|index|no\.?|nr\.?|#|row|sample|subject|patient|case|obs|zip"
@@ -49,6 +49,7 @@ def table_of(
     asked: Mapping[str, str],
     keep: Sequence[str],
     missing: Sequence[str],
+    known: Codes,
     empty: bool,
 ) -> Sheet:
     """Part a grid's variables from its other columns, of which some are `asked` to stand aside."""
@@ -77,10 +78,9 @@ def table_of(
     _refuse_summary_rows(grid, found, chosen)
     _refuse_stray_cells(grid, found, names, chosen)
 
-    values, codes = found.values[:, chosen], list(codes_among(missing).values())
-    notes = grid.notes + blank_codes(
-        values, [names[j] for j in chosen], codes, "none" not in missing
-    )
+    values, marked = found.values[:, chosen], list(codes_among(missing).values())
+    titles = [names[j] for j in chosen]
+    codes, notes = blank_codes(values, titles, marked, known, "none" not in missing)
     holes = np.isnan(values)
     if not (named or empty) and (void := np.asarray(holes.all(axis=0))).any():
         reasons |= dict.fromkeys(compress(chosen, void), "empty")
@@ -114,7 +114,7 @@ def table_of(
         notes.append("its samples seem to be in columns; if so, pass --transpose")
     values = np.ascontiguousarray(values if used.all() else values[used])
     kept = None if grid.names is None else [names[j] for j in chosen]
-    return Sheet(values, kept, grid.lines[used], aside, notes)
+    return Sheet(values, kept, grid.lines[used], aside, grid.notes + notes, codes)
 
 
 def labels_of(grid: Grid, found: Numbers) -> list[int]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stiefel_spca.cli.tables.sheet import Sheet, opening, refuse_past
+from stiefel_spca.cli.tables.sheet import Codes, Sheet, opening, refuse_past
 from stiefel_spca.files import require
 
 FORMATS = "CSV or other text (also .gz), Excel, Parquet or .npy"
@@ -22,6 +22,7 @@ def read_table(
     keep: Sequence[str] = (),
     label: str | None = None,
     missing: Sequence[str] = (),
+    earlier: tuple[Sequence[str], Codes] = ((), ()),
     empty: bool = False,
     transpose: bool = False,
     header: int | None = None,
@@ -36,9 +37,10 @@ def read_table(
     The variables are the columns in `keep`, and those of numbers that are not identifiers, dates,
     an axis, class labels, the `label`, named in `ignore` or, unless `empty` ones stay, empty; or
     else exactly the `variables`, in their order. `missing` adds words and numbers that mark a
-    missing cell; with "none" among them, no other number does. `header` is the line of the names,
-    0 for none. A caller that leaves a .npy file `mapped` may have one of any size. Every fault is
-    a ValueError that names the file.
+    missing cell; with "none" among them, no other number does. `earlier` holds the `missing` and
+    the codes of the table that a model was fitted to. `header` is the line of the names, 0 for
+    none. A caller that leaves a .npy file `mapped` may have one of any size. Every fault is a
+    ValueError that names the file.
     """
     path = Path(path)
     suffix = path.suffix.lower()
@@ -66,6 +68,7 @@ def read_table(
         from stiefel_spca.cli.tables import columns, grid, numbers, text, typed
 
         notes: list[str] = []
+        missing, codes = [*earlier[0], *missing], earlier[1]
         if suffix in _PARQUET:
             table = typed.parquet_grid(path)
             table.columns[:] = [numbers.without(column, missing) for column in table.columns]
@@ -85,7 +88,7 @@ def read_table(
             table = grid.transposed(table, columns.labels_of(table, found))
             found = numbers.numbers_in(table.columns, table.typed, *marks)
         asked = dict.fromkeys(ignore, "asked") | ({label: "the label"} if label else {})
-        return columns.table_of(table, found, variables, asked, keep, missing, empty)
+        return columns.table_of(table, found, variables, asked, keep, missing, codes, empty)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 

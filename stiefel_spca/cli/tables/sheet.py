@@ -10,6 +10,8 @@ from stiefel_spca.files import require
 
 MAX_CELLS = 50_000_000
 
+Codes = Sequence[tuple[float, str]]  # numbers that mean missing, each with a column where it does
+
 
 class Aside(NamedTuple):
     """A column that is no variable."""
@@ -29,6 +31,7 @@ class Sheet:
     lines: Array  # where each row stands in the file, from 1
     aside: dict[str, Aside] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # what was decided in reading it
+    codes: Codes = ()
 
     @property
     def X(self) -> Any:
