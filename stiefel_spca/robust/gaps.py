@@ -41,7 +41,8 @@ def column_gaps(values: Array) -> Array:
     """For each real column, the middles of nearly empty stretches below and above its median.
 
     They are a (2, p) array, with ∓inf for none. At least 5% of the rows lie beyond such a gap. On
-    its near side lie more than two values, so it is not that of an indicator or a count.
+    its near side lie more than two values, or two on each side that are closer than it is wide. So
+    it is not that of an indicator or a count.
     """
     ordered = np.sort(np.ascontiguousarray(values.T))
     return np.array([-_upper_gaps(-ordered[:, ::-1]), _upper_gaps(ordered)])
@@ -59,6 +60,8 @@ def _upper_gaps(ordered: Array) -> Array:
     low, width = ordered[wide, near, None], widths[wide].max(axis=1, keepdims=True)
     sizes = np.clip(ordered[wide] - low, -1e9 * width, 0) / width
     variances = np.sum(sizes**2, axis=1) / (near + 1) - (sizes.sum(axis=1) / (near + 1)) ** 2
-    is_gap = (_WIDTH**2 * variances < 1) & (np.sum(np.diff(sizes) > 1e-13, axis=1) >= 2)
+    steps = np.sum(np.diff(sizes) > 1e-13, axis=1)
+    is_shifted = (sizes[:, 0] > -0.7) & (ordered[wide, -1] > ordered[wide, near + strays])
+    is_gap = (_WIDTH**2 * variances < 1) & (steps + (is_shifted & (steps > 0)) >= 2)
     found[wide[is_gap]] = (low + width / 2)[is_gap, 0]
     return found

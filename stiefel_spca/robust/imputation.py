@@ -20,7 +20,7 @@ from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.numerics.anderson import Mixer
 from stiefel_spca.numerics.lanczos import orthonormal_extension
 from stiefel_spca.numerics.regression import Regression, by_cell, resolvent
-from stiefel_spca.robust.scales import raw_subsample
+from stiefel_spca.robust.scales import quantile, raw_subsample
 
 LEAST_RIDGE = 1e-9  # it bounds the condition of the system of a row with very few cells
 
@@ -31,7 +31,9 @@ _SETTLED = 0.1  # the move of the model, in deviations of its noise, at which EM
 _LEAST_NOISE = 1e-6  # of a column's scale
 _FAR = 12  # the squared Mahalanobis distance per cell from which a row is discounted
 _FARTHEST = 1e30  # deviations; the powers of more would overflow
-_SLACK = 100  # deviations of the noise by which a fill may be moved into its column's range
+_LONE = 40  # deviations, and times its row's median of those, from which a cell predicts nothing
+_REACH = 5  # half ranges from the middle of its column: the farthest fill of an ordinary row
+_SLACK = 30  # deviations of its error by which a fill may be moved into its column's range
 
 
 class FactorModel(NamedTuple):
@@ -60,17 +62,41 @@ class FactorModel(NamedTuple):
             return block
         part = IncompleteBlock(block.rows[chosen], block.span, block.missing[chosen], block.center)
         regression = Regression(self.basis, self.beta, self.gains)
-        scores = regression.solve(1.0 * part.missing, self.whitened(part) @ self.basis)
+        white = self.whitened(part)
+        unused = part.missing | self._lone(white, part.missing)
+        scores = regression.solve(1.0 * unused, by_cell(white, ~unused, out=white) @ self.basis)
         fills = self.center + noise * (scores @ self.basis.T)
         if self.bounds is not None:
-            # Noise at its floor is none: an exact table may well be filled beyond its range.
-            slack = _SLACK * np.maximum(noise - _LEAST_NOISE * np.ptp(self.bounds, axis=0), 0)
-            fills += np.clip(fills.clip(*self.bounds) - fills, -slack, slack)
+            fills = self._in_range(fills, part, *self.bounds)
         rows = block.rows.copy()
         rows[chosen] = np.where(
             np.repeat(part.missing, self.beta, 1), fills - block.center, part.rows
         )
         return IncompleteBlock(rows, block.span, block.missing, block.center)
+
+    def _lone(self, rows: Array, missing: Array) -> Array:
+        """The cells of whitened rows so far beyond the rest that they alone would set the fills."""
+        deviations = np.sqrt(1 + self.basis**2 @ (self.gains / (1 - self.gains)))
+        sizes = np.abs(rows / deviations).reshape(*missing.shape, -1).max(axis=2)
+        far = (lone := sizes > _LONE).any(axis=1)
+        usual = quantile(np.where(missing[far], np.nan, sizes[far]).T, 0.5)
+        lone[far] &= sizes[far] > _LONE * usual[:, None]
+        return lone
+
+    def _in_range(self, fills: Array, block: IncompleteBlock, low: Array, high: Array) -> Array:
+        """Real fills within their columns' ranges, but for those that the model knows exactly.
+
+        Even these pass a range by little more than their row does, as that may break the model.
+        """
+        middle, halves = (low + high) / 2, (high - low) / 2
+        offsets = np.abs(block.rows + (block.center - middle)) * ~block.missing
+        passed = np.max(offsets / np.where(halves > 0, halves, np.inf), axis=1, initial=1)
+        reach = _REACH * passed[:, None] * halves
+        fills = fills.clip(middle - reach, middle + reach)
+        # The deviation of a cell, given all the others. At its floor it is none.
+        errors = self.noise / np.sqrt(np.maximum(1 - self.basis**2 @ self.gains, 1e-14))
+        slack = _SLACK * np.maximum(errors - 2 * _LEAST_NOISE * halves, 0)
+        return fills + np.clip(fills.clip(low, high) - fills, -slack, slack)
 
     def noise_share(self, k: int, scales: Array) -> float:
         """What k components leave of a cell's variance, over that of the k-th, in scaled units."""
@@ -100,7 +126,7 @@ class Estimate(NamedTuple):
         signals, turn = field.principal(dagger(whitened) @ whitened)
         turned = whitened @ turn
         axes = field.polar(turned / field.spread(field.lengths(turned) + 1e-300))
-        gains = np.repeat(np.clip(signals / (1 + signals), 0, 1 - 1e-13), field.beta)
+        gains = np.repeat(np.clip(signals / (1 + signals), 1e-13, 1 - 1e-13), field.beta)
         return FactorModel(self.center, self.noise, field.embed(axes), gains)
 
 

@@ -199,6 +199,37 @@ def test_a_sensor_that_is_off_in_a_fifth_of_the_rows_is_caught(column):
 # Periods
 
 
+@pytest.mark.parametrize("ones", [0.15, 0.3, 0.5, 0.8])
+def test_so_is_one_that_should_read_0_or_1(ones):
+    X, rng = clean(600, 12), rng_of(1)
+    X[:, 0], bad = rng.random(600) < ones, rng.random(600) < 0.2
+    X[bad, 0] += 10 * X[:, 0].std()
+    flagged = robust(X, 2, scale=True).outliers(X).flagged
+    assert flagged[bad].all() and flagged[~bad].mean() < 0.06
+
+
+@given(seeds, st.sampled_from([1e3, 1e6, 1e12]))
+def test_a_wild_cell_does_not_spoil_the_fills_of_its_row(seed, wild):
+    X = clean(200, 10, seed=seed)
+    holed = np.where(rng_of(seed).random(X.shape) < 0.1, np.nan, X)
+    holed[0, :3] = np.nan
+    result = plain(holed, 2, missing="fit")
+    new = holed[[0, 0]]
+    new[:, 3] = np.nan, wild
+    without, beside = result.impute(new)[:, :3]
+    assert beside == pytest.approx(without)
+
+
+@given(seeds)
+def test_a_row_that_breaks_an_exact_relation_is_not_filled_far_out(seed):
+    X, rng = clean(300, 6, seed=seed), rng_of(seed)
+    X = np.column_stack([X, X[:, 0] + X[:, 1] + 1e-3 * X[:, 2]])
+    result = plain(np.where(rng.random(X.shape) < 0.05, np.nan, X), 2, missing="fit")
+    new = X[:20].copy()
+    new[:, 2], new[:, 6] = np.nan, rng.permutation(new[:, 6])
+    assert np.abs(result.impute(new)[:, 2]).max() < 4 * np.ptp(X[:, 2])
+
+
 def test_a_fault_in_every_twentieth_row_is_flagged():
     X, _, rng = planted(20_000, 12, 2)
     X[::20] += 15 * rng.normal(size=(1000, 12))

@@ -19,10 +19,10 @@ from stiefel_spca.cli.tables.numbers import Numbers, codes_among, matching
 from stiefel_spca.cli.tables.sheet import Aside, Codes, Sheet, in_words
 
 _IDENTIFIER = re.compile(
-    r"(?i:(.*[ _.-])?id|id[ _.-].*|index|no\.?|nr\.?|#|row|sample|subject|patient|case|obs|zip"
+    r"(?i:(.*[ _.-])?id|id[ _.-].*|index|no\.|nr\.?|#|row|sample|subject|patient|case|obs|zip"
     r"|(sample|subject|row|serial|case|record)([ _.]code)?[ _.]?(no\.?|nr\.?|number|names?|#)"
     r"|unnamed: \d+|(.*[ _.]|zip|post)?(code|fips))"
-    r"|.*[a-z](ID|Id)"
+    r"|.*[a-z](ID|Id)|[Nn]o"  # NO is a gas
 )
 _CLASS = re.compile(r"class|label|target|group|category|cluster|batch", re.IGNORECASE)
 _DATE_NAME = re.compile(r"(.*[ _.])?(date|timestamp)|datum|year|yr|quarter|month", re.IGNORECASE)
