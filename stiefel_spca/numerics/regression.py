@@ -44,6 +44,13 @@ class Regression:
             solutions[rows] += (A.mT @ moved)[..., 0]
         return solutions * roots
 
+    def lost_variances(self, lost: Array) -> Array:
+        """Those of the lost real numbers given the rest of their rows, over that of the noise."""
+        variances = np.ones((len(lost), len(self.basis) + self.beta))
+        for rows, columns, A in self.by_missing(lost, self.basis * np.sqrt(self.gains)):
+            variances[rows[:, None], columns] += np.abs(np.vecdot(resolvent(A, A), A))
+        return variances[:, : -self.beta]
+
     def by_missing(self, lost: Array, basis: Array) -> Iterator[tuple[Array, Array, Array]]:
         """Rows that lack about as many cells, their real columns, and those rows of a basis.
 

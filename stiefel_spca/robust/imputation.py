@@ -29,11 +29,13 @@ _HIDDEN, _MOST_RANK, _LEAST_GAIN, _FEW_CELLS = 0.1, 64, 0.995, 10_000
 _TRIAL_STEPS, _MOST_STEPS, _WHOLE_STEPS = 3, 100, 2
 _SETTLED = 0.1  # the move of the model, in deviations of its noise, at which EM stops
 _LEAST_NOISE = 1e-6  # of a column's scale
+# Columns that are derived from others would take every column's noise to zero, and the fills of
+# unusual rows anywhere. So the noise has a floor, as a share of the error in the hidden cells.
+_FLOOR = 0.03
 _FAR = 12  # the squared Mahalanobis distance per cell from which a row is discounted
 _FARTHEST = 1e30  # deviations; the powers of more would overflow
 _LONE = 40  # deviations, and times its row's median of those, from which a cell predicts nothing
-_REACH = 5  # half ranges from the middle of its column: the farthest fill of an ordinary row
-_SLACK = 30  # deviations of its error by which a fill may be moved into its column's range
+_SLACK = 4  # standard errors by which a fill may be moved into its column's range
 
 
 class FactorModel(NamedTuple):
@@ -64,10 +66,18 @@ class FactorModel(NamedTuple):
         regression = Regression(self.basis, self.beta, self.gains)
         white = self.whitened(part)
         unused = part.missing | self._lone(white, part.missing)
-        scores = regression.solve(1.0 * unused, by_cell(white, ~unused, out=white) @ self.basis)
+        sides = by_cell(white, ~unused, out=white) @ self.basis
+        scores = regression.solve(1.0 * unused, sides)
         fills = self.center + noise * (scores @ self.basis.T)
         if self.bounds is not None:
-            fills = self._in_range(fills, part, *self.bounds)
+            # A fill moves into its column's range by up to a few of its standard errors, which grow
+            # with the row's Mahalanobis distance. Noise at its floor is none.
+            moves = (fills.clip(*self.bounds) - fills) * part.missing
+            squared = np.abs(np.vecdot(white, white) - np.vecdot(sides, scores))
+            variances = regression.lost_variances(unused & moves.any(axis=1, keepdims=True))
+            errors = noise * np.sqrt(variances * (1 + squared / (part.present + 1))[:, None])
+            slack = _SLACK * np.maximum(errors - _LEAST_NOISE * np.ptp(self.bounds, axis=0), 0)
+            fills += moves.clip(-slack, slack)
         rows = block.rows.copy()
         rows[chosen] = np.where(
             np.repeat(part.missing, self.beta, 1), fills - block.center, part.rows
@@ -82,21 +92,6 @@ class FactorModel(NamedTuple):
         usual = quantile(np.where(missing[far], np.nan, sizes[far]).T, 0.5)
         lone[far] &= sizes[far] > _LONE * usual[:, None]
         return lone
-
-    def _in_range(self, fills: Array, block: IncompleteBlock, low: Array, high: Array) -> Array:
-        """Real fills within their columns' ranges, but for those that the model knows exactly.
-
-        Even these pass a range by little more than their row does, as that may break the model.
-        """
-        middle, halves = (low + high) / 2, (high - low) / 2
-        offsets = np.abs(block.rows + (block.center - middle)) * ~block.missing
-        passed = np.max(offsets / np.where(halves > 0, halves, np.inf), axis=1, initial=1)
-        reach = _REACH * passed[:, None] * halves
-        fills = fills.clip(middle - reach, middle + reach)
-        # The deviation of a cell, given all the others. At its floor it is none.
-        errors = self.noise / np.sqrt(np.maximum(1 - self.basis**2 @ self.gains, 1e-14))
-        slack = _SLACK * np.maximum(errors - 2 * _LEAST_NOISE * halves, 0)
-        return fills + np.clip(fills.clip(low, high) - fills, -slack, slack)
 
     def noise_share(self, k: int, scales: Array) -> float:
         """What k components leave of a cell's variance, over that of the k-th, in scaled units."""
@@ -120,6 +115,7 @@ class Estimate(NamedTuple):
     factor: Array  # W, in matrix form
     noise: Array  # (p,)
     spare: Array  # the next axis of the whitened rows, by whose variance the others are shrunk
+    floor: float = 0.0  # the least share of a column's deviation that is noise
 
     def model(self, field: Field) -> FactorModel:
         whitened = field.structured(self.factor) / field.spread(self.noise[:, None])
@@ -181,11 +177,18 @@ def fitted_imputer(cells: Cells, k: int, whole: IncompleteTable | None = None) -
     hidden = present & (np.random.default_rng(0).random((p, m)) < _HIDDEN)[order].T
     trial, most = cells.table(hidden), max(min(p - 1, m - 2), 1)
     rank, estimate, least, failures = min(k, most), None, np.inf, 0
-    while True:
-        estimate = converged(trial, first_estimate(trial, rank, estimate), _TRIAL_STEPS)
+
+    def judged(estimate: Estimate) -> tuple[float, Estimate]:
+        """Its error in the hidden cells, and itself with the floor that they suggest."""
         fills = trial.then(estimate.model(field).filled).gather(lambda block: block.rows)
         misses = np.linalg.norm((fills.reshape(m, p, beta) - cells.values)[hidden], axis=1)
-        error = cells.weights[hidden.nonzero()[0]] @ np.minimum(misses, _FAR)
+        misses, weights = np.minimum(misses, _FAR), cells.weights[hidden.nonzero()[0]]
+        floor = _FLOOR * min(quantile(misses, 0.9, weights), 1) if misses.size else 0.0
+        return weights @ misses, estimate._replace(floor=floor)
+
+    while True:
+        first = first_estimate(trial, rank, estimate)
+        error, estimate = judged(converged(trial, first, _TRIAL_STEPS))
         failures = 0 if error < _LEAST_GAIN * least else failures + 1
         if not failures:
             best, least = estimate, error
@@ -194,6 +197,8 @@ def fitted_imputer(cells: Cells, k: int, whole: IncompleteTable | None = None) -
             break
         rank = min(2 * rank, most)
     best = converged(table, best, _MOST_STEPS)
+    while best.floor > _LEAST_NOISE and (lower := judged(best)[1]).floor < best.floor / 2:
+        best = converged(table, lower, _MOST_STEPS)
     if whole is not None:
         scales = np.repeat(cells.scales, beta)
         whole = whole.then(partial(_standardised, cells.center, scales))
@@ -212,18 +217,15 @@ def _standardised(center: Array, scales: Array, block: IncompleteBlock) -> Incom
 def first_estimate(table: IncompleteTable, rank: int, earlier: Estimate | None = None) -> Estimate:
     """The factors of the table as an earlier estimate fills it, with far rows shortened."""
     field, p = table.field, table.p
-    center, noise = (
-        (np.zeros(table.width), np.ones(p)) if earlier is None else (earlier[0], earlier[2])
-    )
     filled = table if earlier is None else table.then(earlier.model(field).filled)
-    rows = (filled.gather(lambda block: block.rows) - center) / np.repeat(noise, field.beta)
+    earlier = earlier or Estimate(np.zeros(table.width), np.zeros(0), np.ones(p), np.zeros(0))
+    rows = filled.gather(lambda block: block.rows) - earlier.center
+    rows /= np.repeat(earlier.noise, field.beta)
     squares = np.vecdot(rows, rows)
     reach = _FAR * (np.median(squares) or squares.mean() or 1.0)
     whitened = in_memory(rows, field).weighted(table.weights / np.maximum(squares / reach, 1) ** 2)
     axes = leading_axes(whitened, min(rank + 1, p), APPROXIMATE, most_products=3).vectors
-    return _maximised(
-        field, center, noise, axes, whitened.product(axes), whitened.variances(), rank
-    )
+    return _maximised(field, earlier, axes, whitened.product(axes), whitened.variances(), rank)
 
 
 def converged(table: IncompleteTable, estimate: Estimate, most_steps: int) -> Estimate:
@@ -239,9 +241,8 @@ def converged(table: IncompleteTable, estimate: Estimate, most_steps: int) -> Es
         flat = image if mixer is None else mixer.mix(image, move)
         parts = flat[:, field.beta : -1].reshape(table.p, -1, field.beta)
         noise = np.clip(flat[:, -1], better.noise / 2, 2 * better.noise)
-        estimate = Estimate(
-            flat[:, : field.beta].ravel(), field.from_parts(parts), noise, better.spare
-        )
+        center = flat[:, : field.beta].ravel()
+        estimate = better._replace(center=center, factor=field.from_parts(parts), noise=noise)
     return better
 
 
@@ -264,7 +265,7 @@ def _improved(table: IncompleteTable, estimate: Estimate) -> Estimate:
     product = field.fold(np.ascontiguousarray(product - mean * (mean.T @ basis)))
     variances = (squares - mean**2).reshape(table.p, beta).sum(axis=1)
     center = model.center + np.repeat(model.noise, beta) * mean[:, 0]
-    better = _maximised(field, center, model.noise, axes, product, variances, rank)
+    better = _maximised(field, estimate._replace(center=center), axes, product, variances, rank)
     turn = field.polar(dagger(better.factor) @ estimate.factor)  # so that steps can be compared
     return better._replace(factor=better.factor @ turn)
 
@@ -311,13 +312,7 @@ def _expected(
 
 
 def _maximised(
-    field: Field,
-    center: Array,
-    noise: Array,
-    axes: Array,
-    product: Array,
-    variances: Array,
-    rank: int,
+    field: Field, earlier: Estimate, axes: Array, product: Array, variances: Array, rank: int
 ) -> Estimate:
     """The factors of the whitened S from S·axes (Nyström), each less the variance of the next."""
     values, turn = field.principal(dagger(axes) @ product)
@@ -326,7 +321,8 @@ def _maximised(
     factor, following = factor @ turn, values[rank] if rank < len(values) else 0.0
     shrinkage = np.sqrt(np.maximum(1 - following / np.maximum(values[:rank], 1e-300), 1e-6))
     signal = field.columns(factor, np.arange(rank)) * field.spread(shrinkage)
-    left = np.sqrt(np.maximum(variances - field.squared_moduli(signal).sum(axis=1), 0))
+    left = variances - field.squared_moduli(signal).sum(axis=1)
+    left = np.sqrt(np.maximum(left, earlier.floor**2 * np.abs(variances)))
     spare = field.columns(factor, np.array([len(values) - 1]))
-    units = field.spread(noise[:, None])
-    return Estimate(center, signal * units, np.maximum(noise * left, _LEAST_NOISE), spare)
+    factor, noise = signal * field.spread(earlier.noise[:, None]), earlier.noise * left
+    return earlier._replace(factor=factor, noise=np.maximum(noise, _LEAST_NOISE), spare=spare)

@@ -230,6 +230,20 @@ def test_a_row_that_breaks_an_exact_relation_is_not_filled_far_out(seed):
     assert np.abs(result.impute(new)[:, 2]).max() < 4 * np.ptp(X[:, 2])
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_derived_columns_do_not_inflate_the_fills_of_a_panel(seed):
+    """Two years of each unit, with sums, a rare event, and changes that the first year lacks."""
+    levels, year = clean(120, 6, seed=seed), np.arange(120) % 2
+    changes = (levels - np.roll(levels, 1, axis=0))[:, :4]
+    event = np.arange(120) % 41 == 0
+    X = np.column_stack([changes, levels[:, :4] - changes, levels, levels.sum(axis=1), year, event])
+    holed = X.copy()
+    holed[year == 0, :8] = np.nan
+    with warnings.catch_warnings(action="error"):
+        filled = robust(holed, 3, scale=True, missing="fit").impute(holed)
+    assert np.sqrt(np.mean(((filled - X) / X.std(axis=0))[year == 0, :8] ** 2)) < 1.1
+
+
 def test_a_fault_in_every_twentieth_row_is_flagged():
     X, _, rng = planted(20_000, 12, 2)
     X[::20] += 15 * rng.normal(size=(1000, 12))
