@@ -7,7 +7,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, norm
 from stiefel_spca.data import Table
-from stiefel_spca.data.columns import indicators, moments
+from stiefel_spca.data.columns import indicators, moments, tied_by_chance
 from stiefel_spca.data.covariance import condensed, condensing_pays
 from stiefel_spca.data.storage.reading import checked_mean
 from stiefel_spca.data.subsample import copy_labels
@@ -108,24 +108,40 @@ def screened(given: Input, inlier_fraction: float, rng: np.random.Generator) -> 
 
     A row whose copies are the majority becomes the centre, and is thereby fitted exactly.
     """
-    table, transform = given.table, given.transform
-    table = table.in_double() if table.dtype == np.float32 and not table.has_missing else table
+    transform = given.transform
     # The two values of an indicator always have a gap between them, so it gets no say.
-    mute, screening = indicators(given.unfilled, transform.real_scale), transform
-    if mute.any() and np.count_nonzero(~mute) > given.k + 1:
-        screening = replace(transform, scale=transform.real_scale * np.where(mute, _MUTED, 1))
-    origin = screening.real_center / screening.real_scale
-    table = screening.standardised(table, keep=table.is_sparse or not table.is_local)
-    check_spread(table, norm(origin))
-    with table.many_passes():
-        groups = screen(
-            table, origin, given.k, inlier_fraction, rng, centred=given.estimates_center
-        )
+    mute = indicators(given.unfilled, transform.real_scale)
+    mute &= np.count_nonzero(~mute) > given.k + 1
+    table, groups = _screened_without(given, mute, inlier_fraction, rng)
+    # Nor do mostly zero columns, if the rows in which all of them are zero passed for an exact fit.
+    if tied := tied_by_chance(given.unfilled, transform.real_scale, groups == 0):
+        mute[tied[0]], groups = True, 0 * groups
+        if k := min(given.k, max(int(np.sum(~mute)) - 1, 0)):
+            groups = _screened_without(given._replace(k=k), mute, inlier_fraction, rng)[1]
+        groups[tied[1] & (groups == 0)] = -1
     totals = np.bincount(labels := copy_labels(table), table.weights)
     if given.estimates_center and totals.max() > (0.5 + 1e-9) * table.n:
         row = given.table.rows_at(np.argmax(labels == totals.argmax(), keepdims=True))
         given = given._replace(transform=transform.with_center(row), estimates_center=False)
     return given._replace(table=given.table.restricted(groups == 0)), groups
+
+
+def _screened_without(
+    given: Input, mute: Array, inlier_fraction: float, rng: np.random.Generator
+) -> tuple[Table, Array]:
+    """The standardised table in which some columns have no say, and the groups of its rows."""
+    table, transform = given.table, given.transform
+    table = table.in_double() if table.dtype == np.float32 and not table.has_missing else table
+    if mute.any():
+        transform = replace(transform, scale=transform.real_scale * np.where(mute, _MUTED, 1))
+    origin = transform.real_center / transform.real_scale
+    table = transform.standardised(table, keep=table.is_sparse or not table.is_local)
+    check_spread(table, norm(origin))
+    with table.many_passes():
+        groups = screen(
+            table, origin, given.k, inlier_fraction, rng, centred=given.estimates_center
+        )
+    return table, groups
 
 
 def centred(given: Input, *, robust: bool, passes: int | None = None) -> Prepared:

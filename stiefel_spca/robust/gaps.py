@@ -11,6 +11,7 @@ _RATIO = 1.5  # the least width of a gap, over that from the 75% to the 90% quan
 _LEAST_INDEX = 2  # a longer tail has no variance
 _CAUTION = 3  # real tails are longer than the rows between two quantiles show
 _WIDTH = 3  # deviations of the values on its near side, for a gap in a column
+_VARIED = 6  # times the strays: the rows on the near side that must differ from its median
 _FEWEST = 4  # rows beyond a gap in a column; among many columns, fewer may be chance
 
 
@@ -41,8 +42,8 @@ def column_gaps(values: Array) -> Array:
     """For each real column, the middles of nearly empty stretches below and above its median.
 
     They are a (2, p) array, with ∓inf for none. At least 5% of the rows lie beyond such a gap. On
-    its near side lie more than two values, or two on each side that are closer than it is wide. So
-    it is not that of an indicator or a count.
+    its near side the column varies, and over more than two values unless it varies on the far side
+    too. So the gap is not that of an indicator, a count or a column of mostly zeros.
     """
     ordered = np.sort(np.ascontiguousarray(values.T))
     return np.array([-_upper_gaps(-ordered[:, ::-1]), _upper_gaps(ordered)])
@@ -59,9 +60,11 @@ def _upper_gaps(ordered: Array) -> Array:
     near = n // 2 + widths[wide].argmax(axis=1)
     low, width = ordered[wide, near, None], widths[wide].max(axis=1, keepdims=True)
     sizes = np.clip(ordered[wide] - low, -1e9 * width, 0) / width
-    variances = np.sum(sizes**2, axis=1) / (near + 1) - (sizes.sum(axis=1) / (near + 1)) ** 2
-    steps = np.sum(np.diff(sizes) > 1e-13, axis=1)
-    is_shifted = (sizes[:, 0] > -0.7) & (ordered[wide, -1] > ordered[wide, near + strays])
-    is_gap = (_WIDTH**2 * variances < 1) & (steps + (is_shifted & (steps > 0)) >= 2)
+    # Copies count once, or a column of mostly zeros would have next to no deviation.
+    distinct = np.diff(sizes, prepend=-np.inf) > 1e-13
+    levels, variances = distinct.sum(axis=1), np.var(sizes, axis=1, where=distinct)
+    others = near + 1 - np.sum((sizes == sizes[:, [n // 2]]) & (ordered[wide] <= low), axis=1)
+    is_spread = ordered[wide, -1] > ordered[wide, near + strays]
+    is_gap = (_WIDTH**2 * variances < 1) & (levels + is_spread > 2) & (others >= _VARIED * strays)
     found[wide[is_gap]] = (low + width / 2)[is_gap, 0]
     return found

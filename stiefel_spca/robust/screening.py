@@ -82,6 +82,8 @@ def screen(
     if tail > _HEAVIEST * core:
         outside |= distances[1] > _MOST_INFLUENCE * subset.variances.min() * table.count
     outside = outside & ~near & (totals[labels] <= (1 - inlier_fraction) * table.n)
+    if table.has_missing and table.weights @ outside > (1 - inlier_fraction) * table.n:
+        outside &= complete_enough(table, k)  # the others had no say in who is the majority
     return _groups(centred_table, subset, distances, outside)
 
 

@@ -244,6 +244,30 @@ def test_derived_columns_do_not_inflate_the_fills_of_a_panel(seed):
     assert np.sqrt(np.mean(((filled - X) / X.std(axis=0))[year == 0, :8] ** 2)) < 1.1
 
 
+@pytest.mark.parametrize(("p", "columns", "zeros"), [(6, 4, 0.85), (12, 8, 0.92), (30, 4, 0.85)])
+def test_several_columns_of_mostly_zeros_cost_only_the_outlying_rows(p, columns, zeros):
+    X, rng = clean(500, p), rng_of(1)
+    X[:, :columns] = (rng.random((500, columns)) > zeros) * rng.exponential(size=(500, columns))
+    X[0, 0], X[1, -1] = 1e6, 1e6
+    for scale in (False, True):
+        result = robust(X, 2, scale=scale)
+        assert np.mean(result.parameters["groups"] != 0) < 0.03
+        assert result.outliers(X).flagged[:2].all() and np.abs(result.center).max() < 1e4
+
+
+def test_a_group_that_alone_uses_some_columns_is_still_left_out():
+    X, rng = np.hstack([clean(500, 6), np.zeros((500, 30))]), rng_of(1)
+    X[:100, 6:] = 5 * rng.poisson(0.5, (100, 30))
+    assert np.array_equal(robust(X, 2).parameters["groups"] != 0, np.arange(500) < 100)
+
+
+def test_a_majority_with_few_cells_is_not_left_out_by_the_complete_rows():
+    X = clean(300, 12)
+    X[100:, :3] += 12
+    X[100:, 4:] = np.nan
+    assert np.mean(robust(X, 2, missing="fit").parameters["groups"] == 0) >= 0.5
+
+
 def test_a_fault_in_every_twentieth_row_is_flagged():
     X, _, rng = planted(20_000, 12, 2)
     X[::20] += 15 * rng.normal(size=(1000, 12))

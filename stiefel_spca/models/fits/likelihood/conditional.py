@@ -43,7 +43,8 @@ class Conditional:
         self.rows, self.losses, self.noise, self.beta = rows, losses, noise, beta
         self.identity = np.eye(losses.shape[-1])
         gains = self.identity - losses
-        self.matrices = losses + gains @ rows.overlaps
+        # A row with few cells has a singular O, whose rounding may swamp L.
+        self.matrices = losses + gains @ rows.overlaps + 1e-15 * self.identity
         self.inverses = np.linalg.inv(self.matrices)
         move = _times(self.inverses, _times(gains, rows.sides) - _times(losses, rows.scores))
         shrinkage = rows.sides - _times(rows.overlaps, move)  # s − t
