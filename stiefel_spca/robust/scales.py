@@ -3,6 +3,7 @@
 A weight of 2 counts as a repeated value.
 """
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,24 +31,28 @@ def quantile(values: Array, share: float, weights: Array | None = None) -> Any:
     Where that is a whole gap between two values it is the gap's middle, as for the usual median.
     `weights` has one entry for each row, or is shaped like `values`.
     """
+    return _of_sorted(*_sorted(values, weights), share)
+
+
+def _sorted(values: Array, weights: Array | None) -> tuple[Array, Array | None]:
+    """Each column in order with NaN last, and the weights of its cells unless all are equal."""
     if weights is None or weights.min() == weights.max():
-        ordered = np.sort(values, axis=0)
-        counts = len(values) - np.isnan(values).sum(axis=0)
+        return np.sort(values, axis=0), None
+    order = np.argsort(np.fmin(values, np.inf), axis=0)  # NumPy's quick way takes no NaN
+    own = weights[order] if weights.ndim == 1 else np.take_along_axis(weights, order, axis=0)
+    return np.take_along_axis(values, order, axis=0), own
+
+
+def _of_sorted(ordered: Array, weights: Array | None, share: float) -> Any:
+    if weights is None:
+        counts = len(ordered) - np.isnan(ordered).sum(axis=0)
         places = [np.minimum((share * counts + e).astype(int), counts - 1) for e in (-1e-9, 1e-9)]
     else:
-        order = _order(values)
-        ordered = np.take_along_axis(values, order, axis=0)
-        own = weights[order] if weights.ndim == 1 else np.take_along_axis(weights, order, 0)
-        below = np.cumsum(own * ~np.isnan(ordered), axis=0)
+        below = np.cumsum(weights * ~np.isnan(ordered), axis=0)
         ends = (min(max(share + e, 1e-12), 1 - 1e-12) * below[-1] for e in (-1e-10, 1e-10))
         places = [(below < end).sum(axis=0) for end in ends]
     low, high = (np.take_along_axis(ordered, place[None], 0)[0] for place in places)
     return (low + high) / 2
-
-
-def _order(values: Array) -> Array:
-    """What sorts each column, with NaN last. NumPy's quick way takes no NaN."""
-    return np.argsort(np.fmin(values, np.inf), axis=0)
 
 
 def cutoff(squared: Array, weights: Array | None = None) -> float:
@@ -72,25 +77,24 @@ def median_and_scale(cells: Array, weights: Array) -> tuple[Array, Array]:
     It is zero where most cells are equal.
     """
     missing = np.isnan(cells).any(axis=2, keepdims=True)
-    medians = np.nan_to_num(quantile(np.where(missing, np.nan, cells), 0.5, weights))
-    sizes = np.hypot.reduce(np.abs(cells - medians), axis=2)
-    order = _order(sizes)
-    sizes = np.take_along_axis(sizes, order, axis=0)
-    shares = weights[order] * ~np.isnan(sizes)
+    cells = np.asfortranarray(np.where(missing, np.nan, cells))  # whole columns sort faster
+    medians = np.nan_to_num(quantile(cells, 0.5, weights))
+    sizes, own = _sorted(reduce(np.hypot, np.abs(cells - medians).T).T, weights)
+    shares = ~np.isnan(sizes) * (1.0 if own is None else own)
     shares /= shares.sum(axis=0) + 1e-300
     rounding = 1e-14 * np.abs(medians).sum(axis=1)
-    sizes = np.where(np.nan_to_num(sizes) > rounding, sizes, 0 * sizes)
+    sizes = sizes * (sizes > rounding)
 
     below = np.cumsum(shares, axis=0)
     is_new = ~(np.diff(sizes, axis=0, prepend=-np.inf) <= 1e-9 * sizes)
     tied = below - np.maximum.accumulate(is_new * (below - shares), axis=0)
     most = np.maximum(_MOST_TIED, 2 / np.maximum(is_new.sum(axis=0), 4))  # two middle values tie
     capped = np.minimum(tied, most) - np.minimum(tied - shares, most)
-    mad = np.nan_to_num(quantile(sizes, 0.5, capped)) / MEDIAN_MODULUS[cells.shape[2]]
+    mad = np.nan_to_num(_of_sorted(sizes, capped, 0.5)) / MEDIAN_MODULUS[cells.shape[2]]
     mad *= np.sum(shares * (sizes == 0), axis=0) <= 0.5 + 1e-9
 
     unit = np.where(mad > 0, mad, np.inf)
-    sizes = np.minimum(np.nan_to_num(sizes), 1e100 * mad) / unit
+    sizes = np.minimum(np.fmax(sizes, 0), 1e100 * mad) / unit
     squares = np.cumsum(shares * sizes**2, axis=0) / np.maximum(below, 1e-300)
     # The clipping stops at the first value beyond the reach of all that lie nearer.
     beyond = sizes[1:] > _CLIPPING * np.sqrt(np.maximum(squares[:-1], 1))
