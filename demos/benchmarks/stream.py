@@ -35,10 +35,8 @@ def theirs(batches: list[Array], k: int) -> Array:
 def run(quick: bool, faces: Path | None = None) -> Iterator[Row]:
     k, cases = 2 if quick else 10, [("patches", real.patches(quick), 500, 8, 1e-4)]
     for name, X, size, faster, most in [*cases, ("faces", real.faces(faces, quick), 50, 3, 3)]:
-        batches, whole = (
-            np.array_split(X, max(len(X) // size, 2)),
-            spca.solve(spca.geometric_pca(X, k)).loadings,
-        )
+        batches = np.array_split(X, max(len(X) // size, 2))
+        whole = spca.solve(spca.geometric_pca(X, k)).loadings
         fits = [partial(fit, batches, k) for fit in (ours, theirs)]
         times = medians_in_turn([lambda fit=fit: timed(fit)[0] for fit in fits], 1 if quick else 3)
         yield Row(
@@ -61,10 +59,8 @@ def run(quick: bool, faces: Path | None = None) -> Iterator[Row]:
 def through_a_change(draws: int) -> Iterator[Row]:
     errors, rival = np.zeros((draws, 20)), []
     for seed in range(draws):
-        stream, batches = (
-            spca.Stream(3, robust=True, half_life=70),
-            changing_batches(seed, 20, 10, range(20)),
-        )
+        stream = spca.Stream(3, robust=True, half_life=70)
+        batches = changing_batches(seed, 20, 10, range(20))
         for i, (X, truth) in enumerate(batches):
             errors[seed, i] = angle(stream.update(X).result().loadings, truth)
         rival.append(angle(theirs([X for X, _ in batches[:10]], 3), batches[0][1]))
@@ -96,12 +92,10 @@ def beside_past(n: int, p: int = 16, every: int = 10) -> Iterator[Row]:
         return [tracker.result().loadings for i, _ in enumerate(steps, 1) if i % every == 0]
 
     def past() -> list[Array]:
-        W, P, fading, found = (
-            np.eye(p, 2, dtype=complex),
-            np.eye(2, dtype=complex),
-            0.5 ** (1 / HALF_LIFE),
-            [],
-        )
+        W = np.eye(p, 2, dtype=complex)
+        P = np.eye(2, dtype=complex)
+        fading = 0.5 ** (1 / HALF_LIFE)
+        found = []
         for i, x in enumerate(X, 1):
             y = W.conj().T @ x
             h = P @ y

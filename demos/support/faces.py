@@ -26,10 +26,8 @@ def read_faces(path: Path) -> Faces:
         files = [f for f in sorted(path.glob("*/[!.]*")) if f.suffix.lower() in suffixes]
         if not files:
             raise ValueError("it has no sub-folder with pictures; make one for each person")
-        images, person = (
-            np.array(list(map(_picture, files))),
-            np.array([f.parent.name for f in files]),
-        )
+        images = np.array(list(map(_picture, files)))
+        person = np.array([f.parent.name for f in files])
         return Faces(path.name, images.astype(float), person)
     with np.lib.npyio.NpzFile(path) as file:
         if not {"images", "person"} <= set(file):

@@ -47,10 +47,8 @@ class Rows:
         self.result, self.table, self.is_new = result, table, is_new
         self.variables, self.names = table.variables, _names_of(table)
         self.axis, self.colouring = result._axis, colouring_of(table)
-        self.scores, self.check = (
-            result.transform(table.values),
-            result.outliers(table.values, rate),
-        )
+        self.scores = result.transform(table.values)
+        self.check = result.outliers(table.values, rate)
         self.ratios, flagged = self.check._ratios, np.flatnonzero(self.check.flagged)
         self.causes: dict[int, int] = {}
         if flagged.size:

@@ -145,10 +145,8 @@ def _times_inner_products(table: Table, left: Array) -> Array:
 
 
 def _inner_products(table: Table) -> Array:
-    field, rows = (
-        table.field,
-        table.gather(lambda block: block.dense()).reshape(table.n, table.p, -1),
-    )
+    field = table.field
+    rows = table.gather(lambda block: block.dense()).reshape(table.n, table.p, -1)
     columns = field.from_parts(rows).T if field.beta < 4 else field.from_parts(rows.swapaxes(0, 1))
     return dagger(columns) @ columns
 

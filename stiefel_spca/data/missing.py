@@ -82,16 +82,12 @@ class IncompleteTable(Table):
         super().__init__(source.n, source.p, source.field, float)
         self._weights, self.count, self.counter = source._weights, source.count, source.counter
         self.given_precision, self.epsilon = source.given_precision, epsilon
-        self.is_local, self.is_sparse, self.streamed = (
-            source.is_local,
-            source.is_sparse,
-            source.streamed,
-        )
+        self.is_local = source.is_local
+        self.is_sparse = source.is_sparse
+        self.streamed = source.streamed
         height = min(max(_STRIP_NUMBERS // self.width, _FEWEST_ROWS), 4096)
-        self._source, self._read = (
-            source,
-            partial(_strips, height, self.field.beta, names, refuse_nan),
-        )
+        self._source = source
+        self._read = partial(_strips, height, self.field.beta, names, refuse_nan)
         self._steps: tuple[Step, ...] = ()
         self._centring: tuple[Step, ...] = ()
 

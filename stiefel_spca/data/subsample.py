@@ -66,10 +66,8 @@ def _labels(table: Table) -> Array:
     # on their order, and then on a random direction.
     scales, noise = np.repeat(np.sqrt(table.variances()), table.field.beta), np.zeros(table.width)
     noise[scales > 0] = np.random.default_rng(0).normal(size=np.count_nonzero(scales))
-    directions, keys = (
-        np.transpose([each / (norm(each) or 1) for each in (scales, noise)]),
-        np.zeros((table.n, 2)),
-    )
+    directions = np.transpose([each / (norm(each) or 1) for each in (scales, noise)])
+    keys = np.zeros((table.n, 2))
     if len(tied) * table.width < table.stored_numbers / 4:
         keys[tied] = table.rows_at(tied) @ directions
     else:

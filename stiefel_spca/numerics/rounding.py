@@ -94,10 +94,8 @@ def best_supports(field: Field, merits: Array, count: int, earlier: Array) -> Su
         usable = np.take_along_axis(merits, rows, 1) >= 0
         free = supports_on(field, rows, usable, earlier).free
         better, forced = free.sum(axis=1) > most[open_], usable & (free[:, :count] == 0)
-        best[open_[better]], most[open_[better]] = (
-            np.where(usable, rows, ~rows)[better],
-            free.sum(axis=1)[better],
-        )
+        best[open_[better]] = np.where(usable, rows, ~rows)[better]
+        most[open_[better]] = free.sum(axis=1)[better]
         open_, merits, rows, forced = (
             each[forced.any(axis=1)] for each in (open_, merits, rows, forced)
         )

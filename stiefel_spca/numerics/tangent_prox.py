@@ -113,10 +113,8 @@ def _semismooth_newton(
         if term.is_plain and (solve := multiplier_solver(point, (factors + damping) * steps)):
             direction = solve(shortfall)
         else:
-            diagonal, system = (
-                coupling(field, squares, factors * steps),
-                partial(response, jacobian),
-            )
+            diagonal = coupling(field, squares, factors * steps)
+            system = partial(response, jacobian)
             direction = solve_multiplier(system, shortfall, diagonal, pair_steps * damping, 0.01)
         found = ascent(trial, multiplier, field.structured(direction), shortfall)
         if found is None:

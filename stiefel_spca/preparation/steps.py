@@ -150,10 +150,8 @@ def centred(given: Input, *, robust: bool, passes: int | None = None) -> Prepare
     if given.estimates_center:
         center = checked_mean(table, transform.feature_names)
         # The median makes many passes, which should not each read a lazy X again.
-        held, scale = (
-            table.shifted(None, keep=True) if robust and not table.is_local else table,
-            transform.real_scale,
-        )
+        held = table.shifted(None, keep=True) if robust and not table.is_local else table
+        scale = transform.real_scale
         if robust and norm(center / scale) < 1e100:
             with np.errstate(over="ignore", invalid="ignore"), held.many_passes():
                 rows = transform.scaled(held).shifted(None, keep=table.is_local)

@@ -28,9 +28,7 @@ def fitted_subspace(
         limits = limits_of(rows, loadings, covariance, bool(transform.center.any()), robust_weights)
         # A sparse table's empty columns are features yet unseen, and no sensors at rest.
         constant = None if rows.is_sparse or variances.all() else variances == 0
-    kind, given = (
-        ImageSubspace if transform.is_of_images else Subspace,
-        table.field.to_loadings(loadings),
-    )
+    kind = ImageSubspace if transform.is_of_images else Subspace
+    given = table.field.to_loadings(loadings)
     moments = covariance, float(variances.sum()), cross, variances
     return kind(transform, given.copy(), *moments, constant, limits)

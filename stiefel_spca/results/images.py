@@ -27,10 +27,8 @@ class ImageSubspace(Subspace):
 
     def points(self, scores: Any, *, treated: bool = False) -> Array:
         """centre + V(VᴴV)⁺F for features F; of RGB images, its three imaginary parts."""
-        features, (_, breadth, channels) = (
-            numeric_array(scores, "scores")[0],
-            self.transform.center.shape,
-        )
+        features = numeric_array(scores, "scores")[0]
+        _, breadth, channels = self.transform.center.shape
         shape = (self.matrix.shape[1] // 2, breadth, 4)
         if features.shape[1:] != shape or features.dtype.kind == "c" or not features.size:
             raise ValueError(

@@ -142,11 +142,9 @@ class Subspace:
 
     def impute(self, X: Any) -> Any:
         """X with the conditional mean in each missing or corrupt cell, and the rest as it is."""
-        transform, field, (table, names) = (
-            self._filling(),
-            self.field,
-            self.transform.read(X, missing=True),
-        )
+        transform = self._filling()
+        field = self.field
+        table, names = self.transform.read(X, missing=True)
         filled, dtype = transform.filled(table, names, mended=True), _dtype(table)
         rows = filled.map_rows(
             lambda b: _as_samples(field, b.rows).astype(dtype), transform.center.shape, dtype
@@ -212,10 +210,8 @@ class Subspace:
         return transform.standardised(table), names
 
     def _distance_kernel(self, table: Table) -> Any:
-        basis, typical = (
-            span_of(self.field, self.matrix),
-            self.limits.typical if self.limits else None,
-        )
+        basis = span_of(self.field, self.matrix)
+        typical = self.limits.typical if self.limits else None
         project = table.refitter(basis) if self.transform.epsilon < 1 else table.projector(basis)
         return partial(_distances, project, basis.shape[1] // self.field.multiplicity, typical)
 

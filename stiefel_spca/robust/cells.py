@@ -126,10 +126,8 @@ def fitted_detector(cells: Cells, k: int) -> CellDetector:
     steps = np.where(sizes > 1e-9, sizes, np.inf).min(axis=0)
     is_discrete = np.sum(sizes <= 1e-9, axis=0) > max(m / 20, 1)
     least = np.where(is_discrete & (steps < _LONGEST_STEP), 1.5 * steps / (scales * model.noise), 0)
-    doubts, limits = (
-        np.maximum(doubts, least),
-        np.maximum(_tail_limits(found, weights, beta), least),
-    )
+    doubts = np.maximum(doubts, least)
+    limits = np.maximum(_tail_limits(found, weights, beta), least)
     return CellDetector(cells.in_units(model), scales, detector.column_scales, doubts, limits)
 
 

@@ -234,19 +234,15 @@ def _growth_without_neighbours(
         weights = drawn.weights * (runs != run)
         fitted = in_memory(rows - centred * np.average(rows, 0, weights), field).weighted(weights)
         axes, variances, _ = leading_axes(fitted, k, APPROXIMATE, basis)
-        project, inverse = (
-            fitted.projector(axes),
-            1 / np.maximum(variances[:k], 1e-14 * variances[0] + 1e-300),
-        )
+        project = fitted.projector(axes)
+        inverse = 1 / np.maximum(variances[:k], 1e-14 * variances[0] + 1e-300)
         return fitted.gather(
             lambda b: np.column_stack(
                 [(seen := project(b)).energies @ inverse, seen.squared_distances]
             )
         )
 
-    apart, inside = (
-        np.concatenate([distances(run)[runs == run] for run in range(_RUNS)]),
-        distances(-1),
-    )
+    apart = np.concatenate([distances(run)[runs == run] for run in range(_RUNS)])
+    inside = distances(-1)
     slack = 0.05 * inside.mean(axis=0) + 1e-300
     return ((apart + slack) / (inside + slack)).T

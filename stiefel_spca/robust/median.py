@@ -104,10 +104,8 @@ def _weiszfeld(table: Table, origin: Array, center: Array) -> _Step:
         for rows in block.few_at_a_time(squares <= precision**0.25 * lengths, len(offset)):
             gaps = block.dense(rows).astype(dtype) - offset.astype(dtype)
             squares[rows] = np.vecdot(gaps, gaps, dtype=float)
-        distances, masses = (
-            np.sqrt(squares),
-            np.ones(block.height) if all_masses is None else all_masses[block.span],
-        )
+        distances = np.sqrt(squares)
+        masses = np.ones(block.height) if all_masses is None else all_masses[block.span]
         weights = np.divide(masses, distances, out=np.zeros_like(distances), where=distances > 0)
         row = int(np.argmin(np.where(masses > 0, distances, np.inf)))
         return (

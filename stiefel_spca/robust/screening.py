@@ -55,10 +55,8 @@ def screen(
         subset = _unhashed(table, drawn.numbers[rest], subset, centred)
 
     # 4. Both distances of every row from that fit, as if it had been left out.
-    centred_table, labels = (
-        table.shifted(origin + subset.center) if centred else table,
-        copy_labels(table),
-    )
+    centred_table = table.shifted(origin + subset.center) if centred else table
+    labels = copy_labels(table)
     distances = _distances(centred_table, subset)
     places = np.full(table.n, -1)
     places[drawn.labels[rest]] = np.arange(len(subset.kept))

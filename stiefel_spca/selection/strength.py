@@ -32,10 +32,8 @@ def sparsest_weights(model: Model, penalty: WeightedPenalty, point: Array) -> Ar
         majoriser = majoriser - point @ (overlaps - np.diag(overlaps.diagonal()))
     for j in range(model.k):
         own = field.spread(np.arange(model.k) == j)
-        slopes, sizes = (
-            2 * field.multiplicity * term.sizes(majoriser * own),
-            term.sizes(point * own),
-        )
+        slopes = 2 * field.multiplicity * term.sizes(majoriser * own)
+        sizes = term.sizes(point * own)
         alone = np.zeros((model.p, model.k, field.beta))
         alone[slopes.max(axis=1).argmax(), j, 0] = sizes.max()
         weights[j] = slopes.max() * sizes.max() / term.value(field.from_parts(alone))

@@ -172,10 +172,8 @@ class Stream(Stored):
             if self._k > table.p:
                 raise ValueError(f"k={self._k} exceeds the {table.p} features of rows; lower k")
             terms_of(self._penalty, GeometricFit(table, self._k), given.feature_names)
-        table, step = (
-            given.read(rows, missing=True)[0],
-            1 + _PIECE_NUMBERS // given.real_center.size,
-        )
+        table = given.read(rows, missing=True)[0]
+        step = 1 + _PIECE_NUMBERS // given.real_center.size
         spans = (np.arange(top, min(top + step, table.n)) for top in range(0, table.n, step))
         return given, map(table.rows_at, spans), table.n
 
@@ -282,8 +280,6 @@ class Stream(Stored):
         self._given = given_transform(
             in_memory(rows, field), transform.feature_names, self._center, self._scale
         )
-        self._state, self._last, self._rows = (
-            State(moments, rows[:0], *np.zeros((2, 0), int)),
-            result,
-            round(count),
-        )
+        self._state = State(moments, rows[:0], *np.zeros((2, 0), int))
+        self._last = result
+        self._rows = round(count)

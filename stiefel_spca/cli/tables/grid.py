@@ -84,10 +84,8 @@ def transposed(grid: Grid, labels: list[int]) -> Grid:
 
 def _without_flags(cells: Cells, notes: list[str]) -> Cells:
     """Eurostat, known by its colons or its corner geo\\time, puts letters after a value."""
-    flagged, corner = (
-        r"^(:|-?[\d.,]*\d) [bcdefimnprsuz@CNP]{1,3}$",
-        "".join(cells.text[:1].tolist()),
-    )
+    flagged = r"^(:|-?[\d.,]*\d) [bcdefimnprsuz@CNP]{1,3}$"
+    corner = "".join(cells.text[:1].tolist())
     if re.search(r"(?i)\\(time|geo)", corner) or compute.index(cells.text, ":").as_py() >= 0:
         if count := matching(cells.text, flagged).sum():
             notes.append(f"left out the flags, such as p for provisional, of {count:,} values")

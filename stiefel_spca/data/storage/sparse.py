@@ -23,10 +23,8 @@ class SparseBlock(Block):
         self.rows, self.centers, self.groups, self.squared_norms = _centred(stored, center)
 
     def times(self, matrix: Array) -> Array:
-        product, shifts = (
-            self.rows @ matrix.astype(self.rows.dtype, copy=False),
-            self.centers @ matrix,
-        )
+        product = self.rows @ matrix.astype(self.rows.dtype, copy=False)
+        shifts = self.centers @ matrix
         return product - (shifts if len(shifts) == 1 else shifts[self.groups])
 
     def transposed_times(self, matrix: Array) -> Array:

@@ -137,10 +137,8 @@ def trex_pca(
         if selection.selected:
             loading[selection.indices] = _regress(z, centred[:, selection.indices])
     loadings = loadings @ peak_phases(REAL, loadings)
-    covariance, transform = (
-        table.score_covariance(loadings),
-        replace(transform, feature_names=names),
-    )
+    covariance = table.score_covariance(loadings)
+    transform = replace(transform, feature_names=names)
     subspace = fitted_subspace(
         transform, loadings, table, table.product(loadings), covariance, table
     )

@@ -183,10 +183,8 @@ class Greedy:
         pool = np.sort(largest(left * self.reach, min(size, self.p)))
         columns = self.scatter.columns(pool).T - self.factors[pool].conj() @ self.factors.T
         columns = columns * self.alive
-        squares, variances = (
-            heights(self.field, columns),
-            np.where(left[pool] > 0, left[pool], np.inf),
-        )
+        squares = heights(self.field, columns)
+        variances = np.where(left[pool] > 0, left[pool], np.inf)
         merits = _top_sums(squares, count) / variances
         self.reach[pool] = np.maximum(merits / variances, 1)
         seeds = columns[largest(merits, min(self._share(_SEEDS), len(pool)))]

@@ -58,11 +58,9 @@ def starting_point(model: Model, start: Any, seed: Seed, *, apart: bool = False)
 
 def _by_name(model: Model, result: Result, matrix: Array) -> Array:
     """A matrix of an earlier result on this model's variables, with zeros for any new ones."""
-    old, new, field = (
-        result._subspace.transform.feature_names,
-        model.transform.feature_names,
-        result._subspace.field,
-    )
+    old = result._subspace.transform.feature_names
+    new = model.transform.feature_names
+    field = result._subspace.field
     loadings = field.to_loadings(matrix)
     if old is not None and new is not None and old != new:
         places = {name: place for place, name in enumerate(old)}

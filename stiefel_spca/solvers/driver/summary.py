@@ -27,10 +27,8 @@ def result_of(run: Run, method: str, earlier: Array | None) -> Result:
     loadings, parameters = fit.loadings(at.fit), fit.parameters(at.fit)
     if model.mapped is not None:
         parameters = parameters | {"zeros": model.mapped.zeros(at.image, run.stationarity or 0.0)}
-    explained, subspace = (
-        np.full(model.k, np.nan),
-        Subspace(model.transform, field.to_loadings(loadings).copy()),
-    )
+    explained = np.full(model.k, np.nan)
+    subspace = Subspace(model.transform, field.to_loadings(loadings).copy())
     if fit.table is not None:
         described, covariance = fit.described(at.fit), fit.score_covariance(at.fit)
         weights = parameters.get("sample_weights") if model.rows is fit.table else None
