@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ _MARKERS = "os^DvPX<>*hp"
 # Text properties under which a user's label is drawn as typed, `$` and `_` included.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 BACKING = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}  # of text over data
+# What a time can do without: its zone, seconds that are zero, and its year.
+_SPARE_IN_TIMES = r"(?<=:\d\d)(Z|[+-]\d\d:\d\d)$", r"(?<=\d:\d\d):00$", r"^\d{4}-(?=\d\d-\d\d[ T])"
 
 
 def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6, 4)) -> Axes:
@@ -49,6 +52,8 @@ def point_style(index: int) -> dict[str, Any]:
 
 
 def clipped(name: object, most: int = 28) -> str:
-    """A name on one line, and short enough for a figure."""
+    """A name on one line, and short enough for a figure. A time first loses what says least."""
     text = " ".join(str(name).split())
+    for spare in _SPARE_IN_TIMES:
+        text = re.sub(spare, "", text) if len(text) > most else text
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"

@@ -179,6 +179,17 @@ def test_apply_knows_the_missing_marks_of_the_fit_in_a_single_row(run, undrawn, 
     assert scores[1] == pytest.approx(scores[0])
 
 
+@pytest.mark.parametrize(("step", "last"), [("h", "2024-03-02 15:00"), ("s", "03-01 00:00:39")])
+def test_a_monitor_names_its_rows_by_times_that_can_be_read(run, drawn, step, last):
+    X = factors(40)
+    X.insert(0, "time", pd.date_range("2024-03-01", periods=40, freq=step))
+    X.to_csv("t.csv", index=False)
+    run("fit t.csv -k 2")
+    drawn.clear()
+    run("apply results/model.npz t.csv")
+    assert last in words_on(drawn[0]) and "…" not in words_on(drawn[0])
+
+
 def test_a_count_for_each_component_and_one_share_on_every_page(run, drawn):
     factors(30).assign(town=[f"town{i}x" for i in range(30)]).to_csv("t.csv", index=False)
     run("fit t.csv --nonzeros 3 2 1")

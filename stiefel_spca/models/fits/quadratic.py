@@ -149,7 +149,7 @@ class QuadraticFit(Fit):
 class ZeroFit(Fit):
     """f(U) = 0, for a cost that is all penalty."""
 
-    majorises, default_start, known_lipschitz = False, "random", 0.0
+    majorises, default_start = False, "random"
 
     def evaluate(self, point: Array, warm: Any = None) -> FitValue:
         return FitValue(point, 0.0, np.zeros_like(point))
