@@ -22,6 +22,7 @@ class Screening:
 
     def __init__(self, table: Sheet, asked: float | None, scale: bool) -> None:
         self.table, self.scale, self.fraction = table, scale, asked or _FRACTION
+        self.most = 1 - self.fraction  # the share of the rows that may be taken for outliers
         self.classes, self.column, self.protects = np.full(len(table.lines), None), "", False
         if (colouring := colouring_of(table)) is not None and not colouring.is_a_quantity:
             self.classes[:], self.column = colouring.values, colouring.name or ""
@@ -80,7 +81,7 @@ class Screening:
             problem = spca.robust_pca(X, k, scale=self.scale, inlier_fraction=0.5)
             groups, said = spca.solve(problem).parameters["groups"], []
         for members in (drawn[groups == j + 1] for j in range(groups.max())):
-            if out[members].mean() < 0.5 and len(members) > (1 - self.fraction) * len(drawn):
+            if out[members].mean() < 0.5 and len(members) > self.most * len(drawn):
                 size = f"{len(members):,}"
                 size = size if n == len(drawn) else f"About {len(members) / len(drawn):.0%} of the"
                 said.append(

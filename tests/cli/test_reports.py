@@ -80,7 +80,8 @@ def test_no_class_of_the_label_is_left_out_wholesale(run, undrawn, size):
     table = pd.read_csv("t.csv")
     table.loc[299, "e"] = 1000
     table.to_csv("t.csv", index=False)
-    assert "gentoo" in run("fit t.csv --label species")
+    said = run("fit t.csv --label species")
+    assert "gentoo" in said and ("too large" in said) == (size > 75)
     assert left_out()[:size].mean() < 0.2 and left_out()[299]
     assert pd.read_csv("results/outliers.csv").flagged[:size].mean() < 0.5
     run("fit t.csv --label species --inlier-fraction 0.5")

@@ -402,3 +402,18 @@ def test_a_random_mixture_of_forms_gives_the_same_numbers(tmp_path_factory, seed
     table = read_table(path, transpose=turned)
     assert table.names == names
     np.testing.assert_array_equal(table.values, values)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx"])
+def test_large_whole_amounts_and_a_gas_are_measurements_in_every_format(tmp_path, suffix):
+    frame = pd.DataFrame({"period": 1.0 * np.array(MONTHS), "a": X[:, 0]})
+    frame["population"], frame["NO"] = (1e6 * X[:, 1]).round(), (10 * X[:, 2]).round()
+    path = tmp_path / f"t{suffix}"
+    {".csv": frame.to_csv, ".parquet": frame.to_parquet, ".xlsx": frame.to_excel}[suffix](path)
+    assert read_table(path).names == ["a", "population", "NO"]
+
+
+def test_cells_parted_by_spaces_may_quote_a_comma(read):
+    names = [f'"Name, no. {i}" "yes"' for i in range(24)]
+    table = read('"who" "sure" "a" "b"\n' + body(names, X[:, :2], mark=" "))
+    assert np.array_equal(table.values, X[:, :2]) and table.names == ["a", "b"]

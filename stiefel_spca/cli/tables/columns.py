@@ -35,8 +35,8 @@ _SUMMARY = (
     r"(?i)^\s*((grand |sub-?)?totals?|sum|mean|average|avg|median|std|summe|gesamt|mittelwert)"
     r"\s*:?\s*$"
 )
-_COMPACT_DATE = (
-    r"^(1[89]|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])([0-2]\d[0-5]\d(\d\d)?)?)?$|^$"
+_COMPACT_DATE = re.compile(
+    r"(1[89]|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])([0-2]\d[0-5]\d(\d\d)?)?)?"
 )
 _FEATURES = re.compile(r"id_ref|(gene|probe|feature|otu)s?([ _.]?(id|name|symbol))?", re.IGNORECASE)
 _RUN = 10  # values in order that are no chance: one table in 10! has them
@@ -171,8 +171,9 @@ def _reason_to_set_aside(grid: Grid, found: Numbers, j: int, leading: bool) -> s
     if not numbers.size:
         return None if np.isinf(values).any() else "empty"
     whole, steps = (numbers == np.round(numbers)).all(), np.diff(numbers)
-    compact = whole and steps.any() and (leading or len(numbers) > 3) and numbers[0] > 1e5
-    if _DATE_NAME.fullmatch(name) or (compact and matching(grid.columns[j], _COMPACT_DATE).all()):
+    compact = whole and steps.any() and (leading or len(numbers) > 3)
+    compact = compact and all(_COMPACT_DATE.fullmatch(f"{x:.0f}") for x in numbers)
+    if _DATE_NAME.fullmatch(name) or compact:
         return "dates"
     if whole and _CLASS.fullmatch(name) and len(np.unique(numbers)) <= max(20, len(numbers) / 10):
         return "class labels"

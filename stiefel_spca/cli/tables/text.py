@@ -101,6 +101,7 @@ def _separator(lines: list[str]) -> str:
     """CleverCSV's separator, unless runs of spaces or tabs align the columns."""
     dialect = require("clevercsv").Detector().detect("\n".join(lines), delimiters=_MARKS)
     mark = dialect and dialect.delimiter
+    lines = [re.sub(r'"[^"]*"', "0", line) for line in lines]  # what is quoted parts no cells
     spaced = [len(_SPACED.findall(line)) for line in lines]
     cut = [len(re.findall(r"(?<!\d),|,(?!\d)|[;\t|]", line)) for line in lines]
     tabs, words = {line.count("\t") for line in lines}, {len(line.split()) for line in lines}
