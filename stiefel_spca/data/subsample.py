@@ -32,6 +32,12 @@ class Subsample(NamedTuple):
         order = np.argsort(self.numbers)
         return table.rows_at(self.numbers[order], variables)[np.argsort(order)]
 
+    def missing(self, table: Table, variables: Array | slice = slice(None)) -> Array:
+        """Which of their cells hold mere estimates, in a table that has such."""
+        chosen = np.isin(np.arange(table.n), self.numbers)
+        found = table.gather(lambda block: block.missing[chosen[block.span]][:, variables])
+        return found[np.argsort(np.argsort(self.numbers))]
+
 
 def subsample(table: Table, most: int) -> Subsample:
     """All the distinct rows with a weight, or a draw by weight if there are more than `most`."""

@@ -43,7 +43,7 @@ def screen(
     h = min(max(int(inlier_fraction * m + 1e-9), (m + k + 1) // 2), m)
 
     # 2. The rows beyond a gap in a single column, which a pursuit of directions may miss.
-    apart = _apart_in_columns(table, sample, min(m - h, _MOST_APART * m))
+    apart = _apart_in_columns(table, drawn, sample, min(m - h, _MOST_APART * m))
 
     # 3. The concentrated rows among the others, and their fit.
     rest = ~apart[drawn.numbers]
@@ -141,13 +141,17 @@ def _unhashed(table: Table, numbers: Array, subset: Subset, centred: bool) -> Su
     return subset._replace(center=sums[:, 0], axes=table.field.polar(table.field.fold(sums[:, 1:])))
 
 
-def _apart_in_columns(table: Table, sample: Sample, most: float) -> Array:
+def _apart_in_columns(table: Table, drawn: Subsample, sample: Sample, most: float) -> Array:
     """The rows beyond a gap in any real column, unless they are more than `most` of the sample."""
     nobody = np.zeros(table.n, bool)
     if sample.rows.shape[1] < table.width:
         return nobody
-    rows = np.repeat(sample.rows, sample.counts, axis=0)
-    low, high = column_gaps(rows)
+    rows = sample.rows
+    if table.has_missing:  # fills would give an indicator or a count new values, and then gaps
+        rows = np.where(np.repeat(drawn.missing(table), table.field.beta, axis=1), np.nan, rows)
+        middles = np.sort(rows, axis=0)[np.sum(~np.isnan(rows), axis=0) // 2, range(table.width)]
+        rows = np.where(np.isnan(rows), np.nan_to_num(middles), rows)
+    low, high = column_gaps(rows := np.repeat(rows, sample.counts, axis=0))
     columns = np.flatnonzero(np.isfinite(low) | np.isfinite(high))
     if not 0 < np.sum(((rows < low) | (rows > high)).any(axis=1)) <= most:
         return nobody

@@ -59,10 +59,7 @@ def bounded_sample(table: Table, most: int | None, *, masked: bool = True) -> Sa
     drawn = subsample(table, most or int(np.clip(rows, _FEWEST_ROWS, _MOST_ROWS)))
     parts = drawn.rows(table, variables).reshape(len(drawn.numbers), -1, field.beta)
     if table.has_missing and masked:
-        chosen = np.isin(np.arange(table.n), drawn.numbers)
-        columns = slice(None) if variables is None else variables
-        missing = table.gather(lambda block: block.missing[chosen[block.span]][:, columns])
-        parts[missing[np.argsort(np.argsort(drawn.numbers))]] = np.nan
+        parts[drawn.missing(table, slice(None) if variables is None else variables)] = np.nan
     return Sample(field, parts, drawn.weights)
 
 

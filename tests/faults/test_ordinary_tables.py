@@ -268,6 +268,14 @@ def test_a_majority_with_few_cells_is_not_left_out_by_the_complete_rows():
     assert np.mean(robust(X, 2, missing="fit").parameters["groups"] == 0) >= 0.5
 
 
+@pytest.mark.parametrize("ones", [0.1, 0.3, 0.7])
+def test_holes_in_a_binary_column_do_not_make_its_minority_outliers(ones):
+    X, rng = clean(600, 10), rng_of(1)
+    X[:, 0] = rng.random(600) < ones
+    X[rng.random(X.shape) < 0.15] = np.nan
+    assert np.mean(robust(X, 2, scale=True, missing="fit").parameters["groups"] != 0) < 0.02
+
+
 def test_a_fault_in_every_twentieth_row_is_flagged():
     X, _, rng = planted(20_000, 12, 2)
     X[::20] += 15 * rng.normal(size=(1000, 12))
