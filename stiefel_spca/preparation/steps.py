@@ -7,7 +7,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, norm
 from stiefel_spca.data import Table
-from stiefel_spca.data.columns import indicators, moments, tied_by_chance
+from stiefel_spca.data.columns import moments
 from stiefel_spca.data.covariance import condensed, condensing_pays
 from stiefel_spca.data.storage.reading import checked_mean
 from stiefel_spca.data.subsample import copy_labels
@@ -20,6 +20,7 @@ from stiefel_spca.robust.limits import reference_rows
 from stiefel_spca.robust.median import spatial_median
 from stiefel_spca.robust.scales import robust_columns
 from stiefel_spca.robust.screening import screen
+from stiefel_spca.robust.ties import Probe
 
 _WIDEST_IMPUTED = 500  # of a complete table; new rows of a wider one are filled from the fit itself
 _MUTED = 1e15  # times a column's scale, which leaves mere rounding of it
@@ -108,17 +109,17 @@ def screened(given: Input, inlier_fraction: float, rng: np.random.Generator) -> 
 
     A row whose copies are the majority becomes the centre, and is thereby fitted exactly.
     """
-    transform = given.transform
+    transform, probe = given.transform, Probe(given.unfilled, given.transform.real_scale)
     # The two values of an indicator always have a gap between them, so it gets no say.
-    mute = indicators(given.unfilled, transform.real_scale)
+    mute, far = probe.indicators()
     mute &= np.count_nonzero(~mute) > given.k + 1
     table, groups = _screened_without(given, mute, inlier_fraction, rng)
     # Nor do mostly zero columns, if the rows in which all of them are zero passed for an exact fit.
-    if tied := tied_by_chance(given.unfilled, transform.real_scale, groups == 0):
-        mute[tied[0]], groups = True, 0 * groups
+    if (tied := probe.by_chance(groups == 0)).columns.any():
+        mute, far, groups = mute | tied.columns, far | tied.far, 0 * groups
         if k := min(given.k, max(int(np.sum(~mute)) - 1, 0)):
             groups = _screened_without(given._replace(k=k), mute, inlier_fraction, rng)[1]
-        groups[tied[1] & (groups == 0)] = -1
+    groups[far & (groups == 0) & (inlier_fraction < 1)] = -1
     totals = np.bincount(labels := copy_labels(table), table.weights)
     if given.estimates_center and totals.max() > (0.5 + 1e-9) * table.n:
         row = given.table.rows_at(np.argmax(labels == totals.argmax(), keepdims=True))

@@ -109,6 +109,11 @@ def fitted_detector(cells: Cells, k: int) -> CellDetector:
     # The column's own regression takes some degrees of freedom.
     freedom = np.maximum(1 - (rank + 1) / np.maximum(present.sum(axis=0), 1), 0.5)
     estimate, doubts = first_estimate(cells.table(suspect), rank), np.full(p, CORRUPT[beta])
+    # An indicator or a count has at least the noise of rounding to its steps (Sheppard, 1898).
+    steps = np.where(sizes > 1e-9, sizes, np.inf).min(axis=0)
+    is_discrete = np.sum(sizes <= 1e-9, axis=0) > max(m / 20, 1)
+    steps = np.where(is_discrete & (steps < _LONGEST_STEP), steps, 0)
+    estimate = estimate._replace(least=np.maximum(steps / 12**0.5, estimate.least))
     for step in range(_MOST_REFITS):
         before, estimate = estimate.noise, converged(cells.table(suspect), estimate, 2)
         model = estimate.model(field)
@@ -122,10 +127,8 @@ def fitted_detector(cells: Cells, k: int) -> CellDetector:
         earlier, suspect = suspect, np.abs(found) > SUSPECT[beta] * (_STRICT if is_strict else 1)
         if np.mean(suspect != earlier) < 0.004 and np.median(estimate.noise / before) > 0.97:
             break
-    # An indicator or a count is not corrupt for differing from its commonest value by one step.
-    steps = np.where(sizes > 1e-9, sizes, np.inf).min(axis=0)
-    is_discrete = np.sum(sizes <= 1e-9, axis=0) > max(m / 20, 1)
-    least = np.where(is_discrete & (steps < _LONGEST_STEP), 1.5 * steps / (scales * model.noise), 0)
+    # Nor is it corrupt for differing from its commonest value by one step.
+    least = 1.5 * steps / (scales * model.noise)
     doubts = np.maximum(doubts, least)
     limits = np.maximum(_tail_limits(found, weights, beta), least)
     return CellDetector(cells.in_units(model), scales, detector.column_scales, doubts, limits)

@@ -116,6 +116,7 @@ class Estimate(NamedTuple):
     noise: Array  # (p,)
     spare: Array  # the next axis of the whitened rows, by whose variance the others are shrunk
     floor: float = 0.0  # the least share of a column's deviation that is noise
+    least: Array | float = _LEAST_NOISE  # and the least noise itself
 
     def model(self, field: Field) -> FactorModel:
         whitened = field.structured(self.factor) / field.spread(self.noise[:, None])
@@ -325,4 +326,4 @@ def _maximised(
     left = np.sqrt(np.maximum(left, earlier.floor**2 * np.abs(variances)))
     spare = field.columns(factor, np.array([len(values) - 1]))
     factor, noise = signal * field.spread(earlier.noise[:, None]), earlier.noise * left
-    return earlier._replace(factor=factor, noise=np.maximum(noise, _LEAST_NOISE), spare=spare)
+    return earlier._replace(factor=factor, noise=np.maximum(noise, earlier.least), spare=spare)

@@ -21,6 +21,7 @@ MEDIAN_MODULUS = {1: 0.6744897501960817, 2: 0.8325546111576977, 4: 0.91606413258
 _MOST_ROWS = 20_000  # a median of so many has an error below 1% of the deviation
 _MOST_NUMBERS = 2**21  # in the columns that are sorted together
 _MOST_TIED = 0.2  # the share of the weight that one repeated value may have in a median deviation
+_SPARSE = 0.0501  # a column with a smaller share of non-zeros is not written out
 _CLIPPING = 4  # deviations: a normal law loses next to nothing, and a gap of twice that holds
 _SKEWED = 1.5  # a ratio of the clipped deviation to the MAD that normal samples do not reach
 
@@ -68,22 +69,27 @@ def cutoff(squared: Array, weights: Array | None = None) -> float:
     return unit * float(max(middle + 3 * spread, 1.01 * middle)) ** 3
 
 
-def median_and_scale(cells: Array, weights: Array) -> tuple[Array, Array]:
+def median_and_scale(cells: Array, weights: Array, deviations: Array) -> tuple[Array, Array]:
     """For (rows, p, β) cells with NaN where missing: (p, β) medians, and (p,) robust scales.
 
     The scale is the median absolute deviation, in which no repeated value has much of the weight.
     Skew would still leave it too small, so it is raised to within a factor of the standard
     deviation that sigma clipping reaches from there, which follows a long tail and stops at a gap.
-    It is zero where most cells are equal.
+    Where most cells are equal the standard `deviations` stay, unless wild cells have raised them
+    far above what that scale of the other cells allows.
     """
     missing = np.isnan(cells).any(axis=2, keepdims=True)
     cells = np.asfortranarray(np.where(missing, np.nan, cells))  # whole columns sort faster
     medians = np.nan_to_num(quantile(cells, 0.5, weights))
     sizes, own = _sorted(reduce(np.hypot, np.abs(cells - medians).T).T, weights)
     shares = ~np.isnan(sizes) * (1.0 if own is None else own)
-    shares /= shares.sum(axis=0) + 1e-300
     rounding = 1e-14 * np.abs(medians).sum(axis=1)
     sizes = sizes * (sizes > rounding)
+
+    varying = np.sum(shares * (sizes > 0), axis=0) / (shares.sum(axis=0) + 1e-300)
+    is_tied = varying < 0.5 - 1e-9
+    shares *= (sizes > 0) | ~is_tied
+    shares /= shares.sum(axis=0) + 1e-300
 
     below = np.cumsum(shares, axis=0)
     is_new = ~(np.diff(sizes, axis=0, prepend=-np.inf) <= 1e-9 * sizes)
@@ -91,7 +97,6 @@ def median_and_scale(cells: Array, weights: Array) -> tuple[Array, Array]:
     most = np.maximum(_MOST_TIED, 2 / np.maximum(is_new.sum(axis=0), 4))  # two middle values tie
     capped = np.minimum(tied, most) - np.minimum(tied - shares, most)
     mad = np.nan_to_num(_of_sorted(sizes, capped, 0.5)) / MEDIAN_MODULUS[cells.shape[2]]
-    mad *= np.sum(shares * (sizes == 0), axis=0) <= 0.5 + 1e-9
 
     unit = np.where(mad > 0, mad, np.inf)
     sizes = np.minimum(np.fmax(sizes, 0), 1e100 * mad) / unit
@@ -99,11 +104,13 @@ def median_and_scale(cells: Array, weights: Array) -> tuple[Array, Array]:
     # The clipping stops at the first value beyond the reach of all that lie nearer.
     beyond = sizes[1:] > _CLIPPING * np.sqrt(np.maximum(squares[:-1], 1))
     last = np.vstack([beyond, np.ones(len(mad), bool)]).argmax(axis=0)
-    return medians, mad * np.maximum(np.sqrt(squares[last, np.arange(len(mad))]) / _SKEWED, 1)
+    scales = mad * np.maximum(np.sqrt(squares[last, np.arange(len(mad))]) / _SKEWED, 1)
+    scales = np.where(is_tied, np.minimum(_SKEWED * scales * varying**0.5, deviations), scales)
+    return medians, np.where(scales > 0, scales, deviations)
 
 
 def robust_columns(table: Table) -> Columns:
-    """The medians and the robust scales. Where a scale is zero, the standard deviation stays."""
+    """The medians and the robust scales."""
     return table.cached("robust columns", lambda: _robust_columns(table))
 
 
@@ -113,13 +120,13 @@ def _robust_columns(table: Table) -> Columns:
     if len(numbers) > _MOST_ROWS:
         drawn = raw_subsample(table, known, _MOST_ROWS)
     centers, scales = np.zeros_like(known.centers), known.scales.copy()
-    # Columns that are mostly zero are settled already, so sparse data is never written out.
-    filled = np.flatnonzero(2 * known.nonzero > known.present * (1 - 1e-9))
+    filled = np.flatnonzero(known.nonzero > _SPARSE * known.present)
     step = max(_MOST_NUMBERS // (len(drawn.numbers) * table.field.beta), 1)
     for variables in (filled[first : first + step] for first in range(0, len(filled), step)):
         cells = drawn.rows(table, variables).reshape(len(drawn.numbers), len(variables), -1)
-        centers[variables], found = median_and_scale(cells, drawn.weights)
-        scales[variables] = np.where(found > 0, found, scales[variables])
+        centers[variables], scales[variables] = median_and_scale(
+            cells, drawn.weights, scales[variables]
+        )
     return known._replace(centers=centers, scales=scales * (known.scales > 0))
 
 

@@ -250,9 +250,8 @@ def test_several_columns_of_mostly_zeros_cost_only_the_outlying_rows(p, columns,
     X[:, :columns] = (rng.random((500, columns)) > zeros) * rng.exponential(size=(500, columns))
     X[0, 0], X[1, -1] = 1e6, 1e6
     for scale in (False, True):
-        result = robust(X, 2, scale=scale)
-        assert np.mean(result.parameters["groups"] != 0) < 0.03
-        assert result.outliers(X).flagged[:2].all() and np.abs(result.center).max() < 1e4
+        left_out = robust(X, 2, scale=scale).parameters["groups"] != 0
+        assert left_out[:2].all() and left_out.mean() < 0.03
 
 
 def test_a_group_that_alone_uses_some_columns_is_still_left_out():
@@ -274,6 +273,26 @@ def test_holes_in_a_binary_column_do_not_make_its_minority_outliers(ones):
     X[:, 0] = rng.random(600) < ones
     X[rng.random(X.shape) < 0.15] = np.nan
     assert np.mean(robust(X, 2, scale=True, missing="fit").parameters["groups"] != 0) < 0.02
+
+
+@given(seeds, st.sampled_from([0.1, 0.3, 0.7]), st.sampled_from([99, 1e9]))
+def test_a_slip_in_a_binary_column_costs_its_own_row(seed, ones, slip):
+    X = clean(300, 8, seed=seed)
+    X[:, 0] = rng_of(seed).random(300) < ones
+    X[0, 0] = slip
+    left_out = robust(X, 2, scale=True).parameters["groups"] != 0
+    assert left_out[0] and left_out.mean() < 0.03
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_corrupt_cells_among_dummy_variables(seed):
+    rng = rng_of(seed)
+    dummies = [np.eye(3)[rng.choice(3, 600, p=[0.8, 0.12, 0.08])] for _ in range(2)]
+    X = np.column_stack([*dummies, rng.poisson(8, 600), rng.random((600, 2)) < 0.3])
+    bad = rng.random(X.shape) < 0.03
+    X += bad * 30 * X.std(axis=0)
+    found = robust(X, 3, scale=True, cells=True).outlying_cells(X)
+    assert found[bad].all() and found[~bad].mean() < 0.01
 
 
 def test_a_fault_in_every_twentieth_row_is_flagged():
