@@ -17,6 +17,7 @@ class Columns(NamedTuple):
     scales: Array  # zero for a constant column
     present: Array  # the share of the weight that lies on cells which are not missing
     nonzero: Array  # and that on cells which are not zero either
+    sizes: Array  # the mean modulus of the cells
 
     @property
     def divisors(self) -> Array:
@@ -53,4 +54,4 @@ def moments(table: Table) -> Columns:
         drift, squares = (mean / shares for mean in means(second, 2))
     spreads = np.sqrt(np.maximum(squares - drift**2, 0).sum(axis=1))
     scales = np.where(spreads > 1e-15, spreads * units[:, 0], 0.0)
-    return Columns(centers + drift * units, scales, present[:, 0], nonzero[:, 0])
+    return Columns(centers + drift * units, scales, present[:, 0], nonzero[:, 0], units[:, 0])

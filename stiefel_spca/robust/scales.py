@@ -21,7 +21,8 @@ MEDIAN_MODULUS = {1: 0.6744897501960817, 2: 0.8325546111576977, 4: 0.91606413258
 _MOST_ROWS = 20_000  # a median of so many has an error below 1% of the deviation
 _MOST_NUMBERS = 2**21  # in the columns that are sorted together
 _MOST_TIED = 0.2  # the share of the weight that one repeated value may have in a median deviation
-_SPARSE = 0.0501  # a column with a smaller share of non-zeros is not written out
+_RARE = 0.05  # with a smaller share of non-zeros, a column always keeps its standard deviation
+_UNEQUAL = 2  # the mean square of the non-zeros over their squared mean, under an exponential law
 _CLIPPING = 4  # deviations: a normal law loses next to nothing, and a gap of twice that holds
 _SKEWED = 1.5  # a ratio of the clipped deviation to the MAD that normal samples do not reach
 
@@ -120,7 +121,11 @@ def _robust_columns(table: Table) -> Columns:
     if len(numbers) > _MOST_ROWS:
         drawn = raw_subsample(table, known, _MOST_ROWS)
     centers, scales = np.zeros_like(known.centers), known.scales.copy()
-    filled = np.flatnonzero(known.nonzero > _SPARSE * known.present)
+    # A column of mostly zeros is written out only if its other cells are so unequal that some may
+    # be wild. So sparse data stays sparse.
+    density = known.nonzero / np.maximum(known.present, 1e-300)
+    is_unequal = (known.scales / known.sizes) ** 2 * density + density > _UNEQUAL
+    filled = np.flatnonzero(density > np.where(is_unequal, _RARE, 0.5) - 1e-9)
     step = max(_MOST_NUMBERS // (len(drawn.numbers) * table.field.beta), 1)
     for variables in (filled[first : first + step] for first in range(0, len(filled), step)):
         cells = drawn.rows(table, variables).reshape(len(drawn.numbers), len(variables), -1)

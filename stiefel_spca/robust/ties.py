@@ -9,6 +9,7 @@ from stiefel_spca.data import Table
 
 _PROBED_NUMBERS, _FEWEST_ROWS = 2**16, 16
 _STRAYS = 100  # one row in so many may hold any other value, as by a slip in typing
+_SLIPS = 20  # rows of its rarer value for each such; a count has more beyond its second value
 _WIDEST = 10  # times the usual range of a column: a longer step is no mere change of level
 _FEW_CHANGES, _OF_THE_TIED = 3.5, 0.7  # columns, and their share; a true group differs in more
 
@@ -35,10 +36,20 @@ class Probe:
 
     def indicators(self) -> Ties:
         """The columns of two values, neither of them rare, nor far wider apart than is usual."""
-        ranges = self.high - self.low
-        others = (self.rows != self.low) & (self.rows != self.high) & ~np.isnan(self.rows)
-        usual = _typical(ranges)
-        is_pair = (ranges > 0) & (ranges <= _WIDEST * usual) & (others.sum(axis=0) <= self.strays)
+        low, high, usual = self.low, self.high, _typical(self.high - self.low)
+        others = np.sum((self.rows != low) & (self.rows != high) & ~np.isnan(self.rows), axis=0)
+        is_pair = (low < high) & (high - low <= _WIDEST * usual) & (others <= self.strays)
+        if (columns := np.flatnonzero(is_pair)).size:
+            low, high, scales = low[columns], high[columns], self.scales[columns]
+
+            def kernel(block: Any) -> tuple[Array, ...]:
+                cells = np.concatenate([rows for _, rows in block.strips(columns)]) / scales
+                return cells == low, cells == high, ~np.isnan(cells)
+
+            lows, highs, present = self.table.mean(kernel)
+            slips = (present - lows - highs - 1e-9).clip(0)
+            rarer = np.minimum(lows, highs)
+            is_pair[columns] = slips <= np.maximum(rarer / _SLIPS, 1 / self.table.count)
         return self._ties(is_pair, usual)
 
     def by_chance(self, kept: Array) -> Ties:

@@ -295,6 +295,12 @@ def test_corrupt_cells_among_dummy_variables(seed):
     assert found[bad].all() and found[~bad].mean() < 0.01
 
 
+def test_wide_counts_are_not_taken_for_indicators_with_slips():
+    rng = rng_of(0)
+    X = (rng.random((400, 2500)) < 0.15) * rng.zipf(3, (400, 2500)).clip(0, 30)
+    assert np.mean(robust(X, 2).parameters["groups"] != 0) < 0.02
+
+
 def test_a_fault_in_every_twentieth_row_is_flagged():
     X, _, rng = planted(20_000, 12, 2)
     X[::20] += 15 * rng.normal(size=(1000, 12))
