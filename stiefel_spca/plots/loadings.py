@@ -154,9 +154,7 @@ def plot_grid(heights: Array, names: Sequence[str], titles: Sequence[str], ax: A
     (p, k), reach = heights.shape, np.max(np.abs(heights)) or 1.0
     is_map, places = k > _MOST_BARS, np.nonzero(heights)
     if is_map:
-        ax.imshow(
-            heights / reach, cmap="RdBu", vmin=-1.6, vmax=1.6, aspect="auto"
-        )  # pale, for text
+        ax.imshow(heights / reach, "RdBu", vmin=-1.6, vmax=1.6, aspect="auto")  # pale, for text
     else:
         widths = 0.44 * heights[places] / reach
         colours = [COLOURS[int(width < 0)] for width in widths]

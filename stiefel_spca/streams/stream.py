@@ -145,27 +145,16 @@ class Stream(Stored):
     def _read(self, rows: Any) -> tuple[Transform, Any, int]:
         """The transform, the real rows in pieces of bounded size, and their number."""
         given = self._given
-        is_array = given is not None and type(rows) is np.ndarray
-        if (
-            given
-            and is_array
-            and (rows.dtype, rows.shape) == (given.center.dtype, given.center.shape)
-        ):
-            return (
-                given,
-                [np.array(rows, order="C").view(float).reshape(1, -1)],
-                1,
-            )  # the least cost
+        form = (rows.dtype, rows.shape) if type(rows) is np.ndarray else None
+        if given and form == (given.center.dtype, given.center.shape):  # one snapshot, as it is
+            return given, [np.array(rows, order="C").view(float).reshape(1, -1)], 1
         names, is_quaternion = None, given is not None and given.field.beta == 4
-        if (
-            isinstance(rows, dict)
-            or len(rows.shape if hasattr(rows, "shape") else np.shape(rows)) == 1 + is_quaternion
-        ):
+        shape = rows.shape if hasattr(rows, "shape") else np.shape(rows)
+        if isinstance(rows, dict) or len(shape) == 1 + is_quaternion:
             names = row_labels(rows)
             rows = by_name(rows, given.feature_names if given else None, "rows")
-            rows = (
-                rows.reshape(1, *rows.shape) if hasattr(rows, "reshape") else np.asarray(rows)[None]
-            )
+            rows = rows if hasattr(rows, "reshape") else np.asarray(rows)
+            rows = rows.reshape(1, *rows.shape)
         if given is None:
             table, columns = read_rows(rows, missing=True)
             given = given_transform(table, columns or names, self._center, self._scale)
@@ -209,10 +198,9 @@ class Stream(Stored):
 
     def _transform(self, given: Transform, moments: Moments) -> Transform:
         if self._scale is True:
-            deviations = np.sqrt(
-                moments.squares.reshape(-1, given.field.beta).sum(1) / moments.weight
-            )
-            columns = Columns(moments.mean.reshape(len(deviations), -1), *3 * [deviations])
+            squares = moments.squares.reshape(-1, given.field.beta).sum(axis=1)
+            deviations = np.sqrt(squares / moments.weight)
+            columns = Columns(moments.mean.reshape(len(deviations), -1), *4 * [deviations])
             given = replace(given, scale=columns.divisors)
         return given.with_center(moments.mean) if self._center is True else given
 
