@@ -119,7 +119,8 @@ def screened(given: Input, inlier_fraction: float, rng: np.random.Generator) -> 
         mute, far, groups = mute | tied.columns, far | tied.far, 0 * groups
         if k := min(given.k, max(int(np.sum(~mute)) - 1, 0)):
             groups = _screened_without(given._replace(k=k), mute, inlier_fraction, rng)[1]
-    groups[far & (groups == 0) & (inlier_fraction < 1)] = -1
+    if table.weights @ far <= (1 - inlier_fraction) * table.n:
+        groups[far & (groups == 0)] = -1
     totals = np.bincount(labels := copy_labels(table), table.weights)
     if given.estimates_center and totals.max() > (0.5 + 1e-9) * table.n:
         row = given.table.rows_at(np.argmax(labels == totals.argmax(), keepdims=True))

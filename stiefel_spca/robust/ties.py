@@ -22,12 +22,13 @@ class Ties(NamedTuple):
 
 
 class Probe:
-    """Some rows of an uncentred table, over the `scales`."""
+    """A few rows of an uncentred table, over the `scales`: it has no `subsample` as yet."""
 
     def __init__(self, table: Table, scales: Array) -> None:
         weighted = np.flatnonzero(table.weights)
-        step = 1 + len(weighted) // max(_PROBED_NUMBERS // table.width, _FEWEST_ROWS)
-        self.table, self.scales, self.numbers = table, scales, weighted[::step]
+        most = max(_PROBED_NUMBERS // table.width, _FEWEST_ROWS)
+        drawn = np.random.default_rng(0).choice(weighted, min(most, len(weighted)), replace=False)
+        self.table, self.scales, self.numbers = table, scales, np.sort(drawn)
         self.rows = table.rows_at(self.numbers) / scales
         self.strays, present = 1 + len(self.rows) // _STRAYS, np.sum(~np.isnan(self.rows), axis=0)
         places = np.broadcast_arrays(self.strays, present // 2, present - 1 - self.strays)

@@ -301,6 +301,13 @@ def test_wide_counts_are_not_taken_for_indicators_with_slips():
     assert np.mean(robust(X, 2).parameters["groups"] != 0) < 0.02
 
 
+@pytest.mark.parametrize("period", [2, 3, 4])
+def test_an_indicator_with_a_period_is_known_in_a_long_table(period):
+    X = clean(6500 * period - 10, 10)
+    X[:, 0] = 10 * (np.arange(len(X)) % period == 1)
+    assert np.mean(robust(X, 7).parameters["groups"] != 0) < 0.01
+
+
 def test_a_fault_in_every_twentieth_row_is_flagged():
     X, _, rng = planted(20_000, 12, 2)
     X[::20] += 15 * rng.normal(size=(1000, 12))
