@@ -7,10 +7,12 @@ import contextvars
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
+import scipy.linalg
 from threadpoolctl import ThreadpoolController
 
 from stiefel_spca import tuning
@@ -28,6 +30,14 @@ def _blas() -> ThreadpoolController:
 
 
 @cache
+def _scipys_blas() -> ThreadpoolController:
+    """The BLAS that SciPy's wheels hold in or beside its folder; none if it shares NumPy's."""
+    folder = str(Path(scipy.__file__).resolve().parent)
+    paths = (library.filepath for library in _blas().lib_controllers)
+    return _blas().select(filepath=[path for path in paths if path.startswith(folder)])
+
+
+@cache
 def blas_kernel() -> str:
     """The processor family for which BLAS has chosen its kernels, in lower case."""
     names = (getattr(library, "architecture", None) for library in _blas().lib_controllers)
@@ -40,7 +50,9 @@ def blas_threads() -> int:
 
 
 @contextmanager
-def limited(threads: int, *, wait: bool = True) -> Iterator[bool]:
+def limited(
+    threads: int, *, wait: bool = True, libraries: Callable[[], ThreadpoolController] = _blas
+) -> Iterator[bool]:
     """Set BLAS's threads for a while, and say whether that took effect.
 
     Work that can `wait` for its turn also sets OpenMP's, and those of libraries loaded lately.
@@ -51,10 +63,18 @@ def limited(threads: int, *, wait: bool = True) -> Iterator[bool]:
         return
     try:
         # Finding the libraries takes milliseconds, which only long work can spare.
-        with (ThreadpoolController() if wait else _blas()).limit(limits=threads):
+        with (ThreadpoolController() if wait else libraries()).limit(limits=threads):
             yield blas_threads() == threads
     finally:
         _borrowed.release()
+
+
+def one_pool() -> AbstractContextManager[object]:
+    """Leave the cores to NumPy's BLAS, for work that calls it and SciPy's in turn.
+
+    Each has its own threads, which spin after a call on the cores that the other's need.
+    """
+    return limited(1, wait=False, libraries=_scipys_blas)
 
 
 @contextmanager

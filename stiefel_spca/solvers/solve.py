@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stiefel_spca.checks import Seed, number, warn, whole_number
+from stiefel_spca.data.threads import one_pool
 from stiefel_spca.models.metric import default_tolerance
 from stiefel_spca.models.problem import Problem, model_of
 from stiefel_spca.results.result import ConvergenceWarning, Result, Status
@@ -53,7 +54,8 @@ def solve(
         to its own scale, is at most `tol`. By default 1e-6, or 1e-5 for data in single precision.
     max_iterations : int
     max_seconds : float, optional
-        Wall time from the first iterate on. Judging the last one may add a fifth.
+        Wall time from the first iterate on. Judging the last one may add a fifth and 0.1 s, and
+        a step that has begun is finished.
     seed : int or numpy.random.Generator, optional
         For a random start, and for a solver that draws from `problem.manifold`.
     callback : callable, optional
@@ -135,10 +137,10 @@ def solve_quietly(
         **(_budget or {}),
     )
     chosen = plan(problem, method, options, seed)
-    # A callback is the user's own work, and keeps the user's threads.
+    # A callback is the user's own work, and keeps NumPy's threads.
     table = model.fit.table if chosen.is_thin and callback is None else None
     threads = nullcontext() if table is None else table.many_passes()
-    with threads, _progress_bar(progress) as bar:
+    with one_pool(), threads, _progress_bar(progress) as bar:
         begin = starting_point(model, start, seed, apart=chosen.measure is None)
         run = Run(model, Judge(model, chosen.measure, limits.tol), limits, callback, bar)
         try:

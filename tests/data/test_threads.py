@@ -68,10 +68,16 @@ def test_threads_lent_for_many_passes_serve_each_and_are_given_back(X, two_threa
         assert threads_used(X) == 1
 
 
-def test_a_callback_runs_with_the_users_threads(X, two_threads):
-    seen = []
-    spca.solve(spca.huber_pca(X, 2), callback=lambda *_: seen.extend(blas_threads()))
-    assert set(seen) == {2}
+def test_a_callback_finds_the_users_threads_in_exactly_one_blas(X, two_threads):
+    """Two libraries with threads fight for the cores, and none would slow the user's work."""
+    seen = set()
+
+    def look(*_):
+        pools = (entry for entry in threadpool_info() if entry["user_api"] == "blas")
+        seen.add(tuple(entry["num_threads"] for entry in pools if entry["num_threads"] > 1))
+
+    spca.solve(spca.huber_pca(X, 2), callback=look)
+    assert (seen, blas_threads()) == ({(2,)}, {2})
 
 
 def test_numpy_error_settings_reach_every_thread(X, two_threads):
