@@ -140,7 +140,9 @@ def solve_quietly(
     # A callback is the user's own work, and keeps NumPy's threads.
     table = model.fit.table if chosen.is_thin and callback is None else None
     threads = nullcontext() if table is None else table.many_passes()
-    with one_pool(), threads, _progress_bar(progress) as bar:
+    # The user's own method may do its heavy work in either BLAS.
+    pools = nullcontext() if callable(method) else one_pool()
+    with pools, threads, _progress_bar(progress) as bar:
         begin = starting_point(model, start, seed, apart=chosen.measure is None)
         run = Run(model, Judge(model, chosen.measure, limits.tol), limits, callback, bar)
         try:
