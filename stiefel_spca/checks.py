@@ -12,8 +12,8 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, Field, norm
 from stiefel_spca.frames import Names as Names
+from stiefel_spca.frames import as_numpy, is_dataset, is_lazy, row_index, temporal_columns
 from stiefel_spca.frames import column_names as column_names
-from stiefel_spca.frames import is_lazy, temporal_columns
 from stiefel_spca.frames import row_labels as row_labels
 
 T = TypeVar("T")
@@ -46,9 +46,44 @@ def by_name(values: Any, names: Names, argument: str) -> Any:
     return np.asarray(plain)[order_by_name(labels, names, argument)]
 
 
+def order_by_row(values: Any, X: Any, argument: str) -> Array | slice:
+    """Where the value for each row of X lies among the `values`, if both have an index."""
+    rows, labels = row_index(X), row_index(values)
+    if rows is None or labels is None or rows.equals(labels):
+        return slice(None)
+    has_labels = row_labels(values) is not None
+    # Labels that repeat, as after pandas.concat, are not positions in a default index.
+    if labels.is_unique and rows.isin(labels).all() and (rows.is_unique or has_labels):
+        return np.asarray(labels.get_indexer(rows))
+    if not has_labels or row_labels(X) is None:
+        return slice(None)
+    raise ValueError(
+        f"the index of {argument} differs from that of X; give each row once, or pass a plain "
+        "array in the order of the rows"
+    )
+
+
+def row_weights(sample_weight: Any, X: Any, n: int) -> Array:
+    """The (n,) weights in the order of the rows of X: none negative, and not all zero."""
+    weights = finite_array(sample_weight, "sample_weight")
+    cure = f"pass a number, zero or more, for each of the {n} rows of X"
+    if weights.shape != (n,) or weights.dtype.kind == "c":
+        raise ValueError(f"sample_weight is {weights.dtype} of shape {weights.shape}; {cure}")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight is {weights.min():g} at row {weights.argmin()}; {cure}")
+    if not weights.any():
+        raise ValueError("sample_weight is all zero; give some rows a weight above zero")
+    return weights[order_by_row(sample_weight, X, "sample_weight")]
+
+
 def refuse_lazy_frame(values: Any, argument: str) -> None:
-    """A query is not yet a table."""
+    """A query is not yet a table, and nor is a collection of arrays."""
     kind = type(values)
+    if is_dataset(values):
+        raise ValueError(
+            f"{argument} is a Dataset; pass one of its arrays, or {argument}.to_dataarray().T to "
+            "take each of them as a variable"
+        )
     if hasattr(kind, "to_dask_array"):
         raise ValueError(
             f"{argument} is a Dask {kind.__name__}; pass {argument}.to_dask_array(lengths=True), "
@@ -75,7 +110,7 @@ def numeric_array(values: Any, argument: str, *, missing: bool = False) -> tuple
         cure = _FOR_MISSING if argument == "X" else "pass finite numbers"
         raise ValueError(f"{argument} is masked at {cell(position, names)}; {cure}")
     try:
-        array = values if isinstance(values, np.memmap) else np.asarray(values)
+        array = values if isinstance(values, np.memmap) else as_numpy(values)
     except ValueError as error:
         raise ValueError(f"{argument} has rows of different lengths; make them equal") from error
     if "quaternion" in array.dtype.name:
@@ -86,9 +121,7 @@ def numeric_array(values: Any, argument: str, *, missing: bool = False) -> tuple
     if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
         array = np.asarray(values, dtype=object)  # one word turns a whole list into text
     if array.dtype.kind == "O":
-        if missing:
-            array = np.where(np.vectorize(_is_null, [bool])(array), np.nan, array)
-        array = _from_objects(array, names, argument)
+        array = _from_objects(nulls_as_nan(array) if missing else array, names, argument)
     if array.dtype.kind not in "biufc":
         raise ValueError(
             f"{argument} has dtype {array.dtype}, which holds text, dates or records; "
@@ -204,6 +237,11 @@ def cell(position: Any, names: Names) -> str:
         return f"index {int(position[0]) if len(position) else 0}"
     name = "" if names is None else f" ({names[position[1]]!r})"
     return f"row {position[0]}, column {position[1]}{name}"
+
+
+def nulls_as_nan(objects: Array) -> Array:
+    """An array of objects with NaN in place of None and of pandas's NA."""
+    return np.where(np.vectorize(_is_null, [bool])(objects), np.nan, objects)
 
 
 def _is_null(value: Any) -> bool:

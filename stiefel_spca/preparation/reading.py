@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.checks import Names, by_name, finite_array, named, row_labels, warn, whole_number
+from stiefel_spca.checks import Names, by_name, finite_array, named, row_weights, warn, whole_number
 from stiefel_spca.data.covariance import Covariance, covariance_table
 from stiefel_spca.data.missing import IncompleteTable
 from stiefel_spca.data.storage.reading import checked_mean, raw_mean, read_rows
 from stiefel_spca.data.table import Table, Terms
-from stiefel_spca.frames import is_indexed
 from stiefel_spca.preparation.transform import Transform
 
 
@@ -100,15 +99,7 @@ def with_weights(table: Table, sample_weight: Any, X: Any) -> Table:
     """Newly read samples under the user's weights, and with the count that those are worth."""
     if sample_weight is None:
         return table
-    weights = finite_array(sample_weight, "sample_weight")
-    cure = f"pass a number, zero or more, for each of the {table.n} rows of X"
-    if weights.shape != (table.n,) or weights.dtype.kind == "c":
-        raise ValueError(f"sample_weight is {weights.dtype} of shape {weights.shape}; {cure}")
-    if weights.min() < 0:
-        raise ValueError(f"sample_weight is {weights.min():g} at row {weights.argmin()}; {cure}")
-    if not weights.any():
-        raise ValueError("sample_weight is all zero; give some rows a weight above zero")
-    weights = weights[_row_order(sample_weight, X)]
+    weights = row_weights(sample_weight, X, table.n)
     shares = weights / weights.max()
     is_whole = np.array_equal(weights, weights.round())
     count = float(weights.sum() if is_whole else shares.sum() ** 2 / (shares @ shares))
@@ -170,20 +161,3 @@ def _given_center(center: Any, table: Table, names: Names) -> Array | None:
         got = repr(center) if vector is None else f"{vector.dtype} of shape {vector.shape}"
         raise ValueError(f"center is {got}; pass True, False or a {field} vector of shape {shape}")
     return field.loadings_to_parts(vector[None]).ravel()
-
-
-def _row_order(sample_weight: Any, X: Any) -> Array | slice:
-    """Where the weight of each row lies, if both come with an index from pandas."""
-    if not (is_indexed(X) and is_indexed(sample_weight)):
-        return slice(None)
-    rows, labels = X.index, sample_weight.index
-    if rows.equals(labels):
-        return slice(None)
-    if rows.is_unique and labels.is_unique and rows.isin(labels).all():
-        return np.asarray(labels.get_indexer(rows))
-    if row_labels(X) is None or row_labels(sample_weight) is None:
-        return slice(None)
-    raise ValueError(
-        "the index of sample_weight differs from that of X; give each row once, or pass a plain "
-        "array in the order of the rows"
-    )

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from stiefel_spca.algebra import REAL, Array, field_of
+from stiefel_spca.checks import order_by_row
 from stiefel_spca.files import require
-from stiefel_spca.frames import Names, column_names, columns_at, is_indexed
+from stiefel_spca.frames import Names, column_names, columns_at, row_annotations, rows_at
 from stiefel_spca.plots.scores import Colouring
 
 
@@ -35,6 +36,8 @@ def frame_of(array: Array, index: Any) -> Any:
 
 def split_color(X: Any, color: Any, fitted: Names) -> tuple[Any, Any, str | None]:
     """X without a column that only colours it, the colours in the order of its rows, their name."""
+    if np.isscalar(color) and color in row_annotations(X):
+        return X, row_annotations(X)[color], str(color)
     if np.isscalar(color):
         names = column_names(X) or ()
         if color not in names:
@@ -43,18 +46,22 @@ def split_color(X: Any, color: Any, fitted: Names) -> tuple[Any, Any, str | None
                 "number for each row"
             )
         rest = [j for j, name in enumerate(names) if name != color or name in (fitted or ())]
-        return columns_at(X, rest), X[color], str(color)
+        column = columns_at(X, [names.index(color)])
+        return columns_at(X, rest), _only_column(column), str(color)
     name = getattr(color, "name", None)
     if isinstance(color, Mapping):
         color = require("pandas").Series(color)
-    if is_indexed(color) and is_indexed(X) and not color.index.equals(X.index):
-        if not (color.index.is_unique and X.index.isin(color.index).all()):
-            raise ValueError(
-                "the index of color does not match that of X; label both alike, or pass "
-                "color.to_numpy() if it is in the order of the rows"
-            )
-        color = color.loc[X.index]
+    order = order_by_row(color, X, "color")
+    if not isinstance(order, slice):
+        color = rows_at(color, order)
     return X, color, None if name is None else str(name)
+
+
+def _only_column(table: Any) -> Any:
+    """A frame's column keeps its categories; that of another container is a plain array."""
+    if hasattr(type(table), "columns"):
+        return table[(column_names(table) or ())[0]]
+    return table.to_pandas() if hasattr(table, "to_pandas") else table.to_df()
 
 
 def colouring_of(color: Any, name: str | None, n: int) -> Colouring:

@@ -11,7 +11,7 @@ import numpy as np
 
 from stiefel_spca.algebra import REAL, Array
 from stiefel_spca.checks import whole_number
-from stiefel_spca.frames import is_indexed
+from stiefel_spca.frames import row_index
 from stiefel_spca.plots.loadings import plot_loadings
 from stiefel_spca.plots.scores import plot_scores
 from stiefel_spca.plots.variance import plot_variance
@@ -154,7 +154,7 @@ class Reading(ABC):
         small -5.0
         large  5.0
         """
-        return frame_of(self._scores(X), X.index if is_indexed(X) else None)
+        return frame_of(self._scores(X), row_index(X))
 
     def plot_scores(
         self,

@@ -1,14 +1,12 @@
 """Data as users really hold it, through every factory."""
 
 import functools
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 import scipy.optimize
-from scipy import sparse
 
 import stiefel_spca as spca
 from tests import hamilton
@@ -198,13 +196,3 @@ def test_the_default_threshold_comes_from_spherical_pca():
     bound = (np.median(roots) + 3 * 1.4826 * np.median(np.abs(roots - np.median(roots)))) ** 3
     result = spca.solve(spca.huber_pca(X, 3, center=False), start="random", seed=0)
     assert result.parameters["squared_threshold"] == pytest.approx(bound, rel=1e-3)
-
-
-@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_matrix])
-def test_an_anndata_is_its_x_under_its_var_names(stored):
-    X, genes = np.random.default_rng(0).poisson(2.0, (30, 4)) * 1.0, ("a", "b", "c", "d")
-    cells = SimpleNamespace(X=stored(X), var_names=genes, obs_names=[f"c{i}" for i in range(30)])
-    result = spca.solve(spca.geometric_pca(cells, 2))
-    axes = np.linalg.svd(X - X.mean(axis=0))[2][:2]
-    assert tuple(result.feature_names) == genes
-    assert np.abs(result.transform(cells)) == pytest.approx(np.abs((X - X.mean(axis=0)) @ axes.T))

@@ -13,7 +13,7 @@ from stiefel_spca.data.blocks import Block
 from stiefel_spca.data.storage.dense import DenseTable
 from stiefel_spca.data.storage.sparse import SparseTable
 from stiefel_spca.data.table import LocalTable, Table
-from stiefel_spca.frames import is_annotated
+from stiefel_spca.frames import unwrapped
 
 
 def read_rows(X: Any, field: Field | None = None, *, missing: bool = False) -> tuple[Table, Names]:
@@ -22,13 +22,13 @@ def read_rows(X: Any, field: Field | None = None, *, missing: bool = False) -> t
     With `missing`, masked and null cells are read as NaN.
     """
     refuse_lazy_frame(X, "X")
-    if is_annotated(X):
-        return read_rows(X.X, field, missing=missing)[0], column_names(X)
+    names = column_names(X)
+    X = unwrapped(X, "X")
     if hasattr(X, "__dask_graph__"):
-        return _read_dask(X, field), None
+        return _read_dask(X, field), names
     if (matrix := _as_sparse(X)) is not None:
-        return SparseTable(matrix, _field_for(matrix, field)), column_names(X)
-    array, names = numeric_array(X.todense() if hasattr(X, "todense") else X, "X", missing=missing)
+        return SparseTable(matrix, _field_for(matrix, field)), names
+    array = numeric_array(X.todense() if hasattr(X, "todense") else X, "X", missing=missing)[0]
     return DenseTable(array, _field_for(array, field), streamed=_is_streamed(X)), names
 
 
@@ -88,9 +88,12 @@ def _is_streamed(X: Any) -> bool:
 def _read_dask(X: Any, field: Field | None) -> Table:
     from stiefel_spca.data.storage.dask import ChunkedTable, with_known_shape
 
-    if not hasattr(type(X), "compute_chunk_sizes"):
+    if not hasattr(type(X), "numblocks"):
+        raise ValueError(f"X is a lazy {type(X).__name__}, not a Dask array; pass X.compute()")
+    if not hasattr(type(X), "to_delayed"):
         raise ValueError(
-            f"X is a lazy {type(X).__name__}, not a Dask array; pass X.data for a labelled array"
+            "X comes from Dask's experimental query planner, which cannot hand over its chunks; "
+            "set array.query-planning to False in Dask's configuration, or pass X.compute()"
         )
     if X.dtype.kind not in "biufc":
         raise ValueError(f"X is a Dask array of dtype {X.dtype}; convert it with X.astype(float)")
