@@ -43,7 +43,7 @@ class Race:
         budget: dict[str, Any],
         **settings: Any,
     ) -> None:
-        self.problem, model = problem, problem._model
+        self.problem, model = problem, problem._afresh()._model
         if start is None and not (
             model.fit.needs_good_start or model.favours_sparse_basis or model.count
         ):
@@ -60,7 +60,8 @@ class Race:
 
     def solve(self, entry: Entry, **limits: Any) -> Result:
         """One run. With `max_iterations=0` it raises only what is wrong with the call itself."""
-        return solve_quietly(self.problem, entry.method, **self._settings | entry.options | limits)
+        settings = self._settings | entry.options | limits
+        return solve_quietly(self.problem._afresh(), entry.method, **settings)
 
     def runs(
         self, entries: dict[str, Entry], repeats: int = 1
@@ -69,7 +70,7 @@ class Race:
         failed = set()
         for repeat, (label, entry) in product(range(repeats), entries.items()):
             try:
-                if repeat == 0:  # pay for imports and the Lipschitz constant before the clock runs
+                if repeat == 0:  # pay for imports and compilation before the clock runs
                     self.solve(entry, max_iterations=2)
                 if label not in failed:
                     yield label, self.solve(entry)

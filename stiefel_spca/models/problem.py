@@ -11,6 +11,7 @@ from stiefel_spca.algebra import Array, Field
 from stiefel_spca.checks import Seed, number
 from stiefel_spca.manifolds import stiefel_over
 from stiefel_spca.models.evaluator import Evaluator
+from stiefel_spca.models.forking import forked
 from stiefel_spca.models.model import Evaluation, Model, snapshot
 from stiefel_spca.models.penalties import Summand
 from stiefel_spca.models.starts import lipschitz, start_of
@@ -50,6 +51,8 @@ class Problem(pymanopt.Problem):
     def __init__(self, model: Model, instance: Mapping[str, Any] | None = None) -> None:
         self.instance = instance
         self._model, self.field, self.p, self.k = model, model.field, model.p, model.k
+        self._as_built = forked(model)  # never computed on, so it caches no more than it has now
+        self._penalty_was_replaced = False
         # Without warm starts, what a call returns cannot depend on the calls before it.
         self._evaluator = Evaluator(model, warm_starts=False)
 
@@ -68,7 +71,7 @@ class Problem(pymanopt.Problem):
         return repr(self._model)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Problem, (self._model, self.instance)
+        return Problem, (self._afresh()._model, self.instance)
 
     @property
     def center(self) -> Array:
@@ -106,7 +109,10 @@ class Problem(pymanopt.Problem):
 
     def with_penalty(self, penalty: Summand | None) -> "Problem":
         """The problem that the same factory builds under another penalty, for less work."""
-        return Problem(self._model.with_penalty(penalty), self.instance)
+        other = Problem(self._model.with_penalty(penalty), self.instance)
+        other._as_built = self._as_built
+        other._penalty_was_replaced = True
+        return other
 
     def start(self, start: Any = None, seed: Seed = None) -> Array:
         """The point that the arguments `start` and `seed` of `solve` stand for."""
@@ -196,11 +202,21 @@ class Problem(pymanopt.Problem):
         """
         return stationarity(self._model, self._at(point))
 
+    def _afresh(self) -> "Problem":
+        """This problem as its factory left it, whatever has been computed on it since."""
+        model = forked(self._as_built)
+        if self._penalty_was_replaced:
+            model = model.with_penalty(self._model.penalty)
+        return self._view(_model=model, _evaluator=Evaluator(model, warm_starts=False))
+
     def _within(self, evaluator: Evaluator, seed: Seed) -> "Problem":
         """This problem for a user's solver, whose calls are then cached and counted by its run."""
         manifold = stiefel_over(self.field, self.p, self.k, 0 if seed is None else seed)
+        return self._view(_evaluator=evaluator, manifold=manifold)
+
+    def _view(self, **changes: Any) -> "Problem":
         view = object.__new__(Problem)
-        view.__dict__ = self.__dict__ | {"_evaluator": evaluator, "manifold": manifold}
+        view.__dict__ = self.__dict__ | changes
         return view
 
     def _at(self, point: Array) -> Evaluation:

@@ -85,8 +85,9 @@ def solve(
     >>> result.converged, result.loadings.shape
     (True, (12, 2))
     """
+    model_of(problem)
     result = solve_quietly(
-        problem,
+        problem._afresh(),
         method,
         start=start,
         tol=tol,
@@ -125,6 +126,7 @@ def solve_quietly(
 ) -> Result:
     """`solve` as a part of larger work: it gives no warning, and lets Ctrl-C end that work.
 
+    It uses and adds to what the problem has cached, as the solves of a path should.
     `_budget` holds the further fields of `Limits` that comparisons set.
     """
     model = model_of(problem)
