@@ -138,6 +138,8 @@ def _is_pandas(values: Any) -> bool:
 
 
 def _is_anndata(values: Any) -> bool:
+    if _has(values, "__dask_graph__"):
+        return False  # a delayed value of Dask offers every attribute
     return hasattr(values, "var_names") and hasattr(values, "obs_names")
 
 
