@@ -13,7 +13,14 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.checks import Seed, numeric_array, refuse_lazy_frame, warn
+from stiefel_spca.checks import (
+    Seed,
+    nulls_as_nan,
+    numeric_array,
+    refuse_lazy_frame,
+    row_weights,
+    warn,
+)
 from stiefel_spca.data import Covariance
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.results.outliers import OutlierCheck
@@ -150,7 +157,9 @@ class Decomposition(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def score(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> float:
         """Minus the mean squared distance of X from the subspace, so that higher is better."""
-        return float(np.average(np.asarray(self.score_samples(X)), weights=sample_weight))
+        scores = np.asarray(self.score_samples(X))
+        weights = None if sample_weight is None else row_weights(sample_weight, X, len(scores))
+        return float(np.average(scores, weights=weights))
 
     def outliers(self, X: Any, rate: float = 0.025) -> OutlierCheck:
         """Which rows lie too far within the subspace or from it; see `Result.outliers`."""
@@ -173,12 +182,12 @@ class Decomposition(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             )
         refuse_lazy_frame(X, "X")
         if isinstance(X, np.ndarray) and X.dtype == object:
-            X = check_array(X, ensure_all_finite=False)
+            X = check_array(nulls_as_nan(X), ensure_all_finite=False)
         is_read_later = any(
             hasattr(X, name) for name in ("nnz", "__dask_graph__", "columns", "var_names")
         )
         if not (is_read_later or np.ma.isMaskedArray(X)):
-            X = numeric_array(X, "X")[0]
+            X = numeric_array(X, "X", missing=True)[0]  # NaN is refused or fitted as it is read
         if len(X.shape) < 2 or 0 in X.shape:
             check_array(np.zeros(X.shape), estimator=self)  # refuses it in the words users know
         validate_data(self, X, reset=reset, skip_check_array=True)

@@ -60,15 +60,16 @@ class StiefelPCA(WeightedDecomposition):
     center : bool or array of shape (p,)
         True subtracts the mean, or for a robust loss the centre of `robust_pca`.
     scale : bool or array of shape (p,)
-        True divides each column by its standard deviation, or for a robust loss by its median
-        absolute deviation.
+        True divides each column by its standard deviation, or for a robust loss by the scale of
+        `robust_pca`.
     missing : {"refuse", "fit"}
         "fit" leaves NaN cells out of the cost, in `transform` too.
     inlier_fraction : float or None
     cells : bool
         As in `robust_pca`, for a robust loss.
     random_state : int, numpy.random.Generator or RandomState, optional
-        For the screening and for ``n_components="auto"``. The default is the same on every fit.
+        For the screening in `fit`, and for ``n_components="auto"``. The default is the same
+        on every fit.
     tol : float, optional
     max_iter : int
         As `tol` and `max_iterations` of `solve`.
@@ -156,28 +157,49 @@ class StiefelPCA(WeightedDecomposition):
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add the rows of X to those so far, and update the components; see `Stream`.
 
-        After `fit` it goes on from that fit's components and variances, and so only approximately.
-        The components appear once there are more rows than components. `y` is ignored.
+        After `fit` it goes on from that fit's components, variances and limits, and so only
+        approximately. The components appear once there are more rows than components, and the rows
+        vary. The sparsity may be changed between calls, but not `n_components`, `loss`, `center` or
+        `scale`. `y` is ignored.
         """
         with self._whole_or_nothing():
-            stream = copy.copy(getattr(self, "_stream", None))
-            X = self._checked(X, reset=stream is None and not hasattr(self, "result_"))
-            if stream is None:
-                options: dict[str, Any] = {"scale": self.scale, "center": self.center}
-                stream = Stream(self.n_components, robust=self._loss() is not None, **options)
-                if hasattr(self, "result_"):
-                    stream._continuing(self.result_, self._count)
-            self._stream: Stream | None = stream.update(X)
-            if stream._rows > self.n_components:
-                (problem, moments), last = stream._problem(None), stream._last
-                self._count = moments.weight
-                result = self._solve(X, self.n_components, lambda k: problem, last)
-                self._adopt(stream._finished(result, moments))
+            stream = self._resumed_stream()
+            X = self._checked(X, reset=not stream._rows)
+            self._stream = stream.update(X)
+            history = stream._history()
+            if stream._rows > stream._k and history.variances.any():
+                problem = history.problem(stream._k, None)
+                solution = self._solve(X, stream._k, lambda k: problem)
+                self._count = history.moments.weight
+                penalised = problem.with_penalty(self.penalty_)
+                self._adopt(stream._finished(solution, penalised, history))
         return self
 
+    def _new_stream(self, k: Any) -> Stream:
+        robust = self._loss() is not None
+        k = whole_number(k, "n_components")
+        return Stream(k, robust=robust, scale=self.scale, center=self.center)
+
+    def _resumed_stream(self) -> Stream:
+        """A copy of the stream so far, if the settings that shaped it have not been changed."""
+        wanted = self._new_stream(self.n_components)
+        stream = copy.copy(getattr(self, "_stream", None))
+        if stream is None:
+            stream = self._new_stream(getattr(self, "n_components_", self.n_components))
+        settings = {"n_components": "_k", "loss": "_robust", "center": "_center", "scale": "_scale"}
+        for name, attribute in settings.items():
+            if not np.array_equal(getattr(stream, attribute), getattr(wanted, attribute)):
+                raise ValueError(
+                    f"{name} has been changed since the earlier rows were fitted, and they are no "
+                    "longer there to be fitted anew; set it back, or start again with fit or clone"
+                )
+        if not stream._rows and hasattr(self, "result_"):
+            stream._continue_from(self.result_, self._count)
+        return stream
+
     def _learn(self, X: Any, sample_weight: Any) -> None:
-        self._stream = None
         super()._learn(X, sample_weight)
+        self._stream = self._new_stream(self.n_components_)  # it is empty, but has the settings
 
     def impute(self, X: Any) -> Any:
         """X with its missing and, under `cells`, its outlying cells filled; see `Result.impute`."""
@@ -197,21 +219,19 @@ class StiefelPCA(WeightedDecomposition):
     def _chosen_components(self, X: Any, sample_weight: Any, *, robust: bool = False) -> int:
         return super()._chosen_components(X, sample_weight, robust=self._loss() is not None)
 
-    def _solve(
-        self, X: Any, k: int, build: Callable[[int], Problem], last: Result | None = None
-    ) -> Result:
+    def _solve(self, X: Any, k: int, build: Callable[[int], Problem]) -> Result:
         unit, alpha = self._unit_penalty(), number(self.alpha, "alpha", zero=True)
         max_iterations = whole_number(self.max_iter, "max_iter")
         rows, nonnegative = unit is not None and unit.rows, self.nonnegative
 
-        def solved(penalty: Summand | None, start: Any = last) -> Result:
+        def solved(penalty: Summand | None, start: Any = None) -> Result:
             problem = build(k).with_penalty(penalty)
             self.penalty_ = problem.penalty
             return solve_quietly(problem, start=start, tol=self.tol, max_iterations=max_iterations)
 
         if counts_are_auto(self.n_nonzero):
             choice = automatic_cardinality(build(k)._model, rows=rows, nonnegative=nonnegative)
-            return solved(choice.penalty, last or choice.point)
+            return solved(choice.penalty, choice.point)
         if self.n_nonzero is not None:
             return solved(Cardinality(self.n_nonzero, rows, nonnegative=nonnegative))
         if unit is None or alpha == 0:

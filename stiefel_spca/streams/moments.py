@@ -1,16 +1,27 @@
 """Weighted moments of rows, which merge (Chan, Golub and LeVeque, 1983) and can be forgotten."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.data import Table
-from stiefel_spca.data.axes import EXACT, leading_axes
+from stiefel_spca.data.columns import Columns
 from stiefel_spca.data.covariance import with_gram
 from stiefel_spca.data.storage.dense import in_memory
+from stiefel_spca.streams.rows import Rows, numbers_per_row
 
 WIDEST_EXACT = 1024  # real numbers in a row, up to which the whole scatter takes at most 8 MiB
+_LONGEST_RUN = 256  # rows; the cost of merging them into a sketch grows with their cube
+
+
+class Sketch(NamedTuple):
+    """How the scatter of wide rows is cut down: to its leading axes, in the units of the fit."""
+
+    size: int  # the number of real axes
+    scales: Callable[["Moments"], Array]  # the real row by which the columns are divided
 
 
 class Moments(NamedTuple):
@@ -24,55 +35,124 @@ class Moments(NamedTuple):
 
     @classmethod
     def empty(cls, width: int) -> "Moments":
-        scatter = np.zeros((width * (width <= WIDEST_EXACT), width))
+        scatter = np.zeros((width if width <= WIDEST_EXACT else 0, width))
         return cls(0.0, 0.0, np.zeros(width), np.zeros(width), scatter)
 
     @property
     def is_exact(self) -> bool:
         return len(self.mean) <= WIDEST_EXACT
 
+    @property
+    def worth(self) -> float:
+        """How many rows of equal weight these are worth."""
+        return self.weight**2 / self.squared_weight
+
+    def variances(self, field: Field, center: Array) -> Array:
+        """The (p,) means of |x − centre|²."""
+        squares = self.squares / self.weight + (self.mean - center) ** 2
+        return squares.reshape(-1, field.beta).sum(axis=1)
+
+    def deviations(self, field: Field) -> Array:
+        """The (p,) standard deviations, with the usual substitute for a constant column's."""
+        deviations = np.sqrt(self.variances(field, self.mean))
+        return Columns(self.mean.reshape(-1, field.beta), *4 * [deviations]).divisors
+
     def faded(self, factor: float) -> "Moments":
         """With every weight multiplied by a factor."""
         if factor == 1:
             return self
-        scatter = self.scatter * (factor if self.is_exact else factor**0.5)
-        weights = factor * self.weight, factor**2 * self.squared_weight
-        return Moments(*weights, self.mean, factor * self.squares, scatter)
-
-    def added(self, rows: Array, weights: Array) -> "Moments":
-        """With these rows too."""
-        if not (own := float(weights.sum())) > 0:
-            return self
-        # Measured from one of the rows, a constant column has exactly no variance.
-        offsets = rows - (origin := rows[weights.argmax()])
-        offsets -= (shift := weights @ offsets / own)
-        offsets *= np.sqrt(weights)[:, None]
-        total, step = self.weight + own, origin + shift - self.mean
-        offsets = np.vstack([offsets, step * (self.weight * own / total) ** 0.5])
-        scatter = (
-            self.scatter + offsets.T @ offsets
-            if self.is_exact
-            else np.vstack([self.scatter, offsets])
+        return self._replace(
+            weight=factor * self.weight,
+            squared_weight=factor**2 * self.squared_weight,
+            squares=factor * self.squares,
+            scatter=self.scatter * (factor if self.is_exact else factor**0.5),
         )
-        squares = self.squares + np.einsum("ij,ij->j", offsets, offsets)
-        mean = self.mean + step * (own / total)
-        return Moments(total, self.squared_weight + weights @ weights, mean, squares, scatter)
 
-    def sketched(self, field: Field, scales: Array, size: int) -> "Moments":
-        """With only so many leading axes of a scaled scatter that is held as rows (Brand, 2002)."""
-        if self.is_exact or len(self.scatter) <= size:
+    def added(self, rows: Rows, weights: Array, sketch: Sketch) -> "Moments":
+        """With these rows too."""
+        if not weights.any():
             return self
-        size = min(size, len(self.mean) // field.beta)
-        axes, values, _ = leading_axes(in_memory(self.scatter / scales, field), size, EXACT)
-        rows = field.to_parts(axes).swapaxes(0, 1).reshape(size, -1)
-        lengths = np.sqrt(np.abs(values[:size]) * len(self.scatter))
-        return self._replace(scatter=lengths[:, None] * rows * scales * (self.squares > 0))
+        if self.is_exact:
+            run = WIDEST_EXACT if sparse.issparse(rows) else len(weights)
+        else:
+            # Written out in the columns that it uses, a run takes no more room than the sketch.
+            room = 2 * sketch.size * len(self.mean)
+            fitting = min(int((room / numbers_per_row(rows)) ** 0.5), _LONGEST_RUN)
+            run = max(2 * sketch.size, fitting)
+        moments = self
+        for top in range(0, len(weights), run):
+            moments = moments._merged(rows[top : top + run], weights[top : top + run], sketch)
+        return moments
+
+    def _merged(self, rows: Rows, weights: Array, sketch: Sketch) -> "Moments":
+        """The scatter of the union is the sum of the two, plus that between their means."""
+        own_weight = float(weights.sum())
+        if own_weight == 0:
+            return self
+        columns, cells = _used_columns(rows)
+        # Measured from one of the rows, a constant column has exactly no variance.
+        origin = cells[weights.argmax()]
+        offsets = cells - origin
+        shift = weights @ offsets / own_weight
+        offsets -= shift
+        offsets *= np.sqrt(weights)[:, None]
+
+        step = -self.mean
+        step[columns] += origin + shift
+        total = self.weight + own_weight
+        between = step * (self.weight * own_weight / total) ** 0.5
+        squares = self.squares + between**2
+        squares[columns] += np.einsum("ij,ij->j", offsets, offsets)
+        merged = self._replace(
+            weight=total,
+            squared_weight=self.squared_weight + weights @ weights,
+            mean=self.mean + step * (own_weight / total),
+            squares=squares,
+        )
+        if self.is_exact:
+            scatter = np.outer(between, between)
+            scatter += self.scatter
+            block = np.ix_(columns, columns) if sparse.issparse(rows) else columns
+            scatter[block] += offsets.T @ offsets
+        else:
+            earlier = np.vstack([self.scatter, between])
+            scatter = _sketched(earlier, offsets, columns, sketch.scales(merged), sketch.size)
+        return merged._replace(scatter=scatter)
 
     def table(self, field: Field, center: Array, scales: Array) -> Table:
         """Made-up rows with the covariance of (x − centre)/scales, worth as many as the true."""
-        offset, count = (self.mean - center) / scales, self.weight**2 / self.squared_weight
+        offset = (self.mean - center) / scales
         if self.is_exact:
             gram = self.scatter / self.weight / np.outer(scales, scales) + np.outer(offset, offset)
-            return with_gram(gram, field, count)
-        rows = np.vstack([self.scatter / self.weight**0.5 / scales, offset])
-        return in_memory(rows * len(rows) ** 0.5, field).weighted(np.ones(len(rows)), count)
+            return with_gram(gram, field, self.worth)
+        rows = np.vstack([self.scatter / (self.weight**0.5 * scales), offset])
+        rows *= len(rows) ** 0.5
+        return in_memory(rows, field).weighted(np.ones(len(rows)), self.worth)
+
+
+def _used_columns(rows: Rows) -> tuple[Any, Array]:
+    """The columns in which any of the rows has an entry, and the rows written out in those."""
+    if not sparse.issparse(rows):
+        return slice(None), rows
+    columns = np.unique(rows.indices)
+    return columns, rows[:, columns].toarray()
+
+
+def _sketched(earlier: Array, new: Array, columns: Any, scales: Array, size: int) -> Array:
+    """A few rows with nearly the scatter of two sets, of which the new has only some columns.
+
+    Up to twice `size` rows stay as they are. More are replaced by the combinations of them that lie
+    along their `size` leading axes (Brand, 2002).
+    """
+    if len(earlier) + len(new) <= 2 * size:
+        rows = np.zeros((len(earlier) + len(new), len(scales)))
+        rows[: len(earlier)] = earlier
+        rows[len(earlier) :, columns] = new
+        return rows
+    first, second = earlier / scales, new / scales[columns]
+    cross = first[:, columns] @ second.T
+    inner_products = np.block([[first @ first.T, cross], [cross.T, second @ second.T]])
+    combinations = np.linalg.eigh(inner_products)[1][:, -size:].T.copy()
+    rows = combinations[:, : len(earlier)] @ earlier
+    rows[:, columns] += combinations[:, len(earlier) :] @ new
+    return rows

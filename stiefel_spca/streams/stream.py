@@ -1,45 +1,62 @@
-"""`Stream`: the recent rows in a window, the earlier ones as moments, and a fit on request."""
+"""`Stream`: the moments and a sample of the rows so far, and a fit to them on request."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import by_name, flag, number, whole_number
-from stiefel_spca.data.columns import Columns
-from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.data.storage.reading import read_rows
 from stiefel_spca.frames import row_labels
 from stiefel_spca.models.fits.distance import GeometricFit
-from stiefel_spca.models.model import Model, snapshot, terms_of
+from stiefel_spca.models.model import snapshot, terms_of
 from stiefel_spca.models.penalties import Summand
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.preparation import Transform
-from stiefel_spca.preparation.reading import Input, given_transform
-from stiefel_spca.preparation.steps import check_spread, scaled, screened
+from stiefel_spca.preparation.reading import given_transform
 from stiefel_spca.results.result import Result
-from stiefel_spca.robust.limits import limits_of
-from stiefel_spca.solvers.driver.start import starting_point
 from stiefel_spca.solvers.solve import solve_quietly, warned
 from stiefel_spca.stored import Stored
-from stiefel_spca.streams.moments import Moments
+from stiefel_spca.streams.fitting import History, Origin, aligned, moments_of
+from stiefel_spca.streams.moments import Moments, Sketch
+from stiefel_spca.streams.rows import (
+    Rows,
+    as_table,
+    check_finite,
+    numbers_per_row,
+    pieces_of,
+    stacked,
+)
+from stiefel_spca.streams.sample import Sample
+from stiefel_spca.streams.screening import screened, screened_by
 
-_WINDOW, _WINDOW_NUMBERS = 400, 2**19  # rows, unless they would hold more numbers than that
-_PER_COMPONENT, _SPARE = 4, 20  # rows of the sketch, and the least of the window
-_PIECE_NUMBERS = 2**22  # of a batch, that are written out at a time
-_LARGEST = 1e60  # beyond it, the powers of a number overflow
+_WINDOW = 400  # rows that are screened together
+_SCREENINGS = 4  # that a row goes through in the window, if the batches are small
+_SAMPLE = 500  # rows, which place the limits within a few percent
+_MOST_NUMBERS = 2**19  # in the window or in the sample, which is 4 MiB
+_PER_COMPONENT, _SPARE = 4, 20  # axes of the sketch, so that weak ones can grow into the first k
 
 
 class State(NamedTuple):
-    """All that a stream remembers of its rows."""
+    """All that a stream remembers of its rows. It is pickled, so new fields need defaults."""
 
     earlier: Moments  # of the rows that have left the window, weighted as of the latest in it
-    window: Array  # real rows, oldest first
-    kept: Array  # whether the latest screening kept each
+    window: Rows  # oldest first; only a robust stream keeps any
+    kept: Array  # the factor of each one's weight, which is 0 if the latest screening left it out
     votes: Array  # by how many screenings more each was kept than not
-    waiting: tuple[Array, ...] = ()  # rows that have yet to enter the window
+    waiting: tuple[Rows, ...] = ()  # rows that have yet to enter the window
     waiting_rows: int = 0
+    sample: Sample | None = None  # of the rows that have left the window, weighted likewise
+    origin: Origin | None = None
+
+    @classmethod
+    def after(cls, earlier: Moments, origin: Origin | None = None) -> "State":
+        """The state with an empty window."""
+        window = np.zeros((0, len(earlier.mean)))
+        return cls(earlier, window, np.zeros(0), np.zeros(0, int), origin=origin)
 
 
 class Stream(Stored):
@@ -57,7 +74,8 @@ class Stream(Stored):
     robust : bool
         Screen each batch, as `robust_pca` does, together with the 400 rows before it (fewer, if
         they are very wide). A cluster of outliers then stays out, and a lasting change is followed
-        once it fills half of that window.
+        once it fills half of that window. A row so far from the subspace that it would turn it
+        alone is given less weight, so noise may have heavy tails.
     penalty : Penalty, prior or a sum of them, optional
     scale, center : bool or array
         As for `geometric_pca`, from the weighted rows so far.
@@ -94,7 +112,7 @@ class Stream(Stored):
         self._fading = 1.0 if half_life is None else 0.5 ** (1 / number(half_life, "half_life"))
         self._given: Transform | None = None  # the field, the names, and any fixed centre or scales
         self._state: State | None = None
-        self._last: Result | None = None
+        self._last: Result | None = None  # for the order and the signs alone
         self._rows = 0
 
     def __repr__(self) -> str:
@@ -106,48 +124,50 @@ class Stream(Stored):
         Named columns may come in any order. A first quaternion row needs the shape (1, p, 4). A
         batch that is refused leaves the stream as it was. It returns the stream.
         """
-        given, pieces, count = self._read(rows)
-        width = given.real_center.size
-        state = self._state or State(
-            Moments.empty(width), np.zeros((0, width)), *np.zeros((2, 0), int)
-        )
+        given, pieces = self._read(rows)
+        state = self._state or State.after(Moments.empty(given.real_center.size))
+        count = self._rows
         for piece in pieces:
-            if not np.abs(piece).max() < _LARGEST:
-                row, column = np.argwhere(~(np.abs(piece) < _LARGEST))[0]
-                raise ValueError(
-                    f"rows holds {piece[row, column]:g} in column {column // given.field.beta}; a "
-                    f"stream takes finite numbers below {_LARGEST:g}, so fill that cell, as by "
-                    "result.impute, or drop its row"
-                )
+            check_finite(piece, given.field)
+            count += piece.shape[0]
             state = state._replace(
-                waiting=(*state.waiting, piece), waiting_rows=state.waiting_rows + len(piece)
+                waiting=(*state.waiting, piece), waiting_rows=state.waiting_rows + piece.shape[0]
             )
-            if 4 * state.waiting_rows >= self._window(width):
+            if _SCREENINGS * state.waiting_rows >= self._capacity(_WINDOW, piece):
                 state = self._taken_in(state, given)
-        self._given, self._state, self._rows = given, state, self._rows + count
+        self._given, self._state, self._rows = given, state, count
         return self
 
     def result(self) -> Result:
         """The fit to the rows so far, whose components keep their order and signs from the last.
 
-        Its limits for outliers come from the window, so that the next batch can be checked before
-        it is added.
+        Asking for it changes nothing else in later results. Its limits for outliers come from a
+        sample of the rows, so that the next batch can be checked before it is added.
         """
-        problem, moments = self._problem(self._penalty)
-        start: Any = self._last
-        if start is not None and self._penalty is None:  # the default start is the answer
-            start = starting_point(problem._model, None, None)._replace(earlier=start._matrix)
-        return warned(self._finished(solve_quietly(problem, start=start), moments))
+        history = self._history()
+        problem = history.problem(self._k, self._penalty)
+        return warned(self._finished(solve_quietly(problem), problem, history))
 
-    def _window(self, width: int) -> int:
-        return max(min(_WINDOW, _WINDOW_NUMBERS // width), _PER_COMPONENT * self._k + _SPARE)
+    def _finished(self, solution: Result, problem: Problem, history: History) -> Result:
+        """The result for a solution of that history's problem."""
+        self._last = history.completed(aligned(solution, self._last, problem))
+        return self._last
 
-    def _read(self, rows: Any) -> tuple[Transform, Any, int]:
-        """The transform, the real rows in pieces of bounded size, and their number."""
+    def _continue_from(self, result: Result, count: float) -> None:
+        """Begin with a fit to so many rows, in place of those rows."""
+        origin, transform = Origin(result, count), result._subspace.transform
+        self._state = State.after(moments_of(origin), origin)
+        table = as_table(transform.real_center[None], transform.field)
+        self._given = given_transform(table, transform.feature_names, self._center, self._scale)
+        self._last = result
+        self._rows = round(count)
+
+    def _read(self, rows: Any) -> tuple[Transform, Iterable[Rows]]:
+        """The transform, and the real rows in pieces of bounded size."""
         given = self._given
         form = (rows.dtype, rows.shape) if type(rows) is np.ndarray else None
         if given and form == (given.center.dtype, given.center.shape):  # one snapshot, as it is
-            return given, [np.array(rows, order="C").view(float).reshape(1, -1)], 1
+            return given, [np.array(rows, order="C").view(float).reshape(1, -1)]
         names, is_quaternion = None, given is not None and given.field.beta == 4
         shape = rows.shape if hasattr(rows, "shape") else np.shape(rows)
         if isinstance(rows, dict) or len(shape) == 1 + is_quaternion:
@@ -161,113 +181,85 @@ class Stream(Stored):
             if self._k > table.p:
                 raise ValueError(f"k={self._k} exceeds the {table.p} features of rows; lower k")
             terms_of(self._penalty, GeometricFit(table, self._k), given.feature_names)
-        table = given.read(rows, missing=True)[0]
-        step = 1 + _PIECE_NUMBERS // given.real_center.size
-        spans = (np.arange(top, min(top + step, table.n)) for top in range(0, table.n, step))
-        return given, map(table.rows_at, spans), table.n
+        return given, pieces_of(given.read(rows, missing=True)[0])
+
+    def _history(self) -> History:
+        """All rows so far, with those that wait. The stream itself is not changed."""
+        if self._state is None or self._given is None:
+            raise ValueError("the stream has no rows yet; call update(rows) first")
+        state = self._taken_in(self._state, self._given)
+        ages = self._age_weights(len(state.kept))
+        moments, sample = self._merged(state, self._given, state.window, ages, state.kept)
+        return History(self._transform(self._given, moments), moments, sample, state.origin)
 
     def _taken_in(self, state: State, given: Transform) -> State:
-        """With the waiting rows in the window, and its oldest among the moments."""
+        """With the waiting rows in the window, and its oldest in the moments and the sample."""
         if not state.waiting:
             return state
-        rows = np.concatenate([state.window, *state.waiting])
-        kept = self._screened(rows, given)
+        fading = self._fading**state.waiting_rows
+        state = state._replace(
+            earlier=state.earlier.faded(fading), sample=state.sample and state.sample.faded(fading)
+        )
+        rows = stacked([state.window, *state.waiting])
+        ages = self._age_weights(rows.shape[0])
+        kept, discounts = self._screened(state, given, rows, state.earlier.weight + ages.sum())
+
         # While a change fills half of the window no verdict is sure, so the majority stands.
-        votes = np.append(state.votes, np.zeros(state.waiting_rows, int)) + 2 * kept - 1
-        leaving = max(len(rows) - self._window(rows.shape[1]), 0)
-        earlier = state.earlier.faded(self._fading**state.waiting_rows)
-        weights = (self._weights(len(rows)) * (2 * votes + kept > 0))[:leaving]
-        earlier = earlier.added(rows[:leaving], weights)
-        size = _PER_COMPONENT * self._k + _SPARE
-        if len(earlier.scatter) > 2 * size and not earlier.is_exact:
-            earlier = earlier.sketched(
-                given.field, self._transform(given, earlier).real_scale, size
-            )
-        return State(earlier, rows[leaving:].copy(), kept[leaving:].copy(), votes[leaving:].copy())
+        votes = np.append(state.votes, np.zeros(state.waiting_rows, int)) + np.where(kept, 1, -1)
+        factors = discounts * np.where(votes == 0, kept, votes > 0)
+        staying = self._capacity(_WINDOW, rows) if self._robust else 0
+        cut = max(rows.shape[0] - staying, 0)
+        earlier, sample = self._merged(state, given, rows[:cut], ages[:cut], factors[:cut])
+        return State(
+            earlier,
+            rows[cut:].copy(),
+            kept[cut:] * discounts[cut:],
+            votes[cut:].copy(),
+            sample=sample,
+            origin=state.origin,
+        )
 
-    def _screened(self, rows: Array, given: Transform) -> Array:
-        if not self._robust or len(rows) <= 2 * self._k + 4 or (rows == rows[0]).all():
-            return np.full(len(rows), True)
-        table = in_memory(rows, given.field)
-        estimates = self._center is True, self._scale is True
-        window = scaled(Input(table, self._k, given, *estimates, True, True, table), robust=True)
-        return screened(window, 0.5, np.random.default_rng(0))[1] == 0
+    def _screened(
+        self, state: State, given: Transform, rows: Rows, total_weight: float
+    ) -> tuple[Array, Array]:
+        """Which rows are kept, and the discount of each."""
+        count, origin = rows.shape[0], state.origin
+        if not self._robust:
+            return np.full(count, True), np.ones(count)
+        if origin is not None and count < min(origin.worth, self._capacity(_WINDOW, rows)):
+            return screened_by(origin.result, rows)
+        center = True if self._center is True else given.center
+        scale = self._scale if given.scale is None else given.scale
+        return screened(rows, given.field, self._k, total_weight, center=center, scale=scale)
 
-    def _weights(self, count: int) -> Array:
+    def _merged(
+        self, state: State, given: Transform, rows: Rows, ages: Array, factors: Array
+    ) -> tuple[Moments, Sample]:
+        """The moments and the sample with these rows. A discounted row is sampled like another."""
+        sample = state.sample or Sample.empty(rows.shape[1])
+        if not len(ages):
+            return state.earlier, sample
+        sketch = Sketch(self._sketch_size * given.field.beta, partial(self._real_scale, given))
+        moments = state.earlier.added(rows, ages * factors, sketch)
+        return moments, sample.added(rows, ages * (factors > 0), self._capacity(_SAMPLE, rows))
+
+    @property
+    def _sketch_size(self) -> int:
+        return _PER_COMPONENT * self._k + _SPARE
+
+    def _capacity(self, wanted: int, rows: Rows) -> int:
+        """How many rows like these may be held."""
+        return max(min(wanted, _MOST_NUMBERS // numbers_per_row(rows)), self._sketch_size)
+
+    def _age_weights(self, count: int) -> Array:
+        """2^(−age/half_life) for the latest rows, oldest first."""
         return self._fading ** np.arange(count - 1.0, -1, -1)
 
     def _transform(self, given: Transform, moments: Moments) -> Transform:
+        """With the centre and the scales that are to be estimated."""
         if self._scale is True:
-            squares = moments.squares.reshape(-1, given.field.beta).sum(axis=1)
-            deviations = np.sqrt(squares / moments.weight)
-            columns = Columns(moments.mean.reshape(len(deviations), -1), *4 * [deviations])
-            given = replace(given, scale=columns.divisors)
+            given = replace(given, scale=moments.deviations(given.field))
         return given.with_center(moments.mean) if self._center is True else given
 
-    def _problem(self, penalty: Summand | None) -> tuple[Problem, Moments]:
-        """The problem of all rows so far, and their moments."""
-        if self._state is None or self._given is None:
-            raise ValueError("the stream has no rows yet; call update(rows) first")
-        state = self._state = self._taken_in(self._state, self._given)
-        moments = state.earlier.added(state.window, self._weights(len(state.window)) * state.kept)
-        transform = self._transform(self._given, moments)
-        table = moments.table(transform.field, transform.real_center, transform.real_scale)
-        check_spread(table, 0.0)
-        return Problem(Model(GeometricFit(table, self._k), transform, penalty)), moments
-
-    def _finished(self, result: Result, moments: Moments) -> Result:
-        """A solution of that problem, with the variance that a sketch has dropped, and limits."""
-        assert self._state is not None
-        subspace, (_, window, kept, *_) = result._subspace, self._state
-        transform, field, scale = subspace.transform, subspace.field, subspace.transform.real_scale
-        squares = moments.squares / moments.weight + (moments.mean - transform.real_center) ** 2
-        variances = (squares / scale**2).reshape(-1, field.beta).sum(axis=1)
-        total, weights = float(variances.sum()), self._weights(len(window))[kept > 0]
-        rows = in_memory((window[kept > 0] - transform.real_center) / scale, field)
-        rows = rows.weighted(weights, weights.sum() ** 2 / (weights @ weights))
-        assert subspace.score_covariance is not None
-        limits = limits_of(
-            rows,
-            subspace.matrix,
-            subspace.score_covariance,
-            self._center is True,
-            portion=weights.sum() / moments.weight,
-        )
-        constant = None if moments.squares.all() else variances == 0
-        self._last = replace(
-            result,
-            cost=result.cost + (0 if moments.is_exact else total - subspace.total_variance),
-            explained_variance_ratio=result.explained_variance_ratio
-            * (subspace.total_variance / total),
-            _subspace=replace(
-                subspace,
-                total_variance=total,
-                variances=variances,
-                constant=constant,
-                limits=limits,
-            ),
-        )
-        return self._last
-
-    def _continuing(self, result: Result, count: float) -> None:
-        """Begin from a fit to so many rows, of which it knows the variances and k directions."""
-        subspace = result._subspace
-        transform, field, cross = subspace.transform, subspace.field, subspace.cross_covariance
-        if cross is None or subspace.variances is None or subspace.score_covariance is None:
-            raise ValueError("this estimator was stored without its moments; fit it again first")
-        values, turn = field.principal(subspace.score_covariance)
-        factor = cross @ turn / field.spread(np.sqrt(np.maximum(values, 1e-14 * values[0])))
-        scale = transform.real_scale * count**0.5
-        rows = field.to_parts(factor).swapaxes(0, 1).reshape(len(values), -1) * scale
-        squares = np.repeat(subspace.variances / field.beta, field.beta) * scale**2
-        moments = Moments(count, count, transform.real_center, squares, rows)
-        if moments.is_exact:
-            rest = np.maximum(subspace.variances - field.squared_moduli(factor).sum(axis=1), 0)
-            rest = np.repeat(rest / field.beta, field.beta) * scale**2
-            moments = moments._replace(scatter=rows.T @ rows + np.diag(rest))
-        self._given = given_transform(
-            in_memory(rows, field), transform.feature_names, self._center, self._scale
-        )
-        self._state = State(moments, rows[:0], *np.zeros((2, 0), int))
-        self._last = result
-        self._rows = round(count)
+    def _real_scale(self, given: Transform, moments: Moments) -> Array:
+        return self._transform(given, moments).real_scale

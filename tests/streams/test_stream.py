@@ -2,36 +2,43 @@
 
 import pickle
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from scipy.linalg import subspace_angles
 
 import stiefel_spca as spca
+from tests.streams.feeding import degrees, fed, late_factor
 
+GROUPS, DIFFERENCES = [0, 0, 1, 1, 2, 2, 3, 3], np.diff(np.eye(8), axis=0)
 PENALTIES = [
-    *(None, spca.L1(0.1), spca.L21(0.1), spca.SmoothL1(0.1), spca.Cardinality(3)),
-    *(spca.GroupL1(0.1, [0, 0, 1, 1, 2, 2, 3, 3]), spca.L1(0.1, nonnegative=True)),
+    None,
+    spca.L1(0.3),
+    spca.L1([0.1, 0.3]),
+    spca.L1(0.3, nonnegative=True),
+    spca.L21(0.3),
+    spca.GroupL1(0.3, GROUPS),
+    spca.SmoothL0(0.1),
+    spca.SmoothL1(0.3),
+    spca.SmoothL21(0.3),
+    spca.Cardinality(3),
+    spca.Cardinality([2, 3]),
+    spca.Cardinality(4, rows=True),
+    spca.Cardinality(3, nonnegative=True),
+    spca.L1(0.2).of(DIFFERENCES),
+    spca.L21(0.2).of(DIFFERENCES),
+    spca.L1(0.3) + spca.SmoothL21(0.1),
+    spca.Bingham(np.eye(8, 2), 0.2),
+    spca.Langevin(np.eye(8, 2), 0.2),
 ]
 
 
 def table(field="real", n=700, p=8, seed=0):
     return spca.spiked_data(n, p, 2, nonzeros=3, field=field, seed=seed)[0] + 3
-
-
-def fed(batches, k=2, **options):
-    stream = spca.Stream(k, **options)
-    for batch in batches:
-        stream.update(batch)
-    return stream
-
-
-def degrees(found, truth):
-    return np.degrees(subspace_angles(found, truth).max())
 
 
 def assert_same(found, expected, X):
@@ -43,11 +50,55 @@ def assert_same(found, expected, X):
     assert found.cost == pytest.approx(expected.cost)
 
 
-@given(st.sets(st.integers(1, 699), max_size=6), st.sampled_from(PENALTIES), st.booleans())
-def test_any_split_gives_the_fit_of_the_whole(cuts, penalty, scale):
-    X, options = table(), {"penalty": penalty, "scale": scale}
+@given(st.sets(st.integers(1, 699), max_size=6), st.booleans())
+def test_any_split_gives_the_fit_of_the_whole(cuts, scale):
+    X, options = table(), {"penalty": spca.L1(0.1), "scale": scale}
     found = fed(np.split(X, sorted(cuts)), **options).result()
     assert_same(found, spca.solve(spca.geometric_pca(X, 2, **options)), X)
+
+
+@pytest.mark.parametrize("penalty", PENALTIES, ids=repr)
+@settings(max_examples=3)
+@given(st.integers(0, 1000), st.sets(st.integers(20, 599), min_size=2, max_size=3), st.booleans())
+def test_random_batches_with_results_on_the_way_end_at_the_cost_of_the_whole(
+    penalty, seed, cuts, scale
+):
+    X, options = late_factor(seed), {"penalty": penalty, "scale": scale}
+    stream = spca.Stream(2, **options)
+    for batch in np.split(X, sorted(cuts)):
+        found = stream.update(batch).result()
+    whole = spca.geometric_pca(X, 2, **options)
+    assert found.cost == pytest.approx(spca.solve(whole).cost)
+    assert found.cost == pytest.approx(whole.cost(found.point))
+
+
+@pytest.mark.parametrize(
+    ("p", "options"),
+    [(8, {"penalty": spca.L1(0.3)}), (8, {"robust": True, "half_life": 100}), (1100, {})],
+    ids=["sparse", "robust", "wide"],
+)
+def test_asking_for_results_changes_only_the_order_and_the_signs(p, options):
+    X = late_factor(0, p)
+    asked, unasked = spca.Stream(2, **options), fed(np.split(X, 10), **options)
+    for batch in np.split(X, 10):
+        found = asked.update(batch).result()
+    expected = unasked.result()
+    overlaps = np.abs(found.loadings.T @ expected.loadings)
+    np.testing.assert_allclose(overlaps.max(axis=0), 1, rtol=1e-12)
+    assert found.outliers(X).orthogonal_limit == pytest.approx(
+        expected.outliers(X).orthogonal_limit
+    )
+
+
+def test_a_reordered_result_describes_its_own_loadings(field):
+    first, second = table(field, seed=0), 3 * table(field, seed=1)
+    stream = spca.Stream(2, penalty=spca.L1(0.1))
+    stream.update(first).result()
+    found, X = stream.update(second).result(), np.concatenate([first, second])
+    whole = spca.geometric_pca(X, 2, penalty=spca.L1(0.1))
+    again = spca.solve(whole, start=found)
+    assert_same(found, again, X)
+    np.testing.assert_allclose(found.covariance(), again.covariance(), atol=1e-3)
 
 
 @pytest.mark.parametrize("center", [True, False])
@@ -128,6 +179,7 @@ def test_the_limits_hold_for_the_next_batch():
     [
         (np.r_[np.ones((900, 8)), np.full((1, 8), np.nan)], "nan in column 0"),
         (np.full(8, np.inf), "inf in column 0"),
+        (sparse.csr_array(np.diag([1, 1, 1, np.nan, 1, 1, 1, 1])), "nan in column 3"),
         (np.ones((5, 7)), "7 features"),
         (np.ones((5, 8)) * 1j, "complex"),
         ([["a"] * 8], "text"),
@@ -151,18 +203,92 @@ def test_a_result_needs_rows_and_the_callers_rows_are_not_held():
     assert_same(stream.result(), spca.solve(spca.geometric_pca(X, 2)), X)
 
 
-@pytest.mark.parametrize("options", [{"alpha": 0}, {"n_nonzero": 3, "scale": True}, {}])
-def test_partial_fit_ends_at_the_fit(options):
-    estimators = pytest.importorskip("stiefel_spca.estimators")
-    X, model = table(), estimators.StiefelPCA(2, **options)
-    for batch in np.split(X, [1, 300]):
-        model.partial_fit(batch)
-    whole = estimators.StiefelPCA(2, **options).fit(X)
-    assert spca.fraction_of_energy(model.components_.T, whole.components_.T) > 1 - 1e-6
-    np.testing.assert_allclose(
-        sorted(model.explained_variance_), sorted(whole.explained_variance_), 1e-3
-    )
-    continued = estimators.StiefelPCA(2, **options).fit(X[:600]).partial_fit(X[600:])
-    np.testing.assert_allclose(continued.mean_, X.mean(axis=0))
-    assert spca.fraction_of_energy(continued.components_.T, whole.components_.T) > 0.999
-    assert not hasattr(estimators.StiefelPCA(loss="huber"), "partial_fit")
+@pytest.mark.parametrize("freedom", [1, 2])
+def test_a_short_memory_tracks_sources_through_heavy_tailed_noise(freedom):
+    rng = np.random.default_rng(0)
+    responses = np.exp(1j * np.pi * np.outer(np.arange(32), np.sin([-0.5, 0.1, 0.6]))) / 32**0.5
+    signals, noise = (rng.normal(size=(800, 2 * m)).view(complex) / 2**0.5 for m in (3, 32))
+    X = 10 * signals @ responses.T + noise / np.sqrt(rng.chisquare(freedom, (800, 1)) / freedom)
+    stream = spca.Stream(3, robust=True, center=False, half_life=30)
+    angles = [degrees(stream.update(rows).result().loadings, responses) for rows in np.split(X, 8)]
+    assert max(angles[2:]) < 20 / freedom + 2
+
+
+def test_a_robust_stream_gives_normal_rows_their_full_weight():
+    X = table()
+    found = fed(np.split(X, 7), robust=True).result()
+    assert degrees(found.loadings, spca.solve(spca.geometric_pca(X, 2)).loadings) < 1e-3
+
+
+@pytest.mark.parametrize("place", [0, 2500, 4980])
+def test_a_short_burst_does_not_blind_the_limits(place):
+    X = table(n=5500, p=20)
+    X[place : place + 20, 4] += 25
+    result = fed(np.split(X[:5000], 10)).result()
+    assert result.outliers(X[5000:] + 10 * np.eye(20)[9]).flagged.mean() > 0.9
+
+
+def test_the_limits_forget_with_the_rows():
+    loud, quiet = table(n=1000) * 5 - 12, table(n=3000)
+    result = fed([loud, quiet[:1000]], half_life=40).result()
+    assert 0.01 < result.outliers(quiet[1000:], 0.05).flagged.mean() < 0.1
+
+
+@pytest.mark.parametrize("rows", [30, 2000])
+def test_holes_are_filled_as_well_as_by_a_fit(field, rows):
+    X = spca.spiked_data(rows + 300, 12, 6, snr=400, field=field, seed=0)[0]
+    holes = np.random.default_rng(0).random((300, 12)) < 0.1
+    batch = X[rows:].copy()
+    batch[holes] = np.nan
+    results = fed([X[:rows]]).result(), spca.solve(spca.geometric_pca(X[:rows], 2, missing="fit"))
+    streamed, whole = (np.std((result.impute(batch) - X[rows:])[holes]) for result in results)
+    assert streamed < 1.15 * whole
+
+
+def documents(n, p, seed=0):
+    """Counts of 20 words in each row, from three topics that have 30 words each, and any word."""
+    rng = np.random.default_rng(seed)
+    words = 30 * rng.integers(3, size=(n, 1)) + rng.integers(30, size=(n, 20))
+    words[:, -1] = rng.integers(p, size=n)
+    return sparse.csr_array((np.ones(20 * n), (np.arange(20 * n) // 20, words.ravel())), (n, p))
+
+
+@pytest.mark.parametrize("p", [200, 3000])
+@pytest.mark.parametrize("unit", [1, 1 + 2j])
+@pytest.mark.parametrize("robust", [False, True])
+def test_sparse_batches_give_the_fit_of_the_whole_and_its_alarms(p, unit, robust):
+    X = unit * documents(700, p)
+    found = fed([X[:1], X[1:150], X[150:400]], robust=robust).result()
+    whole = spca.solve(spca.geometric_pca(X[:400], 2))
+    assert degrees(found.loadings, whole.loadings) < 2
+    assert found.cost == pytest.approx(whole.cost, rel=0.01)
+    assert found.outliers(X[400:]).flagged.mean() < 0.08  # a word yet unseen is no alarm
+
+
+def test_wide_sparse_rows_are_never_written_out():
+    X, sketch_bytes = documents(600, 20_000), 8 * 28 * 20_000
+    tracemalloc.start()
+    stream = fed([X])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6 * sketch_bytes  # the batch itself would take 21 times as much
+    assert len(pickle.dumps(stream)) < 2.2 * sketch_bytes
+
+
+def test_a_stream_of_the_third_release_follows_a_change_and_fills_like_a_new_one():
+    pytest.importorskip("sklearn")
+    from tests.release.stored_v3 import batches
+
+    path = Path(__file__).parents[1] / "release" / "v3" / "objects.pickle"
+    stored, (first, _, last) = pickle.loads(path.read_bytes()), batches(6)
+    later = np.tile(last, (20, 1)) * [1, 1, 0.1, 1, 1, 9]
+
+    old, new = stored["complex stream"], fed([first.view(complex)], k=1)
+    found, expected = (stream.update(later.view(complex)).result() for stream in (old, new))
+    assert found.cost == pytest.approx(expected.cost)
+    holed = last.view(complex) * [1, np.nan, 1]
+    np.testing.assert_allclose(found.impute(holed), expected.impute(holed))
+
+    model = stored["estimator"].partial_fit(later)
+    whole = type(model)(2).fit(np.vstack([first, later]))
+    assert model.result_.cost == pytest.approx(whole.result_.cost)

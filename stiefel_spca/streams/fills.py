@@ -1,0 +1,43 @@
+"""The model that fills missing cells, found from the moments alone."""
+
+import numpy as np
+
+from stiefel_spca.algebra import Array, Field
+from stiefel_spca.data.axes import EXACT, leading_axes
+from stiefel_spca.robust.imputation import FactorModel, gains_of
+from stiefel_spca.streams.moments import Moments
+
+_MOST_RANK = 64  # real axes, as for the imputer of a fit
+_RIDGES = np.geomspace(1e-8, 10, 28)  # from none, in effect, to filling with the mean
+
+
+def imputer_of(moments: Moments, field: Field, k: int, bounds: Array | None) -> FactorModel:
+    """Ridge regression of each column on the others (Schneider, 2001), as a factor model.
+
+    The correlation matrix is taken to be its leading axes V with their variances l, and the mean
+    variance r off them. With the ridge λ its inverse is proportional to P = I − V diag(g) Vᴴ, for
+    the gains g = 1 − (r + λ)/(l + λ). The error in predicting cell j of a row x is (Px)_j/P_jj, and
+    generalised cross-validation (Golub, Heath and Wahba, 1979) chooses λ.
+    """
+    deviations = moments.deviations(field)
+    table = moments.table(field, moments.mean, np.repeat(deviations, field.beta))
+    diagonal = moments.variances(field, moments.mean) / deviations**2  # 0 for a constant column
+    varying = int(np.count_nonzero(diagonal))
+    rank = max(min(max(_MOST_RANK // field.beta, k), varying - 1, table.n - 1), 1)
+    axes, variances, _ = leading_axes(table, rank, EXACT)
+    rest = max(diagonal.sum() - variances[:rank].sum(), 0) / max(varying - rank, 1)
+    variances = np.maximum(variances[:rank, None], rest)
+
+    # A column for each ridge.
+    losses = (rest + _RIDGES) / (variances + _RIDGES)
+    squares = field.squared_moduli(axes)
+    residuals = np.maximum(diagonal - squares @ variances[:, 0], 0)[:, None]
+    residuals = residuals + squares @ (variances * losses**2)
+    precisions = np.maximum(1 - squares.sum(axis=1, keepdims=True), 0) + squares @ losses
+    spare = 1 - (rank - losses.sum(axis=0) + 1) / moments.worth
+    errors = (residuals / precisions**2).sum(axis=0) / np.maximum(spare, 1e-8) ** 2
+    best = errors.argmin()
+
+    noise = deviations * (rest + _RIDGES[best]) ** 0.5
+    gains = gains_of(losses[:, best], field.beta)
+    return FactorModel(moments.mean, noise, field.embed(axes), gains, bounds)
