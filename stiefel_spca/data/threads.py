@@ -4,23 +4,36 @@ The products on one block are too thin for BLAS to share among its own threads.
 """
 
 import contextvars
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 import scipy.linalg
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from stiefel_spca import tuning
 
 T = TypeVar("T")
 
-# BLAS's thread count belongs to the whole process, so only one thread at a time may change it.
-_borrowed = threading.RLock()
+
+@dataclass(eq=False)
+class _Limit:
+    """A change to one library's number of threads, and the number that it replaced."""
+
+    library: LibController
+    thread: int | None  # the thread that it binds, or None if it binds the whole process
+    previous: int
+
+
+# The limits in force, oldest first. Calls that overlap in several threads may end in any order.
+_limits: list[_Limit] = []
+_changing = threading.RLock()  # held while that list changes, and never while other work is done
 _lent = contextvars.ContextVar("threads that BLAS has lent to the passes", default=1)
 
 
@@ -50,23 +63,70 @@ def blas_threads() -> int:
 
 
 @contextmanager
-def limited(
-    threads: int, *, wait: bool = True, libraries: Callable[[], ThreadpoolController] = _blas
-) -> Iterator[bool]:
-    """Set BLAS's threads for a while, and say whether that took effect.
+def limited(threads: int, libraries: ThreadpoolController | None = None) -> Iterator[bool]:
+    """Set the threads of some libraries for a while, and say whether BLAS has obeyed.
 
-    Work that can `wait` for its turn also sets OpenMP's, and those of libraries loaded lately.
-    It may not take effect: threadpoolctl lets only one living thread control OpenBLAS.
+    By default they are all BLAS and OpenMP libraries now loaded, which takes milliseconds to find.
+    OpenBLAS does not obey while another thread is within a `threadpool_limits` of its own.
     """
-    if not _borrowed.acquire(blocking=wait):
-        yield blas_threads() == threads
-        return
+    chosen = ThreadpoolController() if libraries is None else libraries
+    own: list[_Limit] = []
     try:
-        # Finding the libraries takes milliseconds, which only long work can spare.
-        with (ThreadpoolController() if wait else libraries()).limit(limits=threads):
-            yield blas_threads() == threads
+        with _changing:
+            for library in chosen.lib_controllers:
+                own.append(_Limit(library, _bound_thread(library), library.num_threads))
+                _limits.append(own[-1])
+                _set_threads(library, threads)
+        yield blas_threads() == threads
     finally:
-        _borrowed.release()
+        with _changing:
+            for limit in reversed(own):
+                _lift(limit)
+
+
+def _bound_thread(library: LibController) -> int | None:
+    """This thread if the library keeps a limit for each, as MKL and OpenMP do; else None."""
+    layer = getattr(library, "threading_layer", None)
+    is_per_thread = library.internal_api in ("mkl", "openmp") or layer == "openmp"
+    return threading.get_ident() if is_per_thread else None
+
+
+def _set_threads(library: LibController, threads: int) -> None:
+    if library.num_threads != threads:
+        # threadpoolctl lets no other thread change OpenBLAS until this one has left a `limit`.
+        # Leaving an empty one passes that right on, so that any thread can lift the limit.
+        with _blas().select(filepath=[]).limit():
+            library.set_num_threads(threads)
+
+
+def _lift(limit: _Limit) -> None:
+    """Put back the number that a limit replaced, or leave that to the next one still in force."""
+    if limit not in _limits:  # a fork has lifted it
+        return
+    place = _limits.index(limit)
+    del _limits[place]
+    for later in _limits[place:]:
+        if (later.library.filepath, later.thread) == (limit.library.filepath, limit.thread):
+            later.previous = limit.previous
+            return
+    _set_threads(limit.library, limit.previous)
+
+
+def _lift_all_in_child() -> None:
+    """A forked child never reaches the end of the calls that were under way in its parent."""
+    for limit in reversed(_limits):
+        if limit.thread in (None, threading.get_ident()):
+            _set_threads(limit.library, limit.previous)
+    _limits.clear()
+    _changing.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_changing.acquire,
+        after_in_parent=_changing.release,
+        after_in_child=_lift_all_in_child,
+    )
 
 
 def one_pool() -> AbstractContextManager[object]:
@@ -74,7 +134,7 @@ def one_pool() -> AbstractContextManager[object]:
 
     Each has its own threads, which spin after a call on the cores that the other's need.
     """
-    return limited(1, wait=False, libraries=_scipys_blas)
+    return limited(1, _scipys_blas())
 
 
 @contextmanager
@@ -87,7 +147,7 @@ def lent(numbers: int) -> Iterator[int]:
     if _lent.get() > 1 or numbers < 2 * tuning.NUMBERS_PER_THREAD or (count := blas_threads()) < 2:
         yield _lent.get()
         return
-    with limited(1, wait=False) as alone:
+    with limited(1, _blas()) as alone:
         token = _lent.set(count if alone else 1)
         try:
             yield _lent.get()
@@ -108,5 +168,13 @@ def in_threads(work: Callable[[Sequence[int]], T], items: Sequence[int], numbers
         context = contextvars.copy_context()
         context.run(_lent.set, 1)
         with ThreadPoolExecutor(count - 1) as pool:
-            futures = [pool.submit(context.copy().run, work, share) for share in others]
+            futures = [
+                pool.submit(context.copy().run, _on_one_core, work, share) for share in others
+            ]
             return [context.run(work, first), *(future.result() for future in futures)]
+
+
+def _on_one_core(work: Callable[[Sequence[int]], T], share: Sequence[int]) -> T:
+    """Under MKL and OpenMP a new thread does not inherit the limit of the one that started it."""
+    with limited(1, _blas()):
+        return work(share)

@@ -68,16 +68,33 @@ def test_threads_lent_for_many_passes_serve_each_and_are_given_back(X, two_threa
         assert threads_used(X) == 1
 
 
-def test_a_callback_finds_the_users_threads_in_exactly_one_blas(X, two_threads):
-    """Two libraries with threads fight for the cores, and none would slow the user's work."""
+def test_the_users_code_finds_the_threads_as_the_user_set_them(two_threads):
     seen = set()
 
     def look(*_):
-        pools = (entry for entry in threadpool_info() if entry["user_api"] == "blas")
-        seen.add(tuple(entry["num_threads"] for entry in pools if entry["num_threads"] > 1))
+        seen.update(blas_threads())
 
-    spca.solve(spca.huber_pca(X, 2), callback=look)
-    assert (seen, blas_threads()) == ({(2,)}, {2})
+    class Mine(spca.Penalty):
+        def value(self, moduli):
+            look()
+            return 0.01 * np.sum(moduli**4)
+
+        def slope(self, moduli):
+            return 0.04 * moduli**3
+
+    def cost(U):
+        look()
+        return -(U[0] ** 2).sum()
+
+    X = spca.spiked_data(50, 8, 2, seed=0)[0]
+    for problem, options in [
+        (spca.huber_pca(X, 2), {"callback": look}),
+        (spca.huber_pca(X, 2, penalty=Mine()), {}),
+        (spca.custom_problem(cost, 4, 1), {}),
+    ]:
+        seen.clear()
+        spca.solve(problem, tol=0.1, **options)
+        assert (seen, blas_threads()) == ({2}, {2})
 
 
 def test_numpy_error_settings_reach_every_thread(X, two_threads):
