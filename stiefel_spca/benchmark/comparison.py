@@ -22,7 +22,15 @@ from stiefel_spca.benchmark.gaps import (
     seconds_to,
     seeks_variance,
 )
-from stiefel_spca.benchmark.runner import Methods, Race, failure, fine_clock, labelled, own_options
+from stiefel_spca.benchmark.runner import (
+    Methods,
+    Race,
+    cpu_clock,
+    failure,
+    fine_clock,
+    labelled,
+    own_options,
+)
 from stiefel_spca.benchmark.tables import aligned
 from stiefel_spca.checks import Seed, generator, number, warn, whole_number
 from stiefel_spca.data.threads import blas_threads, limited
@@ -42,7 +50,10 @@ MAX_SECONDS = 10.0
 _TOLERANCE = 1e-7
 _ROUNDING_MARGIN = 100  # single precision cannot resolve a gradient that small
 _TABLE_GAPS = (1e-4, 1e-8)
-_WALL_NOTE = "The times are wall times, as the CPU clock is too coarse."
+_CLOCK_NOTES = {
+    time.perf_counter: ["The times are wall times, as the CPU clock is too coarse."],
+    time.thread_time: ["The times are those of the calling thread, as the process has others."],
+}
 
 
 def compare(
@@ -109,8 +120,8 @@ def compare(
     if methods is None:
         usual = [name for name in suitable_methods(model) if METHODS[name].usual]
         methods = (usual or suitable_methods(model)) if model.count is None else ["auto"]
-    entries, clock = labelled(methods), fine_clock(time.process_time)
-    budget: dict[str, Any] = {"cpu_clock": clock}
+    entries = labelled(methods)
+    budget: dict[str, Any] = {}
     if max_cpu_seconds is not None:
         budget["max_cpu_seconds"] = number(max_cpu_seconds, "max_cpu_seconds", zero=True)
         max_seconds = None if max_seconds is MAX_SECONDS else max_seconds
@@ -119,7 +130,6 @@ def compare(
             raise ValueError(f"target={target!r} is not valid; pass a finite cost at which to stop")
         budget["target"] = float(target)
     tol = max(_TOLERANCE, _ROUNDING_MARGIN * model.precision)
-    race = Race(problem, start, generator(seed), budget, tol=tol, max_seconds=max_seconds)
 
     runs: dict[str, list[Result]] = {label: [] for label in entries}
     errors: dict[str, Exception] = {}
@@ -129,8 +139,11 @@ def compare(
                 f"BLAS kept {blas_threads()} threads in place of threads={threads}; call compare "
                 "from the main thread, or set OPENBLAS_NUM_THREADS before Python starts"
             )
+        clock = fine_clock(cpu_clock(problem, blas_threads()))
+        budget["cpu_clock"] = clock
+        race = Race(problem, start, generator(seed), budget, tol=tol, max_seconds=max_seconds)
         for entry in entries.values():
-            race.solve(entry, max_iterations=0)
+            race.rehearse(entry, 0)
         turns, total = race.runs(entries, repeats), repeats * len(entries)
         for label, run in tqdm(turns, total=total, unit="run", leave=False, disable=not progress):
             if isinstance(run, Exception):
@@ -148,7 +161,7 @@ def compare(
         ranked_by="adjusted variance" if searched and target is None else "cost",
         target=budget.get("target"),
         counted=model.count is not None,
-        notes=own_options(entries) + [_WALL_NOTE] * (clock is time.perf_counter),
+        notes=own_options(entries) + _CLOCK_NOTES.get(clock, []),
     )
 
 
@@ -308,10 +321,14 @@ class Comparison(Stored):
         return notes
 
     def _endings(self) -> list[str]:
-        best = min(self.results.values(), key=lambda run: self._values(run)[-1])
-        least, notes = self._values(best)[-1], []
+        def final(run: Result) -> float:
+            """The value with exact zeros, which tells minima apart better than the trace's."""
+            return run.cost if self.ranked_by == "cost" else self._values(run)[-1]
+
+        best = min(self.results.values(), key=final)
+        least, notes = final(best), []
         for label, run in self.results.items():
-            value = self._values(run)[-1]
+            value = final(run)
             excess = value - least
             if not run.converged:
                 notes.append(f"{label}: {run.message}")
@@ -320,6 +337,6 @@ class Comparison(Stored):
                 size = max(self._first - least, abs(least))
                 apart = apart or is_unexplained(excess, size, run.stationarity)
                 where = "at a different minimum, of" if apart else "near the best subspace, at"
-                shown = run.cost if self.ranked_by == "cost" else -value
+                shown = value if self.ranked_by == "cost" else -value
                 notes.append(f"{label}: ended {where} {self.ranked_by} {shown:.10g}")
         return notes + [f"{label}: {message}" for label, message in self.failures.items()]

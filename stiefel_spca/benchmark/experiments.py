@@ -19,6 +19,7 @@ from stiefel_spca.benchmark.runner import (
     Entry,
     Methods,
     Race,
+    cpu_clock,
     fine_clock,
     labelled,
     own_options,
@@ -152,7 +153,7 @@ def study(
     total, reused = len(tasks) * len(entries), sum(map(len, trials.values()))
     finished = _finished(waiting, executor)
     bar = tqdm(total=total, initial=reused, unit="run", leave=False, disable=not progress)
-    # An executor's threads in this process are bound by this limit too.
+    # An executor's threads in this process cannot set OpenBLAS's limit if the caller has one.
     with limited(1), bar, closing(finished):
         for place, label, trial in finished:
             trials[place][label] = trial
@@ -181,9 +182,12 @@ class Instance(NamedTuple):
     tol: float | None
     max_cpu_seconds: float
 
-    def trials(self, entries: dict[str, Entry], clock: Clock) -> Iterator[tuple[str, Trial]]:
+    def trials(
+        self, entries: dict[str, Entry], clock: Clock | None = None
+    ) -> Iterator[tuple[str, Trial]]:
         """Each method's label and trial, as soon as it is done."""
-        problem, clock = self.problem(), fine_clock(clock)
+        problem = self.problem()
+        clock = fine_clock(clock or cpu_clock(problem, blas_threads()))
         budget = {"max_cpu_seconds": self.max_cpu_seconds, "cpu_clock": clock}
         rng = np.random.default_rng([self.seed, 1])  # not the numbers that `build` drew
         race = Race(problem, self.start, rng, budget, tol=self.tol)
@@ -191,7 +195,7 @@ class Instance(NamedTuple):
         unsuitable = set(METHODS) - set(suitable_methods(problem._model))
         for entry in entries.values():
             if str(entry.method).lower().replace("_", "-") not in unsuitable:
-                race.solve(entry, max_iterations=0)
+                race.rehearse(entry, 0)
         host = machine() | ({"clock": "wall"} if clock is time.perf_counter else {})
         probe, threads = _probe(problem), blas_threads()
         for label, run in race.runs(entries):
@@ -202,8 +206,9 @@ class Instance(NamedTuple):
 
     def in_worker(self, entries: dict[str, Entry]) -> list[tuple[str, Trial]]:
         """All trials, by the clock of this thread, as others may share its process."""
-        with limited(1, wait=False):
-            return list(self.trials(entries, time.thread_time))
+        with limited(1) as obeyed:
+            # The clock of a thread would miss the work of BLAS's other threads.
+            return list(self.trials(entries, time.thread_time if obeyed else time.perf_counter))
 
     def problem(self) -> Problem:
         """What `build` returns."""
@@ -249,7 +254,7 @@ def _finished(
     """The trials as they end. Whatever stops the study cancels the tasks that have not begun."""
     if executor is None:
         for place, (task, left) in waiting.items():
-            yield from ((place, *found) for found in task.trials(left, time.process_time))
+            yield from ((place, *found) for found in task.trials(left))
         return
     futures = {}
     try:

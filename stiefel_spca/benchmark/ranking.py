@@ -16,7 +16,7 @@ from stiefel_spca.benchmark.gaps import (
 )
 from stiefel_spca.benchmark.runner import failure
 from stiefel_spca.models.model import Model
-from stiefel_spca.results.result import Result
+from stiefel_spca.results.result import Result, Status
 
 OUTCOMES = ("converged", "other-minimum", "unfinished", "diverged", "failed")
 _NUMBERS = (
@@ -63,11 +63,15 @@ def ranked(trials: dict[str, Trial], setting: int, instance: int, seed: int) -> 
     def final(trial: Trial) -> float:
         return -trial.facts["adjusted_variance"] if by_variance else trial.facts["cost"]
 
+    def minimum(trial: Trial) -> float:
+        """The value with exact zeros, which tells minima apart better than the last iterate's."""
+        return final(trial) if by_variance else trial.notes.get("result_cost", final(trial))
+
     runs = []
     for label, trial in trials.items():
         gap, apart, gaps, outcome = np.nan, np.nan, np.empty(0), "failed"
         if len(trial.curve):
-            best, first = min(ended, key=final), trial.curve[0, column]
+            best, first = min(ended, key=minimum), trial.curve[0, column]
             least = min(other.curve[-1, column] for other in ended)
             noise = trial.notes["noise"] * abs(first)
             gaps = gaps_of(trial.curve[:, column], first, least, noise)
@@ -75,7 +79,7 @@ def ranked(trials: dict[str, Trial], setting: int, instance: int, seed: int) -> 
             apart = (
                 distance(trial.point, best.point, trial.notes["k"]) if trial is not best else 0.0
             )
-            excess, drop = final(trial) - final(best), first - final(best)
+            excess, drop = minimum(trial) - minimum(best), first - final(best)
             elsewhere = excess > max(HIGHER * drop, noise) and (
                 apart > APART
                 or is_unexplained(excess, max(drop, abs(least)), trial.facts["stationarity"])
@@ -101,7 +105,8 @@ def trial_of(model: Model, result: Result | Exception) -> Trial:
     facts = {
         "cpu_time": float(trace.cpu_time[-1]),
         "iterations": result.iterations,
-        "cost": float(result.cost),
+        # That of the solver's own iterate, and not of the result with its zeros made exact.
+        "cost": float(trace.cost.min() if result.status == Status.DIVERGED else trace.cost[-1]),
         "sparsity": float(np.mean(field.moduli(result._matrix) <= _ZERO)),
         "feasibility": norm(excess) / field.multiplicity**0.5,
         "wall_time": float(trace.wall_time[-1]),
@@ -117,6 +122,7 @@ def trial_of(model: Model, result: Result | Exception) -> Trial:
         values.append(-trace.adjusted_variance)
     notes = {
         "k": model.k,
+        "result_cost": float(result.cost),
         "noise": noise_in(1.0, model.precision),
         "seeks_variance": seeks_variance(result),
     }

@@ -1,5 +1,6 @@
 """The one runner of `compare` and `study`: several methods, one problem, one start, one clock."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
@@ -19,6 +20,7 @@ Clock = Callable[[], float]
 
 # Time is the budget that is fair to cheap and costly steps alike.
 _MAX_ITERATIONS = 1_000_000
+_REHEARSAL = 0.02  # of a run's budget: a small part of the fifth that a call may add
 _COARSE_TICK = 1e-4  # seconds, which is more than an iteration of a small problem takes
 
 
@@ -56,12 +58,26 @@ class Race:
                 name=name + ", turned by varimax" * model.favours_sparse_basis
             )
         shared = {"start": self.start, "seed": int(rng.integers(2**32)), "_budget": budget}
-        self._settings = {"max_iterations": _MAX_ITERATIONS, **shared, **settings}
+        self._settings = {
+            "max_iterations": _MAX_ITERATIONS,
+            "max_seconds": None,
+            **shared,
+            **settings,
+        }
 
     def solve(self, entry: Entry, **limits: Any) -> Result:
-        """One run. With `max_iterations=0` it raises only what is wrong with the call itself."""
+        """One run, on the problem as its factory left it."""
         settings = self._settings | entry.options | limits
         return solve_quietly(self.problem._afresh(), entry.method, **settings)
+
+    def rehearse(self, entry: Entry, steps: int) -> None:
+        """A few steps that are not judged. With none, it raises only what is wrong in the call."""
+        budget = self._settings["_budget"]
+        seconds = min(
+            budget.get("max_cpu_seconds", np.inf), self._settings["max_seconds"] or np.inf
+        )
+        budget = budget | {"judged": False, "max_cpu_seconds": _REHEARSAL * seconds}
+        self.solve(entry, max_iterations=steps, _budget=budget)
 
     def runs(
         self, entries: dict[str, Entry], repeats: int = 1
@@ -71,12 +87,24 @@ class Race:
         for repeat, (label, entry) in product(range(repeats), entries.items()):
             try:
                 if repeat == 0:  # pay for imports and compilation before the clock runs
-                    self.solve(entry, max_iterations=2)
+                    self.rehearse(entry, 2)
                 if label not in failed:
                     yield label, self.solve(entry)
             except Exception as error:
                 failed.add(label)
                 yield label, error
+
+
+def cpu_clock(problem: Problem, threads: int) -> Clock:
+    """The CPU clock of the process, or of this thread if other threads would be charged to a run.
+
+    That of a thread serves only where a run has one BLAS thread and reads its own data.
+    """
+    table, this = problem._model.fit.table, threading.current_thread()
+    is_serial = threads == 1 and (table is None or table.is_local)
+    # Daemons only keep a progress bar or a notebook alive.
+    has_company = any(not t.daemon and t is not this for t in threading.enumerate())
+    return time.thread_time if is_serial and has_company else time.process_time
 
 
 @cache

@@ -8,6 +8,7 @@ tangent part. The measure is the root of the duality gap of a proximal step on t
 Any such Y bounds it from above, so a search that misses the best one cannot claim convergence.
 """
 
+import time
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -26,10 +27,11 @@ _PATIENCE = 3
 
 
 class Certificate:
-    """Judges multipliers Y for one point, and searches for a good one."""
+    """Judges multipliers Y for one point, and searches for a good one until the `deadline`."""
 
-    def __init__(self, model: Model, at: Evaluation) -> None:
+    def __init__(self, model: Model, at: Evaluation, deadline: float = np.inf) -> None:
         assert model.mapped is not None
+        self.deadline = deadline
         self.model, self.at, self.term = model, at, model.mapped
         self.penalty, typical = at.cost - at.smooth_cost, self.term.typical[0]
         # AU may vanish altogether, and the penalty's own size with it.
@@ -89,6 +91,8 @@ class Certificate:
         shortfall, argument, dual = trial(vector)
         best = self.measure(dual, shortfall), dual
         while idle < _PATIENCE and best[0] > max(enough, 1.1 * self.gap(best[1]), 1e-14):
+            if time.perf_counter() > self.deadline:
+                break
             system = partial(times, outer.prox_derivative(argument, 1.0)[0], damping)
             direction = conjugate_gradients(
                 system, shortfall, np.copy, accuracy=0.03, most_steps=min(2 * point.size, 500)
@@ -102,9 +106,11 @@ class Certificate:
         return best
 
 
-def mapped_stationarity(model: Model, at: Evaluation, tol: float | None = None) -> float:
+def mapped_stationarity(
+    model: Model, at: Evaluation, tol: float | None = None, deadline: float = np.inf
+) -> float:
     """The measure for the best Y found. With `tol`, only a Y that might meet it is sought."""
-    certificate = Certificate(model, at)
+    certificate = Certificate(model, at, deadline)
     own = np.inf if at.dual is None else certificate.measure(certificate.aligned(at.dual))
     if tol is None:
         return min(own, certificate.search()[0])

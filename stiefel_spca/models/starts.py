@@ -1,6 +1,8 @@
 """Points to start from."""
 
-from typing import Any
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,28 +13,42 @@ from stiefel_spca.data.axes import APPROXIMATE, EXACT, leading_axes
 from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.data.subsample import subsample
 from stiefel_spca.models.fits.distance import GeometricFit
+from stiefel_spca.models.fits.quadratic import NegativeGram, QuadraticFit
 from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.numerics.retraction import retracted
 from stiefel_spca.robust.scales import informative
 
+T = TypeVar("T")
+
 _POWER_STEPS, _STEPS_IF_CONCAVE = 50, 500
 _START_ROWS = 2000  # of a tall table, which place a start well enough
 
 
-def start_of(model: Model, start: Any = None, seed: Seed = None) -> Array:
-    """The point that the arguments `start` and `seed` of `solve` stand for."""
+def until(deadline: float, steps: Iterable[T]) -> Iterator[T]:
+    """The steps, for as long as `time.perf_counter` has not passed the deadline."""
+    for step in steps:
+        if time.perf_counter() > deadline:
+            return
+        yield step
+
+
+def start_of(model: Model, start: Any = None, seed: Seed = None, deadline: float = np.inf) -> Array:
+    """The point that the arguments `start` and `seed` of `solve` stand for.
+
+    A start that is found by iterating ends where it is at the `deadline`.
+    """
     field, fit = model.field, model.fit
     if start is None:
         point = start_of(model, fit.default_start, 0 if seed is None else seed)
         if fit.table is None and fit.majorises:  # power steps, in place of the principal axes
-            for _ in range(_POWER_STEPS):
+            for _ in until(deadline, range(_POWER_STEPS)):
                 point = field.polar(fit.evaluate(point).majoriser)
         for term in model.smooth:
             point = term.preferred_basis(point)
         if any(term.sparsifies for term in model.terms) and model.count is None:
             point = _asymmetric(model, point)
-        return varimax(field, point) if model.favours_sparse_basis else point
+        return varimax(field, point, deadline) if model.favours_sparse_basis else point
     if not isinstance(start, str):
         point = _orthonormal(
             field,
@@ -48,10 +64,14 @@ def start_of(model: Model, start: Any = None, seed: Seed = None) -> Array:
     name, table = start.lower(), fit.table
     if name == "subgradient":
         drawn = fit.default_start if seed is None and table is None else "random"
-        return warm_start(model, start_of(model, drawn, 0 if seed is None else seed))
+        return warm_start(model, start_of(model, drawn, 0 if seed is None else seed), deadline)
     if name == "random":
         noise = field.gaussian(generator(seed), model.p, model.k)
         return fit.usable_start(field.polar(noise), given=False)
+    if name == "pca" and isinstance(fit, QuadraticFit) and isinstance(fit.operator, NegativeGram):
+        # The leading right singular vectors of A. Beyond its rank, any that complete them will do.
+        rows = fit.operator.matrix
+        return dagger(np.linalg.svd(rows, full_matrices=model.k > len(rows))[2][: model.k]).copy()
     if name not in ("pca", "spherical", fit.default_start) or table is None:
         names = "'random'" if table is None else "'pca', 'spherical', 'random'"
         raise ValueError(
@@ -114,10 +134,10 @@ def spherical_start(table: Table, k: int) -> Array:
     return leading_axes(table.weighted(weights), k, 10 * APPROXIMATE, most_products=4).vectors
 
 
-def varimax(field: Field, point: Array) -> Array:
+def varimax(field: Field, point: Array, deadline: float = np.inf) -> Array:
     """The basis of the same subspace that locally maximises Σ|U_ij|⁴, and so looks sparsest."""
     turned, previous = point, 0.0
-    for _ in range(100):
+    for _ in until(deadline, range(100)):
         cubes = field.spread(field.squared_moduli(turned)) * turned
         reached = inner(turned, cubes)
         if reached <= previous * (1 + 1e-4):
@@ -133,7 +153,7 @@ def subgradient_step(model: Model, at: Evaluation, length: float) -> Array:
     return model.field.polar(at.point - length * direction)
 
 
-def warm_start(model: Model, point: Array) -> Array:
+def warm_start(model: Model, point: Array, deadline: float = np.inf) -> Array:
     """The point after the steps of Chen, Ma, So and Zhang (2020), whose first has length 1.
 
     They take 500 on sparse PCA, whose fit is concave, and pk on compressed modes, whose fit is not.
@@ -144,6 +164,6 @@ def warm_start(model: Model, point: Array) -> Array:
             f"{model!r} does not have; pass 'random', or leave start out"
         )
     steps = _STEPS_IF_CONCAVE if model.fit.majorises else model.p * model.k
-    for iteration in range(1, steps + 1):
+    for iteration in until(deadline, range(1, steps + 1)):
         point = subgradient_step(model, model.evaluate(point), iteration**-0.75)
     return point

@@ -1,17 +1,22 @@
 """From a problem and a method to a result."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from stiefel_spca.checks import Seed, number, warn, whole_number
 from stiefel_spca.data.threads import one_pool
+from stiefel_spca.models.fits.custom import CustomFit
 from stiefel_spca.models.metric import default_tolerance
+from stiefel_spca.models.model import Model
+from stiefel_spca.models.penalties import summands
 from stiefel_spca.models.problem import Problem, model_of
 from stiefel_spca.results.result import ConvergenceWarning, Result, Status
 from stiefel_spca.solvers.driver.judge import Judge
-from stiefel_spca.solvers.driver.loop import Callback, Limits, Run, Stop
+from stiefel_spca.solvers.driver.limits import Limits
+from stiefel_spca.solvers.driver.loop import Callback, Run, Stop
 from stiefel_spca.solvers.driver.start import starting_point
 from stiefel_spca.solvers.driver.summary import result_of
 from stiefel_spca.solvers.methods import plan
@@ -54,8 +59,8 @@ def solve(
         to its own scale, is at most `tol`. By default 1e-6, or 1e-5 for data in single precision.
     max_iterations : int
     max_seconds : float, optional
-        Wall time from the first iterate on. Judging the last one may add a fifth and 0.1 s, and
-        a step that has begun is finished.
+        Wall time of the whole call, with the start. Judging may add a fifth and 0.1 s, and a step
+        that has begun is finished.
     seed : int or numpy.random.Generator, optional
         For a random start, and for a solver that draws from `problem.manifold`.
     callback : callable, optional
@@ -139,14 +144,16 @@ def solve_quietly(
         **(_budget or {}),
     )
     chosen = plan(problem, method, options, seed)
-    # A callback is the user's own work, and keeps NumPy's threads.
-    table = model.fit.table if chosen.is_thin and callback is None else None
-    threads = nullcontext() if table is None else table.many_passes()
-    # The user's own method may do its heavy work in either BLAS.
-    pools = nullcontext() if callable(method) else one_pool()
-    with pools, threads, _progress_bar(progress) as bar:
-        begin = starting_point(model, start, seed, apart=chosen.measure is None)
+    with ExitStack() as borrowed, _progress_bar(progress) as bar:
+        if not callable(method) and not _has_users_code(model):
+            borrowed.enter_context(one_pool())
+            if callback is not None:
+                callback = partial(_with_all_threads, borrowed, callback)
+            elif chosen.is_thin and model.fit.table is not None:
+                borrowed.enter_context(model.fit.table.many_passes())
         run = Run(model, Judge(model, chosen.measure, limits.tol), limits, callback, bar)
+        apart = chosen.measure is None
+        begin = starting_point(model, start, seed, apart=apart, deadline=run.deadline)
         try:
             run.record(begin.point)
             chosen.drive(run, begin)
@@ -159,6 +166,21 @@ def solve_quietly(
         if run.stationarity is not None and limits.tol < run.stationarity < np.inf:
             run.message += f" (stationarity {run.stationarity:.1e}, tol {limits.tol:g})"
         return result_of(run, chosen.name, begin.earlier)
+
+
+def _has_users_code(model: Model) -> bool:
+    """Whether the user wrote the cost, the loss or a penalty, which may work in either BLAS."""
+    parts = [getattr(model.fit, "loss", None), *summands(model.penalty)]
+    homes = {type(part).__module__.partition(".")[0] for part in parts if part is not None}
+    return isinstance(model.fit, CustomFit) or bool(homes - {"stiefel_spca"})
+
+
+def _with_all_threads(borrowed: ExitStack, callback: Callback, *arguments: Any) -> Any:
+    """Call the user's callback with the threads of BLAS as the user has set them."""
+    borrowed.close()
+    halts = callback(*arguments)
+    borrowed.enter_context(one_pool())
+    return halts
 
 
 def _progress_bar(wanted: bool) -> Any:

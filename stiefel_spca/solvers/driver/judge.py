@@ -18,12 +18,17 @@ Measure = Callable[[Model, Evaluation], float]
 _MARGIN = 1.3  # times tol: an iterate with a lower estimate is measured
 _ROUNDINGS = 4
 _TRACE = 1e-15  # what the rounding of the multiplier may leave of an entry of a unit column
+# An unfinished run's zeros: the entries below the first of these sizes that cost nothing to drop.
+# The papers count the first as a zero.
+_NEGLIGIBLE = 1e-5, 1e-7, 1e-9
+_NO_RISE = 1e-9  # relative to the cost, and far below the gap of a run that has not converged
 
 
 class Judge:
     """Measures iterates against `tol`. Without a `measure`, the method states its own."""
 
     deadline = np.inf  # after which a measure is cut short, so that it may come out too high
+    was_hurried = False  # whether that may have happened to the last one
 
     def __init__(self, model: Model, measure: Measure | None, tol: float) -> None:
         self.model, self._measure, self.tol = model, measure, tol
@@ -34,6 +39,10 @@ class Judge:
         self._residual: ProximalResidual | None = None  # of the last point that was measured
         self._measured, self._alarms = -np.inf, 0  # its iteration; estimates that proved too low
         self._next = 0.0  # the iteration of the next estimate
+
+    def allow(self, seconds: float) -> None:
+        """Set how long the next measure may take."""
+        self.deadline = time.perf_counter() + seconds
 
     def is_due(self, previous: Evaluation, at: Evaluation, iteration: int) -> bool:
         """Whether to measure this iterate now; the last one of a run always is.
@@ -68,13 +77,18 @@ class Judge:
     def measure(
         self, at: Evaluation, evaluate: Evaluator, *, final: bool
     ) -> tuple[float, Evaluation]:
-        """The stationarity, and the evaluation that it is of: `at`, or a better one nearby."""
+        """The stationarity, and the evaluation that it is of.
+
+        That is `at`, unless `at` is stationary and lacks exact zeros, or had a doubtful cost.
+        """
         if self._measure is None:
             return np.inf, at
         if self.model.mapped is not None:
-            return mapped_stationarity(self.model, at, None if final else self.enough), at
+            tol = None if final else self.enough
+            return mapped_stationarity(self.model, at, tol, self.deadline), at
         if self.model.exact is not None:
-            self._residual, at = self._with_exact_zeros(at, final)
+            self._residual, at = self._with_exact_zeros(at)
+            self.was_hurried = time.perf_counter() > self.deadline
             return self._residual.measure, at
         measure = self._measure(self.model, at)
         if measure <= self.enough and not self.model.fit.differentiable and evaluate.warm_starts:
@@ -92,23 +106,39 @@ class Judge:
             return "single precision cannot confirm it; use tol ≥ 1e-6, or float64 data"
         return flaw
 
-    def _with_exact_zeros(self, at: Evaluation, final: bool) -> tuple[ProximalResidual, Evaluation]:
-        """Where a proximal step would zero entries, the point without them.
+    def without_traces(self, at: Evaluation) -> Evaluation:
+        """An unfinished run's iterate, with exact zeros where the solver left negligible entries.
 
-        That is sought once the point is stationary, and at the end of a run if it costs no more.
+        It takes no step towards a minimum, which would be the judge's work and not the solver's.
         """
+        term = self.model.exact
+        if term is None:
+            return at
+        sizes = term.sizes(at.point)
+        highest = at.cost + _NO_RISE * (abs(at.smooth_cost) + abs(at.cost - at.smooth_cost))
+        for level in _NEGLIGIBLE:
+            kept = sizes > level
+            if np.array_equal(kept, sizes > 0):
+                break
+            cleaned = self._by_pivots(at, kept)
+            if cleaned is not None and cleaned.cost <= highest:
+                return cleaned
+        return at
+
+    def _with_exact_zeros(self, at: Evaluation) -> tuple[ProximalResidual, Evaluation]:
+        """If the point is stationary, the same without the entries that a proximal step zeroes."""
         model, term = self.model, self.model.exact
         assert term is not None
         found = ProximalResidual(model, at, self.deadline)
-        for _ in range(_ROUNDINGS if found.measure <= self.enough or final else 0):
+        for _ in range(_ROUNDINGS if found.measure <= self.enough else 0):
             kept, used = term.sizes(found.target) > _TRACE, term.sizes(at.point) > 0
-            if not (used & ~kept).any() or time.perf_counter() > self.deadline:
+            if not (used & ~kept).any():
                 break
             rounded, is_last = self._rounded(at, used & kept)
             if rounded is None or (found.measure > self.enough and rounded.cost > at.cost):
                 break
             at, found = rounded, ProximalResidual(model, rounded, self.deadline)
-            if is_last:
+            if is_last or time.perf_counter() > self.deadline:
                 break
         return found, at
 
@@ -121,9 +151,12 @@ class Judge:
             slack = min(model.rounding(at), 1e6 * model.fit.precision * abs(at.cost))
             if plain.cost <= at.cost + slack:
                 return plain, False
-        steps = proximal_steps(model, at, model.exact).lengths
-        if (point := orthonormal_by_pivots(model.field, at.point, kept, steps)) is not None:
-            pivoted = model.evaluate(point, at.fit.state)
-            if plain is None or pivoted.cost < plain.cost:
-                return pivoted, True
+        pivoted = self._by_pivots(at, kept)
+        if pivoted is not None and (plain is None or pivoted.cost < plain.cost):
+            return pivoted, True
         return plain, False
+
+    def _by_pivots(self, at: Evaluation, kept: Array) -> Evaluation | None:
+        steps = proximal_steps(self.model, at, self.model.exact).lengths
+        point = orthonormal_by_pivots(self.model.field, at.point, kept, steps)
+        return None if point is None else self.model.evaluate(point, at.fit.state)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -12,7 +11,9 @@ from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.models.stationarity import adjusted_variance
 from stiefel_spca.results.result import Status, Trace
+from stiefel_spca.solvers.driver.history import History, Spent
 from stiefel_spca.solvers.driver.judge import Judge
+from stiefel_spca.solvers.driver.limits import Limits
 
 Callback = Callable[[int, Array, float], Any]
 Check = Callable[[Any], Array]  # makes a matrix of what a user's solver has yielded
@@ -33,22 +34,15 @@ class Stop(Exception):
     """Ends a run from wherever its solver is."""
 
 
-@dataclass(frozen=True)
-class Limits:
-    """When a run ends, and the clock of its CPU time."""
-
-    tol: float
-    max_iterations: int
-    max_seconds: float = np.inf
-    max_cpu_seconds: float = np.inf
-    target: float = -np.inf
-    cpu_clock: Callable[[], float] = time.process_time
-
-
 class Run:
-    """The bookkeeping of one run. Each iterate goes to `record`, which raises `Stop` at the end."""
+    """The bookkeeping of one run. Each iterate goes to `record`, which raises `Stop` at the end.
 
-    last: Evaluation
+    The trace holds the solver's own iterates, and never the judge's rounding of them. Under a
+    budget of time, iterates are passed over while judging has used more than its allowance.
+    """
+
+    last: Evaluation  # the last iterate that was scored
+    answer: Evaluation  # that iterate, or the same with exact zeros
     best: Evaluation | None = None
 
     def __init__(
@@ -57,20 +51,29 @@ class Run:
         self.model, self.judge, self.limits = model, judge, limits
         self.evaluate, self._callback, self._bar = Evaluator(model), callback, bar
         self.status, self.message = Status.STALLED, ""
-        self.stationarity: float | None = None  # of the last iterate, once it is measured
-        self._rows: list[list[float]] = []
-        self._spent = np.zeros(3)  # CPU seconds, wall seconds, passes
-        self._lent, self._resumed = np.zeros(3), self._now()
-        self._deadline = time.perf_counter() + limits.max_seconds
-        judge.deadline = self._deadline + 0.1 + limits.max_seconds / 5
+        self.stationarity: float | None = None  # of the answer, once it is measured
+        self._history = History()
+        self._unscored: Array | None = None  # the last iterate, if it was passed over
+        self._spent: Spent = (0.0, 0.0, 0)  # by the solver
+        self._scoring_pass: Spent = (0.0, 0.0, 0)  # what the last one took
+        self._judging = 0.0  # CPU seconds of scoring and measuring so far
+        self._scoring = 0.0  # those of the last scoring alone, which predict the next
+        self._began = self._resumed = self._now()
+        self.deadline = self._began[1] + limits.max_seconds
 
     @property
     def iterations(self) -> int:
-        return len(self._rows) - 1
+        return self._history.iterations
 
     def trace(self) -> Trace:
-        cost, cpu_time, wall_time, passes, *variance = np.array(self._rows).T
-        return Trace(cost, cpu_time, wall_time, passes.astype(int), *variance)
+        """The trace of the finished run. Time that is left goes to iterates without a score."""
+        for iteration, matrix in self._history.unscored():
+            if self._seconds_left() <= self._scoring or not self.limits.judged:
+                break
+            at = self._scored(matrix)
+            if at is not None and np.isfinite(at.cost):
+                self._history.score(iteration, self._scores(at))
+        return self._history.trace()
 
     def follow(self, iterates: Iterator[Any], checked: Check | None = None) -> NoReturn:
         """Record a solver's iterates until one ends the run, or it returns, perhaps saying why."""
@@ -86,44 +89,93 @@ class Run:
 
     def record(self, iterate: Iterate, checked: Check | None = None) -> None:
         """Check, round and score an iterate with the clock stopped, and decide whether to go on."""
-        if self._rows:
-            # A solver that used the last scoring pass owes the time that the pass took.
-            self._spent += (
-                np.subtract(self._now(), self._resumed) + self._lent * self.evaluate.borrowed
-            )
-        at = self._scored(iterate if checked is None else checked(iterate))
-        if at is None or not np.isfinite(at.cost):
-            fault = "iterate is not finite" if at is None else f"cost became {at.cost}"
-            if self.best is None:
-                raise ValueError(f"the {fault} at the start; check its formula")
-            self.retreat(Status.DIVERGED, f"the {fault}")
-            raise Stop
-        due = not self._rows or self.judge.is_due(self.last, at, self.iterations)
-        self._rows.append([])
-        self._accept(at)
-        if isinstance(iterate, Claim):
-            self.stationarity = iterate.stationarity
-        elif due:
-            self._measure()
+        if self.best is not None:
+            self._spent = _added(self._spent, self._since(self._resumed))
+            if self.evaluate.borrowed:  # a solver that used the last scoring pass owes its time
+                self._spent = _added(self._spent, self._scoring_pass)
+                self._judging -= self._scoring_pass[0]
+        self.evaluate.borrowed = False
+        iterate = iterate if checked is None else checked(iterate)
+        if self._may_judge():
+            self._judge(iterate)
+        elif isinstance(iterate, np.ndarray):
+            self._history.add(self._spent)
+            self._unscored = iterate.copy()  # the solver may go on to change its own
+            self._history.keep(self._unscored)
+        else:
+            self._add(iterate)
         self._decide()
         self._resumed = self._now()
 
     def stop(self, status: Status, message: str) -> NoReturn:
         """End the run at its last iterate, which may after all have converged."""
-        self._measure(final=True)
-        self._stop_if_converged()
+        if self.limits.judged:
+            self._judge_the_last()
         self.status, self.message = status, message
         raise Stop
 
     def retreat(self, status: Status, message: str) -> None:
         """End the run at its best iterate."""
         assert self.best is not None
-        self.last, self.status = self.best, status
-        self.message = f"{message}; this is the best point so far"
-        self.stationarity = self.judge.measure(self.best, self.evaluate, final=False)[0]
+        self.status, self.message = status, f"{message}; this is the best point so far"
+        self.judge.allow(self._seconds_left())
+        self.answer = self.judge.without_traces(self.best)
+        self.stationarity, self.answer = self.judge.measure(self.answer, self.evaluate, final=False)
+
+    def _may_judge(self) -> bool:
+        if self.best is None or self._callback is not None:  # a callback is promised every cost
+            return True
+        return self.limits.judged and self._spare_judging() > self._scoring
+
+    def _spare_judging(self) -> float:
+        return self.limits.judging_allowance(self._spent[0]) - self._judging
+
+    def _judge(self, iterate: Iterate) -> None:
+        """Score an iterate, and measure it if that is due."""
+        began = self.limits.cpu_clock()
+        previous = None if self.best is None else self.last
+        self._add(iterate)
+        self._scoring = self.limits.cpu_clock() - began
+        is_open = self.stationarity is None and self.limits.judged
+        if is_open and (
+            previous is None or self.judge.is_due(previous, self.last, self.iterations - 1)
+        ):
+            # Half is left, so that one slow measure does not cost the next iterates their scores.
+            share = np.inf if self._callback else self._spare_judging() / 2
+            self._measure(min(share, self._seconds_left()))
+        self._judging += self.limits.cpu_clock() - began
+
+    def _judge_the_last(self) -> None:
+        if self._unscored is not None:
+            self._accept(self._finite(self._unscored))
+        if self.stationarity is None or self.model.mapped or self.judge.was_hurried:
+            self._measure(self._seconds_left(), final=True)
+        self._stop_if_converged()
+        cleaned = self.judge.without_traces(self.answer)
+        if cleaned is not self.answer:
+            self.judge.allow(self._seconds_left())
+            self.stationarity, self.answer = self.judge.measure(cleaned, self.evaluate, final=True)
+            self._stop_if_converged()
+
+    def _add(self, iterate: Iterate) -> None:
+        at = self._finite(iterate)
+        self._history.add(self._spent)
+        self._accept(at)
+        if isinstance(iterate, Claim):
+            self.stationarity = iterate.stationarity
+
+    def _finite(self, iterate: Iterate) -> Evaluation:
+        """The evaluation of an iterate. If there is no finite one, the run has diverged."""
+        at = self._scored(iterate)
+        if at is not None and np.isfinite(at.cost):
+            return at
+        fault = "iterate is not finite" if at is None else f"cost became {at.cost}"
+        if self.best is None:
+            raise ValueError(f"the {fault} at the start; check its formula")
+        self.retreat(Status.DIVERGED, f"the {fault}")
+        raise Stop
 
     def _scored(self, iterate: Iterate) -> Evaluation | None:
-        self.evaluate.borrowed = False
         if isinstance(iterate, Evaluation):
             return iterate
         matrix = iterate.point if isinstance(iterate, Claim) else iterate
@@ -132,24 +184,28 @@ class Run:
         point = self.model.feasible(matrix)
         began = self._now()
         at = self.evaluate.score(point)
-        self._lent = np.subtract(self._now(), began)
+        self._scoring_pass = self._since(began)
         return at
+
+    def _scores(self, at: Evaluation) -> list[float]:
+        if self.model.maximises_adjusted_variance:
+            return [at.cost, adjusted_variance(self.model, at)]
+        return [at.cost]
 
     def _accept(self, at: Evaluation) -> None:
         """Make an evaluation the last iterate."""
-        self.last, self.stationarity = at, None
-        self._rows[-1] = [at.cost, *self._spent]
-        if self.model.maximises_adjusted_variance:
-            self._rows[-1].append(adjusted_variance(self.model, at))
+        self.last = self.answer = at
+        self.stationarity = self._unscored = None
+        self._history.score(self.iterations, self._scores(at))
         if self.best is None or at.cost <= self.best.cost or self.judge.by_claims:
             self.best = at
 
-    def _measure(self, *, final: bool = False) -> None:
-        if self.stationarity is None or (final and (self.model.exact or self.model.mapped)):
-            measure, at = self.judge.measure(self.last, self.evaluate, final=final)
-            if at is not self.last:
-                self._accept(at)
-            self.stationarity = measure
+    def _measure(self, seconds: float, *, final: bool = False) -> None:
+        self.judge.allow(seconds)
+        measure, at = self.judge.measure(self.last, self.evaluate, final=final)
+        if at is not self.last and at.point is self.last.point:  # its cost was found afresh
+            self._accept(at)
+        self.stationarity, self.answer = measure, at
 
     def _decide(self) -> None:
         halted, limits, at = False, self.limits, self.last
@@ -166,26 +222,44 @@ class Run:
             self.stop(Status.TARGET, f"reached target={limits.target:.10g}")
         if self.iterations >= limits.max_iterations:
             self.stop(Status.MAX_ITERATIONS, f"reached max_iterations={limits.max_iterations}")
-        self._stop_if_late(self._spent)
+        self._stop_if_late(self._spent[0])
 
     def _stop_if_converged(self) -> None:
         if self.stationarity is None or not self.stationarity <= self.judge.enough:
             return
-        flaw = self.judge.degeneracy(self.last)
+        flaw = self.judge.degeneracy(self.answer)
         self.status = Status.DEGENERATE if flaw else Status.CONVERGED
         self.message = flaw or f"converged: stationarity {self.stationarity:.1e}"
         raise Stop
 
     def _check_time(self) -> None:
-        self._stop_if_late(self._spent + np.subtract(self._now(), self._resumed))
+        self._stop_if_late(self._spent[0] + self._since(self._resumed)[0])
 
-    def _stop_if_late(self, spent: Array) -> None:
-        """CPU seconds are the solver's own, while `max_seconds` bounds the caller's wait."""
-        if spent[0] >= (limit := self.limits.max_cpu_seconds):
-            self.stop(Status.MAX_SECONDS, f"reached max_cpu_seconds={limit:g}")
-        if time.perf_counter() >= self._deadline and (spent[1] or not self.limits.max_seconds):
-            self.stop(Status.MAX_SECONDS, f"reached max_seconds={self.limits.max_seconds:g}")
+    def _stop_if_late(self, solver_seconds: float) -> None:
+        limits = self.limits
+        # Any budget but zero buys one step, unless the start has used the reserve too.
+        if time.perf_counter() >= self.deadline and (
+            self._spent[1] or not limits.max_seconds or self._seconds_left() <= 0
+        ):
+            self.stop(Status.MAX_SECONDS, f"reached max_seconds={limits.max_seconds:g}")
+        # Steps of a few microseconds take less than their bookkeeping, which then ends the run.
+        if limits.max_cpu_seconds < np.inf and (
+            solver_seconds >= limits.max_cpu_seconds or self._seconds_left() <= 0
+        ):
+            self.stop(Status.MAX_SECONDS, f"reached max_cpu_seconds={limits.max_cpu_seconds:g}")
 
-    def _now(self) -> tuple[float, float, int]:
+    def _seconds_left(self) -> float:
+        cpu_seconds, wall_seconds, _ = self._since(self._began)
+        return self.limits.seconds_left(cpu_seconds, wall_seconds)
+
+    def _since(self, then: Spent) -> Spent:
+        now = self._now()
+        return now[0] - then[0], now[1] - then[1], now[2] - then[2]
+
+    def _now(self) -> Spent:
         """A plain tuple, as the time that it takes to make is charged to the solver."""
         return self.limits.cpu_clock(), time.perf_counter(), self.evaluate.passes
+
+
+def _added(a: Spent, b: Spent) -> Spent:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2]

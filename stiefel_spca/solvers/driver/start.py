@@ -9,7 +9,7 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.checks import Seed, as_matrix
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.model import Model, point_of
-from stiefel_spca.models.starts import start_of
+from stiefel_spca.models.starts import start_of, until
 from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.results.result import Result
 from stiefel_spca.solvers.mm import mm
@@ -29,10 +29,13 @@ class Start(NamedTuple):
     earlier: Array | None = None  # loadings whose order and signs the result is to keep
 
 
-def starting_point(model: Model, start: Any, seed: Seed, *, apart: bool = False) -> Start:
+def starting_point(
+    model: Model, start: Any, seed: Seed, *, apart: bool = False, deadline: float = np.inf
+) -> Start:
     """The start for the arguments `start` and `seed` of `solve`.
 
-    A search needs only supports that are `apart`, as it sets out from the guide.
+    A search needs only supports that are `apart`, as it sets out from the guide. Iterations that
+    improve a start end at the `deadline`.
     """
     if isinstance(start, Start):
         return start
@@ -40,16 +43,16 @@ def starting_point(model: Model, start: Any, seed: Seed, *, apart: bool = False)
     name = start.lower() if isinstance(start, str) else "given" if given else "default"
     if isinstance(start, Result):
         earlier, start = (_by_name(model, start, m) for m in (start._matrix, start.point))
-    guide = start_of(model, start, seed)
+    guide = start_of(model, start, seed, deadline)
     if not given and model.is_smooth:
-        guide = _lowered_in_stages(model, guide)
+        guide = _lowered_in_stages(model, guide, deadline)
     if (
         not given
         and model.field.beta == 1
         and model.k == model.p
         and model.symmetry == Symmetry.NONE
     ):
-        guide = _better_determinant(model, guide)
+        guide = _better_determinant(model, guide, deadline)
     point, count = guide, model.count
     if count is not None and not count.admits(guide):
         point = count.rounded(guide, apart=apart)
@@ -75,21 +78,22 @@ def _by_name(model: Model, result: Result, matrix: Array) -> Array:
     return as_matrix(loadings, "start", model.field, model.p, model.k)
 
 
-def _better_determinant(model: Model, point: Array) -> Array:
+def _better_determinant(model: Model, point: Array, deadline: float) -> Array:
     """The real square matrices fall into two sets, and no descent leads from one to the other."""
     smooth, ends = model.replaced(terms=model.smooth), []
     for begin in (point, point * np.r_[np.ones(model.k - 1), -1]):
-        *_, end = begin, *islice(mm(Evaluator(smooth), begin), _STEPS_PER_SET)
+        *_, end = begin, *until(deadline, islice(mm(Evaluator(smooth), begin), _STEPS_PER_SET))
         ends.append(model.evaluate(point_of(end)))
     return min(ends, key=lambda at: at.cost).point
 
 
-def _lowered_in_stages(model: Model, point: Array) -> Array:
+def _lowered_in_stages(model: Model, point: Array, deadline: float) -> Array:
     """A few steps under each of a falling series of ε, to reach a good minimum of `SmoothL0`."""
-    for epsilon in _WIDEST / _RATIO ** np.arange(_MOST_STAGES):
+    for epsilon in until(deadline, _WIDEST / _RATIO ** np.arange(_MOST_STAGES)):
         stage = [term.widened(epsilon) for term in model.smooth]
         if stage == model.smooth:
             break
-        for at in islice(mm(Evaluator(model.replaced(terms=stage)), point), _STEPS_PER_STAGE):
+        steps = mm(Evaluator(model.replaced(terms=stage)), point)
+        for at in until(deadline, islice(steps, _STEPS_PER_STAGE)):
             point = point_of(at)
     return point

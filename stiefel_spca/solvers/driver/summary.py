@@ -16,14 +16,14 @@ from stiefel_spca.solvers.driver.loop import Run
 
 
 def result_of(run: Run, method: str, earlier: Array | None) -> Result:
-    """The run's last point in its canonical basis, and what the model says of it."""
+    """The run's answer in its canonical basis, and what the model says of it."""
     model, fit, field = run.model, run.model.fit, run.model.field
     ordered = run.judge.by_claims and model.maximises_adjusted_variance
-    point = canonical(model, run.last, earlier, ordered=ordered)
+    point = canonical(model, run.answer, earlier, ordered=ordered)
     if fit.table is not None and not (variances := fit.table.variances()).all():
         # Rounding would leave a constant column a trace of a loading.
         point = point * (field.spread(variances[:, None] > 0) | (np.abs(point) > 1e-15))
-    at = _at_basis(model, run.last, point)
+    at = _at_basis(model, run.answer, point)
     loadings, parameters = fit.loadings(at.fit), fit.parameters(at.fit)
     if model.mapped is not None:
         parameters = parameters | {"zeros": model.mapped.zeros(at.image, run.stationarity or 0.0)}

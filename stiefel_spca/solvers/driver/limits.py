@@ -1,0 +1,48 @@
+"""When a run ends, and how a budget of time is shared between the solver and its judge."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+# A call may outlast its budget by a reserve of a fifth of that budget and this many seconds.
+_LEAST_RESERVE = 0.1
+# Shares of the reserve. The judge may use the first at once, so that a short run has every iterate
+# scored, and the second by the end of the budget. After the third only the result is still made.
+_AT_ONCE, _BY_THE_END, _ALL_JUDGING = 0.3, 0.45, 0.6
+
+
+@dataclass(frozen=True)
+class Limits:
+    """When a run ends, and the clock of its CPU time.
+
+    `max_cpu_seconds` is the solver's own time, while `max_seconds` is the caller's wait. A run that
+    is not `judged` only exercises its solver, and has no meaningful result.
+    """
+
+    tol: float
+    max_iterations: int
+    max_seconds: float = np.inf
+    max_cpu_seconds: float = np.inf
+    target: float = -np.inf
+    cpu_clock: Callable[[], float] = time.process_time
+    judged: bool = True
+
+    def judging_allowance(self, solver_seconds: float) -> float:
+        """The CPU seconds that judging may have taken once the solver has used so many."""
+        # Judging comes out of a budget of wall time, so there it may also match the solver's time.
+        by_wall = _AT_ONCE * _reserve(self.max_seconds) + solver_seconds
+        progress = solver_seconds / self.max_cpu_seconds if self.max_cpu_seconds else 1.0
+        share = _AT_ONCE + (_BY_THE_END - _AT_ONCE) * progress
+        return min(by_wall, share * _reserve(self.max_cpu_seconds))
+
+    def seconds_left(self, cpu_seconds: float, wall_seconds: float) -> float:
+        """How long solver and judge may go on, when the call has taken so long."""
+        by_cpu = self.max_cpu_seconds + _ALL_JUDGING * _reserve(self.max_cpu_seconds) - cpu_seconds
+        by_wall = self.max_seconds + _ALL_JUDGING * _reserve(self.max_seconds) - wall_seconds
+        return min(by_cpu, by_wall)
+
+
+def _reserve(budget: float) -> float:
+    return budget / 5 + _LEAST_RESERVE
