@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
@@ -46,7 +47,10 @@ def check_folder(folder: Path, argument: str = "--out") -> None:
 
 @contextmanager
 def staging(folder: Path) -> Iterator[Path]:
-    """A folder for drafts, which replace the files of their names in `folder`: all, or none."""
+    """A folder for drafts, which replace the files of their names in `folder`: all, or none.
+
+    A file that is replaced keeps its mode, so that a private one stays private.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".draft-", dir=folder) as name:
         yield Path(name)
@@ -54,6 +58,8 @@ def staging(folder: Path) -> Iterator[Path]:
         for draft in drafts:
             if (folder / draft.name).is_dir():
                 raise ValueError(f"{folder / draft.name} is a folder; move it, or write elsewhere")
+            if (folder / draft.name).exists():
+                shutil.copymode(folder / draft.name, draft)
         with TemporaryDirectory(dir=name) as earlier, ExitStack() as undo:
             for draft in drafts:
                 target, kept = folder / draft.name, Path(earlier, draft.name)

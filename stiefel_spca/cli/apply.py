@@ -1,6 +1,7 @@
 """`stiefel-spca apply`: score and flag new rows under a saved model."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from stiefel_spca.checks import share
 from stiefel_spca.cli.options import add_table_options, say, table_from
-from stiefel_spca.cli.output import check_findings
+from stiefel_spca.cli.output import Output
 from stiefel_spca.cli.rows import (
     Rows,
     add_output_options,
@@ -16,9 +17,8 @@ from stiefel_spca.cli.rows import (
     of_the_table,
     treated,
 )
-from stiefel_spca.cli.tables.reader import FORMATS
+from stiefel_spca.cli.tables.formats import FORMATS
 from stiefel_spca.cli.tables.sheet import in_words
-from stiefel_spca.files import staging
 from stiefel_spca.loading import load
 from stiefel_spca.progress import stages
 
@@ -43,7 +43,8 @@ def add_to(commands: Any) -> None:
 
 def _apply(arguments: argparse.Namespace) -> None:
     share(arguments.rate, "--rate")
-    check_findings(arguments, FILES)
+    output = Output(arguments.out, "apply", FILES, arguments.overwrite)
+    output.check(arguments.table)
     if not arguments.model.is_file():
         raise ValueError(f"{arguments.model} is not a file; pass the model.npz that fit wrote")
     result, path = load(arguments.model), arguments.table
@@ -58,6 +59,8 @@ def _apply(arguments: argparse.Namespace) -> None:
         )
     if names is None or table.names is None:
         say(f"{path.name}: took the {p} variables in their order, for want of names")
+    if names is not None:
+        table = replace(table, variables=names)  # however this file spells them
     if not result._subspace.transform.fits_missing and np.isnan(table.values).any():
         row, j = np.argwhere(np.isnan(table.values))[0, :2]
         raise ValueError(
@@ -79,7 +82,7 @@ def _apply(arguments: argparse.Namespace) -> None:
         begin("writing")
         from stiefel_spca.cli.pages import write_report
 
-        with staging(arguments.out) as drafts:
+        with output.drafts() as drafts:
             rows.write(drafts)
             write_report(
                 drafts / "report.pdf", f"Monitoring of {path.name}", rows, findings, method

@@ -11,8 +11,7 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.benchmark.comparison import MAX_SECONDS
 from stiefel_spca.checks import number, whole_number
 from stiefel_spca.cli.options import FITS, TABLE_OPTIONS, add_table_options, table_from
-from stiefel_spca.cli.output import check_races
-from stiefel_spca.files import staging
+from stiefel_spca.cli.output import Output
 from stiefel_spca.models.penalties import PENALTIES
 
 DEFAULT_K = 10
@@ -60,15 +59,14 @@ def add_to(commands: Any) -> None:
     add("--max-cpu-seconds", type=float, metavar="S", help="limit on the CPU time of each run")
     add("--target", type=float, metavar="COST", help="stop at this cost, and measure gaps from it")
     add("--out", type=Path, default="results", metavar="DIR", help="default: %(default)s")
-    add("--overwrite", action="store_true", help="replace files there that it did not write")
+    add("--overwrite", action="store_true", help="replace edited files there, and those of others")
     add_table_options(parser)
 
 
 def _compare(arguments: argparse.Namespace) -> None:
     whole_number(arguments.seed, "--seed", 0)
-    check_races(arguments.out, _FILES, arguments.overwrite)
-    if arguments.file and arguments.file.resolve() == (arguments.out / "compare.csv").resolve():
-        raise ValueError(f"{arguments.file} would be replaced by the results; pass another --out")
+    output = Output(arguments.out, "compare", _FILES, arguments.overwrite)
+    output.check(arguments.file)
     comparison = spca.compare(
         _problem(arguments),
         listed(arguments.methods),
@@ -82,7 +80,7 @@ def _compare(arguments: argparse.Namespace) -> None:
         progress=sys.stderr.isatty(),
     )
     print(comparison)
-    _save(comparison, arguments.out)
+    _save(comparison, output)
 
 
 def listed(words: list[str] | None) -> list[str] | None:
@@ -100,11 +98,11 @@ def save_figure(figure: Any, stem: Path) -> None:
     pyplot.close(figure)
 
 
-def _save(comparison: spca.Comparison, folder: Path) -> None:
-    with staging(folder) as drafts:
+def _save(comparison: spca.Comparison, output: Output) -> None:
+    with output.drafts() as drafts:
         comparison.to_csv(drafts / "compare.csv")
         save_figure(comparison.plot().figure, drafts / "compare")
-    print(f"Wrote {folder / 'compare'}.png, .pdf and .csv")
+    print(f"Wrote {output.folder / 'compare'}.png, .pdf and .csv")
 
 
 def _problem(arguments: argparse.Namespace) -> spca.Problem:

@@ -86,7 +86,6 @@ class Document:
 def document(path: Path, title: str) -> Iterator[Document]:
     """Yield a document whose first page has this title, and then number and write its pages."""
     facts = {"Title": title, "Creator": f"stiefel-spca {spca.__version__}"}
-    facts["Subject"] = title.split()[0]  # plain ASCII, by which the commands tell reports apart
     with (
         warnings.catch_warnings(record=True) as caught,
         style.context(["default", {"font.size": 9}]),

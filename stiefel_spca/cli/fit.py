@@ -3,7 +3,6 @@
 import argparse
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.checks import share, warn, whole_number
 from stiefel_spca.cli.groups import Screening
 from stiefel_spca.cli.options import FITS, add_table_options, say, table_from
-from stiefel_spca.cli.output import check_findings
+from stiefel_spca.cli.output import Output
 from stiefel_spca.cli.rows import (
     Rows,
     add_output_options,
@@ -24,9 +23,9 @@ from stiefel_spca.cli.rows import (
     treated,
 )
 from stiefel_spca.cli.tables import Sheet
-from stiefel_spca.cli.tables.reader import FORMATS
+from stiefel_spca.cli.tables.formats import FORMATS
 from stiefel_spca.cli.tables.sheet import in_words
-from stiefel_spca.files import staging, write_csv
+from stiefel_spca.files import write_csv
 from stiefel_spca.preparation.pretreatment import Pretreatment
 from stiefel_spca.progress import stages
 from stiefel_spca.results.labels import real_columns
@@ -73,7 +72,8 @@ def add_to(commands: Any) -> None:
 def _fit(arguments: argparse.Namespace) -> None:
     _check_options(arguments)
     share(arguments.rate, "--rate")
-    check_findings(arguments, FILES)
+    output = Output(arguments.out, "fit", FILES, arguments.overwrite)
+    output.check(arguments.table)
     given = table = table_from(arguments.table, arguments, label=arguments.label)
     if (pretreatment := _pretreatment(given, arguments)) is not None:
         table = treated(given, pretreatment, arguments.table)
@@ -99,7 +99,7 @@ def _fit(arguments: argparse.Namespace) -> None:
                 result.parameters["missing_marks"] = arguments.missing, given.codes
             begin("checking the rows")
             rows = Rows(result, given, arguments.rate, is_new=False)
-        cautions = list(dict.fromkeys(str(each.message) for each in caught))
+        cautions = list(dict.fromkeys(table.reworded(str(each.message)) for each in caught))
         for message in cautions:
             warn(message)
         decisions = [*_of_the_columns(table, rows, arguments), *_of_the_fit(choice, arguments)]
@@ -107,8 +107,10 @@ def _fit(arguments: argparse.Namespace) -> None:
         say("\n".join([*decisions, *findings]))
         begin("writing")
         findings += [f"Caution: {message.split('; ')[0]}" for message in cautions]
-        _write(rows, findings, [*table.account(), *method, *decisions], choice, arguments)
-    say(f"\n{replace(result.summary(), notes=())}\n")
+        method = [*table.account(), *method, *decisions]
+        with output.drafts() as drafts:
+            _write(drafts, f"Components of {arguments.table.name}", rows, findings, method, choice)
+    say(f"\n{rows.summary()}\n")
     say(f"Wrote {in_words('', FILES)} in {arguments.out}")
 
 
@@ -159,10 +161,10 @@ def _check_options(arguments: argparse.Namespace) -> None:
 def _pretreatment(table: Sheet, arguments: argparse.Namespace) -> Pretreatment | None:
     log = np.zeros(len(table.variables), bool)
     if arguments.log:
-        from stiefel_spca.cli.tables.columns import _places_of
+        from stiefel_spca.cli.tables.columns import places_of
 
         try:
-            log[_places_of(arguments.log, table.variables)] = True
+            log[places_of(arguments.log, table.variables)] = True
         except ValueError as error:
             raise ValueError(f"--log takes variables of {arguments.table}, but {error}") from None
     return Pretreatment(log, arguments.snv) if log.any() or arguments.snv else None
@@ -246,7 +248,7 @@ def _of_the_shares(result: spca.Result) -> str:
 
 
 def _write(
-    rows: Rows, findings: list[str], method: list[str], choice: Any, arguments: argparse.Namespace
+    folder: Path, title: str, rows: Rows, findings: list[str], method: list[str], choice: Any
 ) -> None:
     from stiefel_spca.cli.pages import write_report
 
@@ -254,9 +256,7 @@ def _write(
     lines = (
         [name, *row] for name, row in zip(rows.variables, (loadings + 0.0).tolist(), strict=True)
     )
-    with staging(arguments.out) as drafts:
-        write_csv(drafts / "loadings.csv", ["variable", *names], lines)
-        rows.write(drafts)
-        rows.result.save(drafts / "model.npz")
-        title = f"Components of {arguments.table.name}"
-        write_report(drafts / "report.pdf", title, rows, findings, method, choice)
+    write_csv(folder / "loadings.csv", ["variable", *names], lines)
+    rows.write(folder)
+    rows.result.save(folder / "model.npz")
+    write_report(folder / "report.pdf", title, rows, findings, method, choice)

@@ -63,11 +63,9 @@ def _for_a_reader(lines: list[str]) -> list[str]:
 
 
 def _components(pages: Document, rows: Rows, choice: Any) -> None:
-    summary, lines = rows.result.summary(), []
+    summary, lines = rows.summary(), []
     shares, summed = summary.adjusted, np.cumsum(summary.adjusted)
     for j, largest in enumerate(summary.bands or summary.largest):
-        if not (rows.table.names or summary.bands):
-            largest = [(rows.variables[i], value) for i, value in largest]
         figures = f"{shares[j]:.1%}", f"{summed[j]:.1%}", f"{summary.nonzeros[j]:,}"
         lines.append([f"PC{j + 1}", *figures, listed(largest, 68, "{} ({:.2f})")])
     pages.heading("The components")

@@ -15,8 +15,10 @@ from stiefel_spca.cli.tables import Sheet
 from stiefel_spca.cli.tables.sheet import in_words
 from stiefel_spca.files import write_csv
 from stiefel_spca.plots.scores import CLASSES, Colouring
+from stiefel_spca.plots.wavelengths import Axis
 from stiefel_spca.preparation.pretreatment import Pretreatment
-from stiefel_spca.results.labels import real_columns
+from stiefel_spca.results.labels import heights_of, real_columns
+from stiefel_spca.results.summary import Summary, largest_bands, largest_loadings
 
 _CLASSIFYING = ("text", "class labels", "categories")  # reasons for which a column is set aside
 
@@ -34,7 +36,7 @@ def add_output_options(parser: argparse.ArgumentParser, folder: str) -> None:
         "--out", type=Path, default=folder, metavar="DIR", help=f"default: {folder}"
     )
     parser.add_argument(
-        "--overwrite", action="store_true", help="replace files there that it did not write"
+        "--overwrite", action="store_true", help="replace edited files there, and those of others"
     )
 
 
@@ -46,7 +48,8 @@ class Rows:
     def __init__(self, result: spca.Result, table: Sheet, rate: float, *, is_new: bool) -> None:
         self.result, self.table, self.is_new = result, table, is_new
         self.variables, self.names = table.variables, _names_of(table)
-        self.axis, self.colouring = result._axis, colouring_of(table)
+        self.axis = _axis_of(result, table)
+        self.colouring = colouring_of(table)
         self.scores = result.transform(table.values)
         self.check = result.outliers(table.values, rate)
         self.ratios, flagged = self.check._ratios, np.flatnonzero(self.check.flagged)
@@ -57,6 +60,16 @@ class Rows:
         ends = flagged[self.LASTING - 1 :]
         lasting = np.flatnonzero(ends - flagged[: len(ends)] == self.LASTING - 1)
         self.onset = int(flagged[lasting[0]]) if lasting.size else None
+
+    def summary(self) -> Summary:
+        """That of the result, in which the variables are called as in the files that we write."""
+        heights = heights_of(self.result.loadings)
+        return replace(
+            self.result.summary(),
+            largest=largest_loadings(heights, self.variables),
+            bands=self.axis and largest_bands(heights, self.axis),
+            notes=(),
+        )
 
     def verdict(self) -> str:
         """How many rows are flagged, and the worst of them."""
@@ -184,6 +197,15 @@ def of_the_table(table: Sheet) -> str:
     if not holes.any():
         return f"{line}, with no cell missing."
     return f"{line}. Missing cells: {holes.sum():,} ({100 * holes.mean():.2g}%)."
+
+
+def _axis_of(result: spca.Result, table: Sheet) -> Axis | None:
+    """The axis of a spectrum. Channels without names lie at the numbers that the table gives."""
+    axis = result._axis
+    if axis is None or result.feature_names is not None:
+        return axis
+    places = axis.places + 1 if table.names else [name.split()[-1] for name in table.variables]
+    return axis._replace(places=np.array(places, float), names=table.variables)
 
 
 def _names_of(table: Sheet) -> list[str]:

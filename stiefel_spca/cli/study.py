@@ -14,8 +14,7 @@ from typing import Any
 import stiefel_spca as spca
 from stiefel_spca.checks import number, whole_number
 from stiefel_spca.cli.compare import listed, save_figure
-from stiefel_spca.cli.output import check_races
-from stiefel_spca.files import staging
+from stiefel_spca.cli.output import Output
 from stiefel_spca.plots.convergence import share_legend
 from stiefel_spca.solvers.methods import suitable_methods
 
@@ -77,7 +76,7 @@ def add_to(commands: Any) -> None:
     add("--same-minimum", action="store_true", help="only instances on which all methods meet")
     add("--jobs", type=int, default=1, metavar="N", help="processes (default: 1)")
     add("--out", type=Path, default="results", metavar="DIR", help="default: %(default)s")
-    add("--overwrite", action="store_true", help="replace files there that it did not write")
+    add("--overwrite", action="store_true", help="replace edited files there, and those of others")
 
 
 def _study(arguments: argparse.Namespace) -> None:
@@ -98,8 +97,12 @@ def _study(arguments: argparse.Namespace) -> None:
     families = [arguments.family] if arguments.family else list(SUITE if own["p"] else _FAMILIES)
     if own["p"] and families[0] not in SUITE:
         raise ValueError(f"--family {arguments.family} has no weight; drop -p, -k and --weight")
-    for family in families:
-        check_races(arguments.out / family, _FILES, arguments.overwrite)
+    outputs = {
+        family: Output(arguments.out / family, "study", _FILES, arguments.overwrite)
+        for family in families
+    }
+    for output in outputs.values():
+        output.check()
 
     for family in families:
         (build, settings), folder = _FAMILIES[family], arguments.out / family
@@ -123,7 +126,7 @@ def _study(arguments: argparse.Namespace) -> None:
                 gap=gap, relative_to=arguments.relative_to, same_minimum=arguments.same_minimum
             )
         print(f"{family}\n\n{found}")
-        _save(found, gap, folder)
+        _save(found, gap, outputs[family])
         print(f"Wrote the tables and figures to {folder}\n")
 
 
@@ -133,7 +136,7 @@ def _end_with_parent() -> None:
     Thread(target=lambda: (parent.join(), os._exit(1)), daemon=True).start()
 
 
-def _save(found: spca.Study, gap: float, folder: Path) -> None:
+def _save(found: spca.Study, gap: float, output: Output) -> None:
     from matplotlib.figure import Figure
 
     kept = [s for s in found.settings if any(s.items() <= r.items() for r in found.records)]
@@ -143,7 +146,7 @@ def _save(found: spca.Study, gap: float, folder: Path) -> None:
     for place, setting in enumerate(kept, 1):
         found.plot(curves.add_subplot(rows, columns, place), setting=setting)
     share_legend(curves)
-    with staging(folder) as drafts:
+    with output.drafts() as drafts:
         (drafts / "table.txt").write_text(f"{found}\n", encoding="utf-8")
         found.to_csv(drafts / "table.csv")
         found.to_csv(drafts / "runs.csv", runs=True)

@@ -9,8 +9,7 @@ from stiefel_spca.cli import pages
 @pytest.fixture
 def undrawn(monkeypatch):
     """Drawing takes most of the time on a small table."""
-    stamp = "/Creator (stiefel-spca 0)"
-    monkeypatch.setattr(pages, "write_report", lambda path, *_: path.write_text(stamp))
+    monkeypatch.setattr(pages, "write_report", lambda path, title, *_: path.write_text(title))
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import stiefel_spca as spca
-from stiefel_spca.cli import fit, output, pages
+from stiefel_spca.cli import fit, pages
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("pyarrow")
@@ -30,7 +30,6 @@ def folder(tmp_path, monkeypatch):
 
 def test_the_defaults_are_told_and_give_the_librarys_result(run):
     told = run("fit t.csv")
-    assert all(output.is_ours(Path("results", name)) for name in fit.FILES)
     for words in (
         "identifiers: id",
         "text: kind",
@@ -41,7 +40,7 @@ def test_the_defaults_are_told_and_give_the_librarys_result(run):
         "[4/4]",
     ):
         assert words in told
-    assert sorted(path.name for path in Path("results").iterdir()) == sorted(fit.FILES)
+    assert sorted(path.name for path in Path("results").glob("[!.]*")) == sorted(fit.FILES)
 
     expected = spca.solve(
         spca.robust_pca(FRAME, 2, scale=True, missing="fit", inlier_fraction=0.75)
@@ -107,8 +106,8 @@ def test_a_column_beside_a_spectrum_is_pointed_out(run, undrawn):
 
 def test_apply_matches_by_name_and_names_the_cause(run, undrawn):
     run("fit t.csv")
-    new = TABLE.iloc[2:5, ::-1].assign(PC1=7, note="n").rename(columns={"d": "D "})
-    new.loc[4, "g"] += 20 * FRAME.g.std()
+    new = TABLE.iloc[2:5, ::-1].assign(PC1=7, note="n").rename(columns={"d": "D ", "g": "G"})
+    new.loc[4, "G"] += 20 * FRAME.g.std()
     new.to_csv("new.csv", sep=";", decimal=",", index=False)
     assert "Worst: @r4" in run("apply results/model.npz new.csv")
     before, after = (pd.read_csv(f"{out}/scores.csv") for out in ("results", "applied"))
@@ -186,6 +185,66 @@ def test_each_command_replaces_its_own_files_and_apply_not_those_of_a_fit(run, r
         run("apply results/model.npz t.csv")
     assert "PC2" in pd.read_csv("applied/scores.csv")
     assert "files of a fit" in refusal("apply results/model.npz t.csv --out results --overwrite")
+
+
+@pytest.mark.parametrize("name", fit.FILES)
+def test_an_output_that_was_edited_is_replaced_only_on_request(run, refusal, undrawn, name):
+    words, path = "fit t.csv -k 1 --fit geometric", Path("results", name)
+    run(words)
+    edited = path.read_bytes() + b"checked by hand\n"
+    path.write_bytes(edited)
+    assert f"{name} was not written by this command, or has been edited" in refusal(words)
+    assert path.read_bytes() == edited
+    run(f"{words} --overwrite")
+    assert b"by hand" not in path.read_bytes()
+    path.unlink()
+    run(words)
+
+
+def test_an_edit_made_during_the_run_survives(run, refusal, undrawn, monkeypatch):
+    def edits(path, *_):
+        path.touch()
+        Path("results/outliers.csv").write_text("my notes")
+
+    run("fit t.csv -k 1 --fit geometric")
+    monkeypatch.setattr(pages, "write_report", edits)
+    assert "has been edited" in refusal("fit t.csv -k 1 --fit geometric")
+    assert Path("results/outliers.csv").read_text() == "my notes"
+
+
+def test_fit_leaves_the_files_of_apply_alone(run, refusal, undrawn):
+    run("fit t.csv -k 1 --fit geometric")
+    run("apply results/model.npz t.csv")
+    assert "--overwrite" in refusal("fit t.csv -k 1 --out applied")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such modes")
+def test_private_files_stay_private(run, undrawn):
+    run("fit t.csv -k 1 --fit geometric")
+    paths = [Path("results", name) for name in fit.FILES]
+    for path in paths:
+        path.chmod(0o600)
+    run("fit t.csv -k 2 --fit geometric")
+    spca.load("results/model.npz").save("results/model.npz")
+    assert {path.stat().st_mode & 0o777 for path in paths} == {0o600}
+
+
+def test_a_column_without_a_heading_has_one_name_everywhere(run, undrawn):
+    frame = pd.DataFrame(X[:, :6] / X[:, :6].std(axis=0) * [1, 1, 9, 1, 1, 1])
+    frame.iloc[2:, 4] = np.nan
+    frame.insert(0, "id", TABLE["id"].str[1:])
+    frame.to_csv("bare.csv", header=False, index=False)
+    told = run("fit bare.csv -k 1 --fit geometric --no-scale --header 0")
+    assert pd.read_csv("results/loadings.csv", index_col=0).PC1.abs().idxmax() == "column 4"
+    assert pd.read_csv("results/outliers.csv").cause.dropna().str.match("column [2-7]$").all()
+    for words in ("identifiers: column 1", "%  column 4 ", "'column 6' has too few cells"):
+        assert words in told
+
+
+def test_the_bands_of_an_array_are_counted_as_its_columns_are(run, undrawn):
+    band = np.exp(-(((np.arange(1, 61) - 30) / 5) ** 2))  # above a half from 26 to 34
+    np.save("s.npy", X[:, :1] * band + 1e-6 * np.random.default_rng(0).normal(size=(80, 60)))
+    assert "column 26–column 34" in run("fit s.npy -k 1 --fit geometric --no-scale")
 
 
 def test_apply_writes_again_beside_a_saved_result(run):

@@ -10,6 +10,7 @@ from stiefel_spca.cli.tables.sheet import refuse_past
 
 HEAD = 100  # rows that show how a table is laid out
 COMMENT = r"^(#(\D|$)|[!%^]|@[A-Za-z]+( |$))"  # as NumPy, GEO, MATLAB and ARFF begin one
+STORED_TEXT = "stored as text"  # the role of a column, whatever its cells look like
 UNSAVED = "a formula with no saved value"
 
 

@@ -1,8 +1,12 @@
-"""Numbers such as -999 that stand for a missing value."""
+"""Numbers such as -999 that stand for a missing value.
+
+A value that repeats and stands apart at an end of its column is pointed out, whatever its digits.
+Only if it also has the look of a code is it taken as missing, since a wrong guess loses data.
+"""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,6 +18,11 @@ _CODE = re.compile(
     r"-9(\.9+)?|-?(9+[789](\.9+|\.25)?|77+|88+|3276[78]|65535|(1|9\.9\d*|3\.4\d*)e\+[23]\d)"
 )
 _ROUND = re.compile(r"-[1-8]|-[1-9]00+")  # which are as often measured, and need more evidence
+_END = 3  # distinct values at one end that may be codes, as 7, 8 and 9 are in a survey
+_HEAP = 5  # copies of one value, which a few duplicated rows would not explain
+_SHOWN = 8  # doubtful values that get a note each
+
+Place = tuple[float, int]  # a value, and a column in which it occurs
 
 
 def blank_codes(
@@ -21,51 +30,112 @@ def blank_codes(
 ) -> tuple[Codes, list[str]]:
     """Put NaN in place of the `given` codes, and of those detected; list them, also in words.
 
-    A code is detected if it has the look of one, lies at an end of a column, stands apart from the
-    rest, and repeats. A negative one then also holds wherever else it ends a column. One that is
-    `known` from the fitted rows needs no such evidence.
+    A code that is `known` from the fitted rows needs no evidence in the same column of new rows.
     """
-    ends: dict[tuple[float, int], bool] = {}
-    taken = {(code, j) for code in given for j in range(len(names)) if code in values[:, j]}
-    extremes = np.transpose([np.fmin.reduce(values), np.fmax.reduce(values)]).tolist()
-    for j, pair in enumerate(extremes if detect else []):
-        if any(_looks_like_code(x) or x in given for x in pair):
-            rest = np.setdiff1d(values[~np.isnan(values[:, j]), j], given)
-            ends |= {(code, j): apart for code, apart in _codes_at_ends(rest).items()}
-    known = known if detect else []
-    repeats = Counter({code: 2 for code, _ in known})
-    places = [(code, names.index(name)) for code, name in known if name in names]
-    taken |= {(code, j) for code, j in places if code in values[:, j]}
-    for (code, j), apart in ends.items():
-        repeats[code] += apart * int(np.sum(values[:, j] == code))
-    taken |= {(code, j) for code, j in ends if repeats[code] > 1 and (ends[code, j] or code < -8)}
-    taken |= {(low, j) for j, (low, _) in enumerate(extremes) if repeats[low] > 1 and low <= -99}
+    places = [(code, j) for code in given for j in range(len(names))]
+    doubts: list[Place] = []
+    if detect:
+        places += [(code, names.index(name)) for code, name in known if name in names]
+        detected, doubts = _detected(values, given, known)
+        places += detected
 
+    taken, notes = [], []
+    for code, columns in _by_value(places).items():
+        holes = _equal(values[:, columns], code)
+        values[:, columns] = np.where(holes, np.nan, values[:, columns])
+        if holes.any():
+            titles = [names[j] for j in np.compress(holes.any(axis=0), columns)]
+            taken += [(code, title) for title in titles]
+            cells = f"{holes.sum():,} cell{'s' * int(holes.sum() > 1)}"
+            cure = "" if code in given else " (else pass --missing none)"
+            notes.append(f"took {code:.15g} as missing in {cells} of {in_words('', titles)}{cure}")
+    if detect:
+        doubts += _repeated_apart(values)
+    doubts = [(code, j) for code, j in doubts if _equal(values[:, j], code).any()]
+    return taken, notes + _pointed_out(values, names, doubts)
+
+
+def _pointed_out(values: Array, names: Sequence[str], doubts: list[Place]) -> list[str]:
+    """A note for each doubtful value, with those first that are doubtful in the most columns."""
+    groups = sorted(_by_value(doubts).items(), key=lambda group: -len(group[1]))
     notes = []
-    for code in sorted({code for code, _ in taken}):
-        own = sorted(j for each, j in taken if each == code)
-        holes = values[:, own] == code
-        values[:, own] = np.where(holes, np.nan, values[:, own])
-        cells = f"{holes.sum():,} cell{'s' * int(holes.sum() > 1)}"
-        where = f"{cells} of {in_words('', [names[j] for j in own])}"
-        cure = "" if code in given else " (else pass --missing none)"
-        notes.append(f"took {code:.10g} as missing in {where}{cure}")
-    doubts = [(code, j) for code, j in ends if (code, j) not in taken]
-    return [(code, names[j]) for code, j in sorted(taken)], notes + [
-        f"read {code:.10g} under {names[j]!r} as a number (else pass --missing {code:.10g})"
-        for code, j in doubts[:3]
-    ]
+    for code, columns in groups[:_SHOWN]:
+        text, titles = f"{code:.15g}", in_words("", [repr(names[j]) for j in columns])
+        # After a space, the parser would take -1e+30 for another option.
+        cure = f"pass --missing{'=' if 'e' in text else ' '}{text}"
+        if _equal(values, code).any(axis=0).sum() > len(columns):
+            cure = f"empty those cells, or {cure}, which holds for other columns too"
+        notes.append(
+            f"read {text} under {titles} as a number, though it stands apart (else {cure})"
+        )
+    if rest := [f"{code:.15g}" for code, _ in groups[_SHOWN:]]:
+        notes.append(f"read more values that stand apart as numbers: {in_words('', rest, 20)}")
+    return notes
 
 
-def _looks_like_code(x: float) -> bool:
-    text = f"{x:.0f}" if 1e6 < abs(x) < 1e12 else f"{x:.7g}"  # all that single precision keeps
-    return bool(_CODE.fullmatch(text) or _ROUND.fullmatch(text))
+def _repeated_apart(values: Array) -> Iterator[Place]:
+    """The values that repeat and stand apart at either end of their columns."""
+    for j, column in enumerate(values.T):
+        distinct, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+        for outwards in (slice(None), slice(None, None, -1)):
+            ordered, repeats = distinct[outwards], counts[outwards]
+            if (repeats[-_END:] > 1).any():
+                size = _size_of_far_end(ordered, repeats)
+                far = slice(len(ordered) - size, None)
+                yield from ((code, j) for code in ordered[far][repeats[far] > 1].tolist())
+
+
+def _size_of_far_end(distinct: Array, counts: Array) -> int:
+    """How many of the last distinct values a gap separates from the others; 0 if none does.
+
+    The gap is compared with the nearer half of the other distinct values, which neither copies nor
+    a code at the other end can sway. It must be twice their widest gap, which rules out a sparse
+    tail, and exceed that gap by more than their length. For a heap of one value, a third of that
+    length is enough, as for 9 beside ratings from 1 to 7.
+    """
+    for size in range(min(_END, len(distinct) - 2), 0, -1):
+        rest = distinct[:-size]
+        gap, length = abs(distinct[-size] - rest[-1]), abs(rest[-1] - np.median(rest))
+        if gap <= length / 3:
+            continue
+        steps = np.abs(np.diff(rest[(len(rest) - 1) // 2 :]))
+        needed = length / 3 if size == 1 and counts[-1] >= _HEAP else 1.25 * length
+        is_scale = (steps == 1).all() or (len(steps) > 1 and np.ptp(steps) == 0)
+        if len(rest) < 10 and not is_scale:  # a few doses or levels, which may rise tenfold
+            needed = 10 * size * length
+        if gap / 2 >= steps.max() and gap - steps.max() >= needed:
+            return size
+    return 0
+
+
+def _detected(
+    values: Array, given: Sequence[float], known: Codes
+) -> tuple[list[Place], list[Place]]:
+    """Of the values with the look of a code at an end: those that are codes, and the doubtful.
+
+    A code stands apart, and does so in two cells or more. A low one then also holds wherever else
+    it ends a column.
+    """
+    lows, highs = np.fmin.reduce(values).tolist(), np.fmax.reduce(values).tolist()
+    ends: dict[Place, bool] = {}
+    for j, extremes in enumerate(zip(lows, highs, strict=True)):
+        if any(_looks_like_code(x) or _as_written(x) in given for x in extremes):
+            distinct = np.unique(values[~np.isnan(values[:, j]), j])
+            for code in given:
+                distinct = distinct[~_equal(distinct, code)]
+            ends |= {(_as_written(x), j): apart for x, apart in _codes_at_ends(distinct).items()}
+    repeats = Counter({_as_written(code): 2 for code, _ in known})
+    for (code, j), apart in ends.items():
+        repeats[code] += apart * int(_equal(values[:, j], code).sum())
+    codes = [(code, j) for (code, j), apart in ends.items() if apart or code <= -9]
+    codes += [(_as_written(low), j) for j, low in enumerate(lows) if low <= -99]
+    return [(code, j) for code, j in codes if repeats[code] > 1], list(ends)
 
 
 def _codes_at_ends(distinct: Array) -> dict[float, bool]:
     """Of a column's sorted values, those that may be codes, and whether each stands apart."""
     low, high = 0, len(distinct)
-    top = 0 if np.sum(distinct < 0) <= 3 else -9  # more values below zero are a scale
+    top = 0 if np.sum(distinct < 0) <= _END else -9  # more values below zero are a scale
     while low < high and distinct[low] < top and _looks_like_code(distinct[low]):
         low += 1
     while low < high and distinct[high - 1] > 0 and _looks_like_code(distinct[high - 1]):
@@ -91,3 +161,30 @@ def _codes_at_ends(distinct: Array) -> dict[float, bool]:
         if apart or doubtful:
             found[code] = bool(apart)
     return found
+
+
+def _looks_like_code(x: float) -> bool:
+    text = f"{x:.0f}" if 1e6 < abs(x) < 1e12 else f"{x:.7g}"  # all that single precision keeps
+    return bool(_CODE.fullmatch(text) or _ROUND.fullmatch(text))
+
+
+def _as_written(x: float) -> float:
+    """A number that was stored in single precision, as it was typed: -999.9 for -999.9000244."""
+    return float(str(np.float32(x))) if x == _in_single_precision(x) else x
+
+
+def _in_single_precision(x: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.float32(x))
+
+
+def _equal(values: Array, code: float) -> Array:
+    """Which values are this code, in double precision or in single."""
+    return (values == code) | (values == _in_single_precision(code))
+
+
+def _by_value(places: Sequence[Place]) -> dict[float, list[int]]:
+    columns = defaultdict(list)
+    for code, j in sorted({(_as_written(code), j) for code, j in places}):
+        columns[code].append(j)
+    return columns

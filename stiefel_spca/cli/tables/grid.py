@@ -9,7 +9,7 @@ from pyarrow import compute
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.cli.tables.cells import COMMENT, HEAD, Cells, Grid, in_columns
-from stiefel_spca.cli.tables.header import Head, names_in, told_apart
+from stiefel_spca.cli.tables.header import Head, are_units, names_in, told_apart
 from stiefel_spca.cli.tables.numbers import matching, numbers_in
 from stiefel_spca.cli.tables.sheet import in_words
 
@@ -31,7 +31,7 @@ def grid_of(
     remarks = (cells.filled[rows] == 1) & matching(labels, r"[^-+.,\deE]|^[eE]")
     for i in np.flatnonzero(comments & ~remarks):
         remarks[i] = not any(map(_is_number, cells.row(rows[i])[1:]))
-    begin = 0 if header else max(int(np.argmin(comments)) - 1, 0)  # the last may hold the names
+    begin = 0 if header else _first_candidate(cells, rows[: int(np.argmin(comments))])
     rows, remarks, head = rows[begin:], remarks[begin:], Head(cells, rows[begin : begin + HEAD])
 
     at = 0 if header is not None else head.first_full_row(known)
@@ -60,6 +60,14 @@ def grid_of(
     return Grid(names, *cells.block(rows, width), cells.lines[rows], notes, roles)
 
 
+def _first_candidate(cells: Cells, comments: Array) -> int:
+    """Which leading comment may hold the names: the last, or the one above a row of units."""
+    last = max(len(comments) - 1, 0)
+    if last and cells.lengths[comments[last - 1]] == cells.lengths[comments[last]]:
+        return last - are_units(cells.row(comments[last]))
+    return last
+
+
 def transposed(grid: Grid, labels: list[int]) -> Grid:
     """The grid with samples in rows. Its columns of `labels` name the variables."""
     kept = np.delete(np.arange(len(grid.columns)), labels)
@@ -72,7 +80,9 @@ def transposed(grid: Grid, labels: list[int]) -> Grid:
     names = None
     if labels:  # a name that recurs, as a gene's may, is joined with its line
         names = told_apart(grid.cells_of(labels[0]), [[f"(line {i})" for i in grid.lines]])
-        notes.append(f"took {in_words('column', [j + 1 for j in labels])} as names, not as samples")
+        headings = grid.names or [""] * len(grid.columns)
+        titles = [repr(headings[j]) if headings[j] else f"column {j + 1}" for j in labels]
+        notes.append(f"took {in_words('', titles, 8)} to describe the variables, not as samples")
     if grid.names is None:
         return Grid(names, columns, typed, kept + 1, notes, {}, "column")
     names = names or [f"variable {i + 1}" for i in range(n)]

@@ -11,8 +11,12 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.cli.tables.cells import COMMENT, Cells
 from stiefel_spca.cli.tables.numbers import matching, numbers_in
+from stiefel_spca.cli.tables.times import DATE
 
 WAVELENGTH = re.compile(r"wave ?(length|number)|raman.?shift|\b(nm|cm-1|1/cm|m/z)\b", re.IGNORECASE)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*[%°]|°.*|\w{0,4}/\w{1,3}|deg\w*|[kcmnµu]?[gmsl]|[mk]?[VAW]|[hk]?Pa|pp[mb]|yr"
+)
 _ROLES = {
     "class": "class labels",
     "discrete": "categories",
@@ -49,10 +53,23 @@ class Head:
             rivals |= (counts <= widest) & (count > widest + comments[at])
             rivals[at + 1] |= comments[at] or self.words[at + 1].sum() > count
             rivals[at + 1] |= at > 0 and cells.lengths[rows[at + 1]] == widest - 1  # as R's header
+            rivals[at + 1] |= self._names_better(at + 1)
             remark = comments[at] and (comments[at + 1] or rows[at + 1] > rows[at] + 1)
+            if comments[at] and comments[at + 1] and are_units(cells.row(rows[at + 1])):
+                return at
             if not (short or remark or (rivals & self.wordy)[at + 1 :].any()):
                 return at
         return 0
+
+    def _names_better(self, at: int) -> bool:
+        """Whether a row names every column, between a logger's own details and the units."""
+        above, row = self.cells.row(self.rows[at - 1]), self.cells.row(self.rows[at])
+        has_stray_number = 0 < np.isfinite(self.values[at - 1]).sum() < len(above) / 2
+        is_complete = all(row) and len(set(row)) == len(row) and not are_units(row)
+        return bool(has_stray_number and is_complete and are_units(self._row_below(at)))
+
+    def _row_below(self, at: int) -> list[str]:
+        return self.cells.row(self.rows[at + 1]) if at + 1 < len(self.rows) else []
 
     def is_header(self, at: int, known: Sequence[str], notes: list[str]) -> bool:
         """Whether the first full row holds names."""
@@ -80,11 +97,39 @@ class Head:
         if not numbers.size:  # pandas names the index on a third row, where Orange has its roles
             index = at > 1 and not any(row[1:])
             return bool(self.words[at, self.numeric].any() or index or _ROLES.keys() & row)
+        if not by_numbers:
+            return False
+        # Words that recur further down, such as "<LOD", are faults of the data.
+        words = {row[j] for j in np.flatnonzero(self.words[at] & self.numeric)}
+        if (self.words[at] & self.numeric).sum() > len(numbers) and are_units(row):
+            return not any(words.intersection(self.cells.row(i)) for i in self.rows[at + 3 :])
         enough = len(numbers) > (5 if row[0] and np.diff(numbers, 2).any() else 2)
-        axis = enough and in_order(numbers) and _apart(numbers, below).all()
+        is_axis = enough and in_order(numbers) and _apart(numbers, below).all()
         labels = row[0], self.cells.row(self.rows[-1])[0]
         own, last = (label.endswith(":") or WAVELENGTH.search(label) for label in labels)
-        return by_numbers and bool(axis or (own and not last))
+        return bool(is_axis or (own and not last) or self._describes_columns(at))
+
+    def _describes_columns(self, at: int) -> bool:
+        """Whether a row of numbers, such as limits or doses, lacks the label that samples have.
+
+        Below dates or an axis, a word for a label is enough. Below names, the numbers must differ
+        in kind too, since the first sample may well be called "control".
+        """
+        own, *others = (self.cells.row(i)[0] for i in self.rows[at:])
+        lower, keys = others[2:], self.values[at + 3 :, 0]  # below any further rows of the header
+        if len(lower) < 5 or re.search(r"\d", own) or own in lower or not all(lower):
+            return False
+        if self.numeric[0]:
+            return bool(self.words[at, 0] and np.isfinite(keys).all() and _is_even(keys))
+        if own and all(map(DATE.fullmatch, lower)):
+            return True
+        if own and not all(re.search(r"\d", label) for label in lower):
+            return False
+        numbers, below = self._numbers(at)
+        fractions = np.mean(below % 1 > 0)
+        is_whole_by_design = not (numbers % 1).any() and (1 - fractions) ** len(numbers) < 1e-3
+        is_outside = (numbers < np.fmin.reduce(below)) | (numbers > np.fmax.reduce(below))
+        return bool(is_whole_by_design or (not own and is_outside.all()))
 
     def _numbers(self, at: int) -> tuple[Array, Array]:
         """A row's numbers, and those far enough below them to be data if it is a header."""
@@ -95,6 +140,18 @@ class Head:
 def in_order(numbers: Array) -> bool:
     """Whether they rise at every step, or fall at every step."""
     return abs(np.sign(np.diff(numbers)).sum()) == len(numbers) - 1
+
+
+def are_units(row: Sequence[str]) -> bool:
+    """Whether a row reads as units: a third of its cells recur, or are written as units are."""
+    counts = Counter(filter(None, row))
+    units = sum(count for cell, count in counts.items() if count > 1 or _UNIT.fullmatch(cell))
+    return 3 * units >= counts.total() > 1
+
+
+def _is_even(numbers: Array) -> bool:
+    steps = np.diff(numbers)
+    return in_order(numbers) and np.allclose(steps[1:], steps[:-1], rtol=0.05)
 
 
 def _apart(row: Array, below: Array) -> Array:
@@ -131,6 +188,10 @@ def names_in(cells: Cells, rows: Array, width: int) -> tuple[list[str], dict[int
         del names[0]
     if len(tiers) > 1 and not any(tiers[-1][1:]) and not roles:
         names[0] = tiers[-1][0]  # pandas names the index on a row of its own
+    for tier in tiers[:1]:  # a merged cell has its text in its first column, and names below it
+        for j in range(2, min(len(names), len(tier))):
+            if tier[j] and tier[j - 1] and not names[j]:
+                names[j] = names[j - 1]
     if rows[0] and cells.filled[rows[0] - 1] > 1:  # a merged cell has its text in its first one
         above = (cells.row(rows[0] - 1) + [""] * len(names))[: len(names)]
         names[1:] = [name or group for name, group in zip(names[1:], above[1:], strict=True)]

@@ -116,6 +116,8 @@ def _spelled(
 
     cells = compute.replace_substring(cells, "−", "-")
     point, comma = (holding(matching, _grammar(mark)) & (decimal in (None, mark)) for mark in ".,")
+    is_range = _open_ranges(cells, shape, point | comma)
+    point, comma = point & ~is_range, comma & ~is_range
     has_point, has_comma = (holding(compute.match_substring, mark) for mark in ".,")
     doubts = point & comma & (has_point | has_comma)
     only_point, only_comma = point & ~comma, comma & ~point
@@ -137,6 +139,20 @@ def _spelled(
     rest = compute.utf8_lower(cells.filter(pa.array(words.ravel())))
     words[words] = ~np.asarray(compute.is_in(rest, pa.array(_MISSING)))
     return Numbers(values, words, doubts, percents & (point | comma))
+
+
+def _open_ranges(cells: Any, shape: tuple[int, int], numbers: Array) -> Array:
+    """Which cells, such as 1984- or 65-, have a dash that is not the trailing minus of a ledger.
+
+    They are whole numbers, and either all of a column's are years, or it has no other numbers.
+    """
+    dashed = np.asarray(compute.ends_with(cells, "-")).reshape(shape) & numbers
+    if not dashed.any():
+        return dashed
+    whole = matching(cells, r"^\d+-$").reshape(shape)
+    years = matching(cells, r"^(1\d|20)\d\d-$").reshape(shape)
+    are_ranges = (years == dashed).all(axis=1) | (whole == numbers).all(axis=1)
+    return dashed & are_ranges[:, None]
 
 
 def _values(cells: Any, grouping: str) -> Array:

@@ -6,12 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from stiefel_spca.cli.tables.formats import FORMATS, PARQUET, START, WORKBOOKS, refuse_other_format
 from stiefel_spca.cli.tables.sheet import Codes, Sheet, opening, refuse_past
 from stiefel_spca.files import require
-
-FORMATS = "CSV or other text (also .gz), Excel, Parquet or .npy"
-_WORKBOOKS, _PARQUET = (".xlsx", ".xlsm", ".xls"), (".parquet", ".pq")
-_UNREAD = (".xlsb", ".ods", ".numbers", ".npz", ".zip", ".bz2", ".xz", ".json", ".mat", ".pkl")
 
 
 def read_table(
@@ -46,30 +43,30 @@ def read_table(
     suffix = path.suffix.lower()
     if not path.is_file():
         raise ValueError(f"{path} is not a file; pass a table: {FORMATS}")
-    is_text = suffix not in (*_WORKBOOKS, *_PARQUET, ".npy")
+    is_text = suffix not in (*WORKBOOKS, *PARQUET, ".npy")
     unused = {
-        "--sheet": sheet is not None and suffix not in _WORKBOOKS,
+        "--sheet": sheet is not None and suffix not in WORKBOOKS,
         "--encoding": encoding is not None and not is_text,
         "--separator": separator is not None and not is_text,
-        "--header": header is not None and suffix in (*_PARQUET, ".npy"),
+        "--header": header is not None and suffix in (*PARQUET, ".npy"),
         "--decimal": decimal is not None and suffix == ".npy",
         "--missing": bool(missing) and suffix == ".npy",
         "a column's name": bool(ignore or keep or label) and suffix == ".npy",
     }
     try:
-        if suffix in _UNREAD:
-            raise ValueError(f"{suffix} files are not read; unpack it, or save it as {FORMATS}")
+        with path.open("rb") as file:
+            refuse_other_format(path, file.read(START))
         for option in filter(unused.get, unused):
             raise ValueError(f"{option} means nothing for such a file; leave it out")
         if suffix == ".npy":
             return _array(path, transpose, mapped)
 
         require("pyarrow")
-        from stiefel_spca.cli.tables import columns, grid, numbers, text, typed
+        from stiefel_spca.cli.tables import columns, grid, numbers, orientation, text, typed
 
         notes: list[str] = []
         missing, codes = [*earlier[0], *missing], earlier[1]
-        if suffix in _PARQUET:
+        if suffix in PARQUET:
             table = typed.parquet_grid(path)
             table.columns[:] = [numbers.without(column, missing) for column in table.columns]
         else:
@@ -85,10 +82,11 @@ def read_table(
         marks = decimal, None if separator == ";" else "."
         found = numbers.numbers_in(table.columns, table.typed, *marks)
         if transpose:
-            table = grid.transposed(table, columns.labels_of(table, found))
+            table = grid.transposed(table, orientation.label_columns(table, found))
             found = numbers.numbers_in(table.columns, table.typed, *marks)
         asked = dict.fromkeys(ignore, "asked") | ({label: "the label"} if label else {})
-        return columns.table_of(table, found, variables, asked, keep, missing, codes, empty)
+        with np.errstate(over="ignore", invalid="ignore"):  # a fill value may be the largest double
+            return columns.table_of(table, found, variables, asked, keep, missing, codes, empty)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
@@ -104,4 +102,5 @@ def _array(path: Path, transpose: bool, mapped: bool) -> Sheet:
         )
     refuse_past(0 if mapped else array.size)
     values = array.swapaxes(0, 1) if transpose else array
-    return Sheet(values, None, np.arange(1, len(values) + 1))
+    places = [f"{'variable' if transpose else 'column'} {j + 1}" for j in range(values.shape[1])]
+    return Sheet(values, places, False, np.arange(1, len(values) + 1))

@@ -1,5 +1,6 @@
 """A table that has been read, with an account of all that was left out, and its refusals."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -27,7 +28,8 @@ class Sheet:
     """The variables of a file, and what else it held."""
 
     values: Array  # (n, p), with NaN for missing cells; a .npy file's array as it is
-    names: list[str] | None  # None if the file names no columns
+    variables: list[str]  # what they are called, in every message and in every file
+    has_names: bool  # whether the file gave those names, or they are places, such as "column 3"
     lines: Array  # where each row stands in the file, from 1
     aside: dict[str, Aside] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # what was decided in reading it
@@ -41,9 +43,16 @@ class Sheet:
         return require("pandas").DataFrame(self.values, columns=self.names, copy=False)
 
     @property
-    def variables(self) -> list[str]:
-        """The names or, for want of them, the variables' places."""
-        return self.names or [f"variable {j + 1}" for j in range(self.values.shape[1])]
+    def names(self) -> list[str] | None:
+        """Those of the variables; None if the file names no columns."""
+        return self.variables if self.has_names else None
+
+    def reworded(self, message: str) -> str:
+        """A message of the library, which counts from 0, with this table's variables and lines."""
+        column = r"column (\d+)( \(.*?\))? of X"
+        message = re.sub(column, lambda found: repr(self.variables[int(found[1])]), message)
+        row = r"(?<=from )row (\d+)"
+        return re.sub(row, lambda found: f"line {self.lines[int(found[1])]}", message)
 
     def account(self) -> list[str]:
         """A line for each kind of column that was set aside, and for each other decision."""

@@ -13,6 +13,7 @@ import pyarrow as pa
 from pyarrow import compute, csv
 
 from stiefel_spca.cli.tables.cells import COMMENT, HEAD, Cells
+from stiefel_spca.cli.tables.formats import START, refuse_binary, refuse_other_format
 from stiefel_spca.cli.tables.sheet import opening, refuse_past
 from stiefel_spca.files import require
 
@@ -27,7 +28,11 @@ def text_cells(
     path: Path, encoding: str | None, separator: str | None, notes: list[str]
 ) -> tuple[Cells, str]:
     """The rows of a text file, and what separates their cells."""
-    text = _decoded(_contents(path), encoding, notes)
+    data = _contents(path)
+    refuse_other_format(path, data[:START])  # now that it is unpacked
+    refuse_binary(data[:START])
+    text = _decoded(data, encoding, notes)
+    del data
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     sample = _sample(text)
@@ -35,6 +40,7 @@ def text_cells(
     data, mark = text.encode(), separator.encode()
     del text
     if separator == " ":
+        data = _without_phrases(data, notes)
         data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
     elif b" " in data and mark + b" " in data:
         data = re.sub(re.escape(mark) + b' +"', mark + b'"', data)  # Arrow wants the quote first
@@ -65,7 +71,9 @@ def _decoded(data: bytes, encoding: str | None, notes: list[str]) -> str:
     if encoding is None:
         # Left free, it misreads short files, and it may rank cp1252 above valid UTF-8.
         usual = ["utf_8", "utf_16", "cp1252"]
-        found = require("charset_normalizer").from_bytes(data, cp_isolation=usual, threshold=np.inf)
+        found = require("charset_normalizer").from_bytes(
+            data, cp_isolation=usual, threshold=np.inf, preemptive_behaviour=False
+        )
         best = min(found, key=lambda match: usual.index(match.encoding), default=None)
         text = "\0" if best is None else str(best)
         if best is not None and best.encoding != "utf_8":
@@ -108,6 +116,24 @@ def _separator(lines: list[str]) -> str:
     tabbed = mark == "\t" and len(tabs) > len(words) == 1
     aligned = tabbed or np.median(np.subtract(spaced, cut)) > 0
     return " " if aligned or not mark else mark
+
+
+def _without_phrases(data: bytes, notes: list[str]) -> bytes:
+    """Empty the last comment above aligned columns, if it ends a header of several-word names.
+
+    Such a header has rows with different numbers of words, and single spaces among its wider gaps.
+    Nothing but a reader's eye can then tell which words belong to which column.
+    """
+    found = re.match(rb"(?:(?:#.*|[ \t]*)\n)*#(.*)\n#(.*)\n(?=[^#\n]*\s[-+.]?\d)", data)
+    if found is None:
+        return data
+    above, last = (
+        [len(cell.split()) for cell in re.split(rb"\s\s+", found[i].strip())] for i in (1, 2)
+    )
+    if len(above) == 1 or len(last) in (1, sum(last)) or sum(above) == sum(last):
+        return data
+    notes.append("could not match the words of the comment above the numbers to the columns")
+    return data[: found.start(1)] + b"\n#" + data[found.end(2) :]
 
 
 def _split(data: bytes, separator: str, width: int) -> Cells:

@@ -16,7 +16,7 @@ import pyarrow as pa
 from pyarrow import compute
 from tqdm import tqdm
 
-from stiefel_spca.cli.tables.cells import HEAD, UNSAVED, Cells, Grid
+from stiefel_spca.cli.tables.cells import HEAD, STORED_TEXT, UNSAVED, Cells, Grid
 from stiefel_spca.cli.tables.sheet import opening, refuse_past
 from stiefel_spca.files import require
 
@@ -85,13 +85,21 @@ def _xlsx(path: Path, stack: ExitStack) -> Sheets:
     refuse_past(size, MAX_WORKBOOK_BYTES, "bytes when unpacked")
     with opening(_WORKBOOK):
         sheets = book(False).worksheets
+    if not sheets:
+        raise ValueError(
+            "it has no sheet that can be read, as when its format is Strict Open XML; save it as "
+            "an ordinary Excel workbook"
+        )
     return {s.title: (s.sheet_state == "visible", partial(values, s.title)) for s in sheets}
 
 
 def _xls(path: Path, stack: ExitStack) -> Sheets:
     def value(cell: Any) -> Any:
         if cell.ctype == xlrd.XL_CELL_DATE:
-            return xlrd.xldate_as_datetime(cell.value, book.datemode)
+            try:
+                return xlrd.xldate_as_datetime(cell.value, book.datemode)
+            except OverflowError:
+                return "#VALUE!"  # as openpyxl reads a date that is out of range
         if cell.ctype == xlrd.XL_CELL_ERROR:
             return xlrd.error_text_from_code[cell.value]
         return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
@@ -137,15 +145,27 @@ def parquet_grid(path: Path) -> Grid:
             roles[j] = "identifiers"
         elif pa.types.is_dictionary(column.type) or kinds.get(name) == "categorical":
             roles[j] = "categories"
+        elif pa.types.is_temporal(column.type):
+            roles[j] = "dates"
         exact = pa.types.is_integer(column.type) or pa.types.is_decimal(column.type)
         if exact or pa.types.is_floating(column.type):
             typed[:, j] = column.cast(pa.float64(), safe=False)
             text = column.cast(pa.string()).combine_chunks() if exact else pa.nulls(len(column))
             columns.append(text.cast(pa.string()).fill_null(""))
         else:
-            columns.append(pa.array(map(_as_text, column.to_pylist()), pa.string()))
+            columns.append(_column_as_text(column))
+    if not np.isnan(typed).all():  # in a file of text alone, the types say nothing
+        for j in np.flatnonzero(np.isnan(typed).all(axis=0)).tolist():
+            roles.setdefault(j, STORED_TEXT)
     lines = np.arange(1, len(table) + 1)
     return Grid(table.column_names, columns, typed, lines, [], roles, orders=orders)
+
+
+def _column_as_text(column: Any) -> Any:
+    try:
+        return pa.array(map(_as_text, column.to_pylist()), pa.string())
+    except (OverflowError, ValueError):  # Python's dates end in 9999, and have no nanoseconds
+        return column.cast(pa.string()).combine_chunks().fill_null("")
 
 
 def _categories(column: Any) -> list[str]:

@@ -1,0 +1,120 @@
+"""Columns that only tell the time: dates, the parts of a calendar or a clock, and counters."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from stiefel_spca.algebra import Array
+
+RUN = 10  # values in order that are no chance: one table in 10! has them
+_MOST = 0.75  # of the steps of a counter are regular; working days skip two in every five
+_LEVELS = 6  # a column of no more values in a regular order is a factor of an experiment
+
+DATE = re.compile(
+    r"(\d{1,4}([-/.])\d\d?\2\d{1,4}|\d{4}[-/.]\d\d?|\d\d?[-/.]\d{4}|\d{4}[- ]?[qmw]\d\d?)([ T].*)?"
+    r"|\d\d?:\d\d.*"
+    r"|(\d\d?[-. ]+)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-., ]+\d[\d, ]*",
+    re.IGNORECASE,
+)
+_COMPACT_DATE = re.compile(
+    r"(1[89]|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])([0-2]\d([0-5]\d(\d\d)?)?)?)?"
+)
+_DATE_NAME = re.compile(r"(.*[ _.])?(date|timestamp)|datum|year|yr|quarter|month", re.IGNORECASE)
+# A part of a date, and its largest value. An hour may be written as 2330.
+_PARTS = {
+    r"day|doy|day.?of.?(the.)?(year|month)|julian.?day": 366,
+    r"week|week.?of.?(the.)?year": 53,
+    r"weekday|dow|day.?of.?(the.)?week": 7,
+    r"hour|hour.?of.?(the.)?day": 2400,
+    r"minute|second": 60,
+}
+# These may also be a heart rate, a rainfall or an element, unless they follow a date.
+_SHORT_PARTS = {r"mo|mon|mnth|mm": 12, r"dy|dd": 31, r"hr|hh": 24, r"min|mn|mm|sec|ss": 60}
+# These may also be durations that were measured, unless they order the rows.
+ELAPSED = re.compile(
+    r"(?i)((unix|utc|elapsed|decimal|run)[ _.]?)?"
+    r"(t|ts|time|epoch|elapsed|m?jd|(milli)?sec(ond)?s?|millis|min(ute)?s?|hours?|days?|year)"
+    r"([ _./(\[]+(utc|[mu]?s|sec(ond)?s?|min(ute)?s?|h|hours?|d|days?)[)\]]?)?"
+)
+
+
+def time_columns(values: Array, names: Sequence[str]) -> dict[int, str]:
+    """Which columns of (n, p) values are "dates", "times" or "counters", by name or by course."""
+    found: dict[int, str] = {}
+    for j, name in enumerate(names):
+        numbers = values[np.isfinite(values[:, j]), j]
+        if not numbers.size:
+            continue
+        if _is_date(numbers, name, follows_date=found.get(j - 1) == "dates", first=j == 0):
+            found[j] = "dates"
+        elif _is_elapsed(numbers, name):
+            found[j] = "times"
+        elif _counts(numbers):
+            found[j] = "counters"
+    for j in reversed(range(len(names) - 1)):
+        if j + 1 in found and _is_carried(values[:, j], values[:, j + 1]):
+            found[j] = found[j + 1] = "dates"
+    return found
+
+
+def _is_date(numbers: Array, name: str, *, follows_date: bool, first: bool) -> bool:
+    low, high = numbers.min(), numbers.max()
+    is_whole = not (numbers % 1).any()
+    if _DATE_NAME.fullmatch(name):
+        return True
+    if is_whole and low >= 0:
+        parts = _PARTS | _SHORT_PARTS if follows_date else _PARTS
+        if any(high <= top and re.fullmatch(part, name, re.I) for part, top in parts.items()):
+            return True
+        is_compact = all(_COMPACT_DATE.fullmatch(f"{x:.0f}") for x in numbers)
+        if is_compact and low < high and (first or len(numbers) > 3):
+            return True
+    if len(numbers) < RUN or not 1800 <= low < high <= 2100:
+        return False
+    steps = np.diff(numbers)  # of years, which may have fractions
+    return bool(np.abs(steps).max() <= 1 and (steps.min() >= 0 or steps.max() <= 0))
+
+
+def _is_elapsed(numbers: Array, name: str) -> bool:
+    """Whether it runs one way, and is named as a time or counts the seconds since 1970."""
+    rises, falls = np.sum(numbers[1:] > numbers[:-1]), np.sum(numbers[1:] < numbers[:-1])
+    if max(rises, falls) < RUN - 1:
+        return False
+    if ELAPSED.fullmatch(name):  # it may start again for each subject
+        return bool(min(rises, falls) <= max(rises, falls) / 4)
+    low, high = numbers.min(), numbers.max()
+    is_epoch = any(1e9 <= low / unit < 2.2e9 for unit in (1, 1e3, 1e6, 1e9))  # 2001 to 2039
+    return bool(is_epoch and not min(rises, falls) and high < 1.05 * low)  # a population grows more
+
+
+def _counts(numbers: Array) -> bool:
+    """Whether it moves by one step at one pace, as a clock does, and may return to its start.
+
+    A rating that sorts the rows moves by one step too, but stays at each value for its own time.
+    """
+    changes = np.flatnonzero(np.diff(numbers))
+    if len(numbers) < RUN or len(changes) < _LEVELS or numbers.min() < 0:
+        return False
+    moves = numbers[changes + 1] - numbers[changes]
+    step = np.quantile(moves, 0.5, method="lower")
+    is_regular = np.abs(moves - step) <= 0.02 * abs(step)  # as a month is 0.083 or 0.084 of a year
+    if is_regular.mean() < _MOST:
+        return False
+    first, *stays, last = np.diff(changes, prepend=-1, append=len(numbers) - 1).tolist()
+    pace = np.median(stays)
+    has_pace = np.mean(np.abs(stays - pace) <= 0.15 * pace) >= _MOST  # as months have
+    restarts = numbers[changes + 1][np.sign(moves) != np.sign(step)]
+    returns = not restarts.size or np.ptp(restarts) <= 3 * abs(step)  # a month's first working day
+    has_course = max(first, last) <= max(stays) and len(np.unique(numbers)) > _LEVELS
+    return bool(has_pace and returns and has_course)
+
+
+def _is_carried(numbers: Array, finer: Array) -> bool:
+    """Whether it changes just where the next column starts again, as a month does with the day."""
+    steps, finer_steps = np.diff(numbers), np.diff(finer)
+    restarts = finer_steps * np.sign(np.sign(finer_steps).sum()) < 0
+    if (numbers % 1 != 0).any() or not restarts.any():
+        return False
+    is_next = (np.abs(steps) == 1) | (np.minimum(numbers[1:], numbers[:-1]) == 1)  # or January
+    return bool(np.array_equal(steps != 0, restarts) and is_next[restarts].all())
