@@ -1,35 +1,29 @@
 """The folder from which a study resumes.
 
 study.json holds the conditions that all its runs share, and the machine on which it began. runs/
-has an .npz file for each run, named after the setting, the instance and the method. Nothing is
+has an .npz file for each run, named after the setting, the instance and the label. Nothing is
 pickled, and a file appears only once it is whole.
 """
 
-import dis
-import hashlib
-import inspect
 import json
 import os
 import platform
 import re
 import sys
-from collections.abc import Iterator, Mapping
-from functools import cache, partial
-from itertools import chain, pairwise
-from numbers import Number
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
-from types import CellType, CodeType
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_info
 
 from stiefel_spca.benchmark.ranking import Trial
-from stiefel_spca.benchmark.tables import shown
+from stiefel_spca.benchmark.signatures import signature
 from stiefel_spca.checks import warn
 from stiefel_spca.files import check_folder, staging
 
-_FORMAT = 1
+_FORMAT = 2  # the runs of format 1 have the names of `migration.py`
 _PACKAGES = ("stiefel_spca", "numpy", "scipy", "pymanopt")
 
 
@@ -46,6 +40,7 @@ class Archive:
             "conditions": signed,
             "machine": machine(),
         }
+        self.began_earlier = False  # whether it was begun under format 1
         check_folder(self._runs, "out")
         if not self._index.exists():
             return
@@ -54,8 +49,9 @@ class Archive:
             version, earlier = stored["format"], stored["conditions"]
         except (ValueError, KeyError, TypeError):
             raise ValueError(f"{self._index} is not a study's; pass another out") from None
-        if version != _FORMAT:
+        if version not in (1, _FORMAT):
             raise ValueError(f"{self._index} comes from a later stiefel_spca; upgrade to resume it")
+        self.began_earlier = version == 1
         for name, value in self._header["conditions"].items():
             if earlier.get(name) != value:
                 raise ValueError(
@@ -75,6 +71,10 @@ class Archive:
         except Exception:  # zipfile, zlib, NumPy and json each have errors of their own
             warn(f"{path} is damaged, so that run is repeated")
             return None
+
+    def names(self) -> Iterator[str]:
+        """Those of all the stored trials."""
+        return (path.stem for path in self._runs.glob("*.npz"))
 
     def save(self, name: str, trial: Trial) -> None:
         """Keep a trial. The first one claims the folder, so a call that was refused leaves none."""
@@ -104,91 +104,3 @@ def machine() -> dict[str, Any]:
         **{name: getattr(sys.modules[name], "__version__", "unknown") for name in _PACKAGES},
         "blas": ", ".join(sorted(libraries)) or "unknown",
     }
-
-
-def signature(
-    value: Any, depth: int = 6, *, reach: bool = False, within: tuple[int, ...] = ()
-) -> str:
-    """Text that is the same in every process for equal values, and changes with a user's code.
-
-    With `reach` it also covers what that code reads by name, and the code of a user's classes.
-    `within` holds the functions under way, which may call themselves.
-    """
-    value = value.item() if isinstance(value, np.generic) else value
-    deeper = partial(signature, depth=depth - 1, reach=reach, within=within)
-    if value is None or isinstance(value, Number | str | bytes):
-        return repr(value)
-    if depth == 0 or id(value) in within or inspect.ismodule(value):
-        return type(value).__name__
-    if isinstance(value, CodeType):
-        constants = [c for c in value.co_consts if not isinstance(c, frozenset)]
-        return digest(deeper([value.co_code, value.co_names, *constants]))
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(sorted(f"{k!r}: {deeper(v)}" for k, v in value.items())) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(deeper, value)) + "]"
-    if isinstance(value, np.ndarray):
-        cells = repr(value.tolist()).encode() if value.dtype.hasobject else value.tobytes()
-        return f"{value.shape} {hashlib.sha256(cells).hexdigest()}"
-    if hasattr(type(value), "__array__") and not hasattr(value, "dask"):
-        return deeper([list(getattr(value, "columns", [])), np.asarray(value)])
-    if isinstance(value, np.random.Generator):
-        return deeper(value.bit_generator.state)
-    if isinstance(value, partial):
-        return deeper([value.func, value.args, value.keywords])
-    if code := getattr(value, "__code__", None):
-        if str(value.__module__).startswith("stiefel_spca."):
-            return value.__name__
-        parts = [code, value.__defaults__, value.__kwdefaults__]
-        parts += [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
-        parts += [value.__self__] if inspect.ismethod(value) else []
-        parts += _reached(code, value.__globals__) if reach and _is_users(value) else []
-        text = signature(parts, reach=reach, within=(*within, id(value)))
-        return f"{value.__name__} {digest(text)}"
-    kinds = (value if isinstance(value, type) else type(value)).__mro__ if reach else ()
-    own = [f for kind in kinds if _is_users(kind) for f in vars(kind).items()]
-    own = [(k, v) for k, v in own if inspect.isfunction(v) or not k.startswith("_")]
-    public = {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("__")}
-    return f"{shown(value)} {deeper(dict(reversed(own)) | public)}"
-
-
-def digest(text: str) -> str:
-    """A short name for a long text."""
-    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:20]
-
-
-def _reached(code: CodeType, space: dict[str, Any]) -> Iterator[Any]:
-    """The code within code, and the globals that they name, except for logs."""
-    names = [step.argval for step in _steps(code) if step.opname == "LOAD_GLOBAL"]
-    named = [(name, space) for name in dict.fromkeys(names) if name in space]
-    for module in [space[name] for name, _ in named if inspect.ismodule(space[name])]:
-        attributes = [name for each in (code, *_nested(code)) for name in each.co_names]
-        named += [(name, vars(module)) for name in attributes * _is_users(module)]
-    for name, home in named:
-        if name in home and not (isinstance(home[name], list) and _is_log(name, home, code)):
-            yield home[name]
-    yield from _nested(code)
-
-
-def _is_log(name: str, space: dict[str, Any], code: CodeType) -> bool:
-    """Whether this code, or a function of that module, appends to the list of this name."""
-    codes = [code, *(f.__code__ for f in list(space.values()) if inspect.isfunction(f))]
-    pairs = (pairwise(step.argval for step in _steps(each)) for each in codes)
-    return any((name, "append") in each for each in pairs)
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    for inner in filter(inspect.iscode, code.co_consts):
-        yield from (inner, *_nested(inner))
-
-
-def _steps(code: CodeType) -> Iterator[dis.Instruction]:
-    return chain.from_iterable(map(dis.get_instructions, [code, *_nested(code)]))
-
-
-def _is_users(value: Any) -> bool:
-    """Whether a function, class or module is outside Python and the installed packages."""
-    module = inspect.getmodule(value)
-    package = getattr(module, "__name__", "").partition(".")[0]
-    installed = "-packages" in str(getattr(module, "__file__", ""))
-    return not installed and package not in {"stiefel_spca", *sys.stdlib_module_names}

@@ -1,39 +1,29 @@
 """Running a grid of settings × instances × methods."""
 
-import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from concurrent.futures import Executor, as_completed
 from contextlib import closing
 from itertools import product
 from numbers import Integral
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from stiefel_spca.benchmark.archive import Archive, digest, machine, signature
+from stiefel_spca.benchmark.archive import Archive
 from stiefel_spca.benchmark.findings import Setting, Study
-from stiefel_spca.benchmark.ranking import FIELDS, Trial, ranked, trial_of
-from stiefel_spca.benchmark.runner import (
-    Clock,
-    Entry,
-    Methods,
-    Race,
-    cpu_clock,
-    fine_clock,
-    labelled,
-    own_options,
-)
+from stiefel_spca.benchmark.ranking import FIELDS, Trial, ranked
+from stiefel_spca.benchmark.resume import Folder, vouched_for
+from stiefel_spca.benchmark.runner import Entry, Methods, labelled, own_options
+from stiefel_spca.benchmark.signatures import identity
 from stiefel_spca.benchmark.tables import title
+from stiefel_spca.benchmark.trials import Instance, Place
 from stiefel_spca.checks import Seed, generator, number, whole_number
-from stiefel_spca.data.threads import blas_threads, limited
+from stiefel_spca.data.threads import limited
 from stiefel_spca.models.metric import default_tolerance
 from stiefel_spca.models.problem import Problem
-from stiefel_spca.solvers.methods import METHODS, suitable_methods
 
 MAX_CPU_SECONDS = 10.0
-
-Place = tuple[int, int]  # of the setting in the grid, and of the instance
 
 
 def study(
@@ -49,6 +39,7 @@ def study(
     executor: Executor | None = None,
     tol: float | None = None,
     progress: bool = False,
+    reuse: Iterable[str] | bool = False,
 ) -> Study:
     """Run every method on several random instances of every setting, from common starts.
 
@@ -66,16 +57,16 @@ def study(
     instances : int
         For each setting. Instance i has the same seed in every setting and for any `instances`.
     max_cpu_seconds : float
-        Limit on each run.
+        Limit on the solver's own time in each run. Judging it may add a fifth and 0.1 s.
     seed : int or numpy.random.Generator
         Source of the instances' seeds and their starts.
     start : array or {"random", "subgradient", "pca", "spherical"}, optional
         As for `compare`. "subgradient" is the warm start of the papers on `L1`.
     out : path, optional
         A folder that keeps each finished run, with the machine and the versions. A later call
-        runs only what is not there, so it may also add settings, instances and methods. A method
-        runs again if its code, options or closure have changed, or a global that it
-        reads. A changed `build`, or changed data, is refused.
+        may add settings, instances and methods. It reuses the runs of a built-in method that this
+        version made with the same options, and runs any other method again. A problem whose cost
+        or constraints have changed is refused.
     executor : concurrent.futures.Executor, optional
         It gets one task for each instance. For Dask, pass ``client.get_executor()``. With
         processes, `build` and the methods must pickle.
@@ -83,6 +74,9 @@ def study(
         As for `solve`.
     progress : bool
         Show a progress bar.
+    reuse : list of str, or True
+        The labels whose runs in `out` still hold, whichever code or version made them; True for
+        all. Name your own method here once you have stopped changing it.
 
     Returns
     -------
@@ -116,6 +110,7 @@ def study(
     if methods is None:
         raise ValueError("methods is None; name those to study, such as ['auto', 'manpg']")
     settings, entries = _settings_of(grid), labelled(methods)
+    vouched = vouched_for(reuse, entries, out)
     budget = number(max_cpu_seconds, "max_cpu_seconds")
     tol = None if tol is None else number(tol, "tol", zero=True)
     start = start.lower() if isinstance(start, str) else start
@@ -132,18 +127,9 @@ def study(
 
     trials: dict[Place, dict[str, Trial]] = {place: {} for place in tasks}
     if out is not None:
-        conditions = {"build": build, "seed": root, "start": start, "max_cpu_seconds": budget}
-        archive = Archive(out, conditions | {"tol": tol})
-        # A run has two names: version 0.2 left out what a function reads by name.
-        marks = [[signature(s, reach=r) for r in (True, False)] for s in settings]
-        names: dict[tuple[int, int, str], list[str]] = {}
-        for label, entry in entries.items():
-            method = [signature([label, *entry], reach=r) for r in (True, False)]
-            for s, i in tasks:
-                names[s, i, label] = [digest(f"{marks[s][j]} {i} {method[j]}") for j in (0, 1)]
-                if trial := archive.load(*names[s, i, label]):
-                    trials[s, i][label] = trial
-        _check_problems(tasks, trials)
+        conditions = {"seed": root, "start": start, "max_cpu_seconds": budget, "tol": tol}
+        folder = Folder(Archive(out, conditions), settings, tasks, entries)
+        trials = folder.reusable(vouched, by_elimination=reuse is not True)
 
     waiting = {
         place: (task, left)
@@ -158,7 +144,7 @@ def study(
         for place, label, trial in finished:
             trials[place][label] = trial
             if out is not None:
-                archive.save(names[*place, label][0], trial)
+                folder.save(place, label, trial)
             bar.update()
 
     runs = [
@@ -170,82 +156,6 @@ def study(
     notes = [f"Common tol: {usual if tol is None else tol}."]
     notes += own_options(entries) + [f"Reused {reused} of {total} runs."] * bool(reused)
     return Study(settings, runs, budget, notes=notes)
-
-
-class Instance(NamedTuple):
-    """A problem still to be built, perhaps in another thread or machine, and its conditions."""
-
-    build: Callable[..., Problem]
-    setting: Setting
-    seed: int
-    start: Any
-    tol: float | None
-    max_cpu_seconds: float
-
-    def trials(
-        self, entries: dict[str, Entry], clock: Clock | None = None
-    ) -> Iterator[tuple[str, Trial]]:
-        """Each method's label and trial, as soon as it is done."""
-        problem = self.problem()
-        clock = fine_clock(clock or cpu_clock(problem, blas_threads()))
-        budget = {"max_cpu_seconds": self.max_cpu_seconds, "cpu_clock": clock}
-        rng = np.random.default_rng([self.seed, 1])  # not the numbers that `build` drew
-        race = Race(problem, self.start, rng, budget, tol=self.tol)
-        # A method that suits other settings of the grid, but not this one, is a failed run.
-        unsuitable = set(METHODS) - set(suitable_methods(problem._model))
-        for entry in entries.values():
-            if str(entry.method).lower().replace("_", "-") not in unsuitable:
-                race.rehearse(entry, 0)
-        host = machine() | ({"clock": "wall"} if clock is time.perf_counter else {})
-        probe, threads = _probe(problem), blas_threads()
-        for label, run in race.runs(entries):
-            trial = trial_of(problem._model, run)
-            trial.facts["start"], trial.notes["probe"] = race.start.name, probe
-            trial.notes["machine"] = host | {"threads": max(threads, blas_threads())}
-            yield label, trial
-
-    def in_worker(self, entries: dict[str, Entry]) -> list[tuple[str, Trial]]:
-        """All trials, by the clock of this thread, as others may share its process."""
-        with limited(1) as obeyed:
-            # The clock of a thread would miss the work of BLAS's other threads.
-            return list(self.trials(entries, time.thread_time if obeyed else time.perf_counter))
-
-    def problem(self) -> Problem:
-        """What `build` returns."""
-        try:
-            problem = self.build(**self.setting, seed=self.seed)
-        except Exception as error:
-            error.add_note(f"in build(**{self.setting}, seed={self.seed})")
-            raise
-        if not isinstance(problem, Problem):
-            raise ValueError(
-                f"build returned a {type(problem).__name__}; return a Problem, as "
-                "compressed_modes and huber_pca do"
-            )
-        return problem
-
-
-def _probe(problem: Problem) -> float:
-    """The cost at a fixed random point, which changes with the data wherever they come from."""
-    return problem.cost(problem.start("random", 0))
-
-
-def _check_problems(tasks: dict[Place, Instance], trials: dict[Place, dict[str, Trial]]) -> None:
-    """Build one stored instance of each setting again, and refuse it if it has changed."""
-    stored = {
-        place[0]: (tasks[place], trial.notes)
-        for place, own in trials.items()
-        for trial in own.values()
-        if "probe" in trial.notes
-    }
-    for task, notes in stored.values():
-        problem = task.problem()
-        rounding = problem._model.precision**0.75
-        if not np.isclose(_probe(problem), notes["probe"], rtol=rounding, atol=0, equal_nan=True):
-            raise ValueError(
-                f"out holds a study with another build: its problem at {title(task.setting)} has "
-                "changed, or is not fixed by the seed; restore the data, or pass another out"
-            )
 
 
 def _finished(
@@ -285,7 +195,7 @@ def _settings_of(grid: Any) -> list[Setting]:
         if not isinstance(name, str) or name in FIELDS:
             cure = "study draws the seeds" if name == "seed" else "rename that argument of build"
             raise ValueError(f"grid has the key {name!r}, which a record cannot hold; {cure}")
-    known = [signature(setting) for setting in settings]
+    known = [identity(setting) for setting in settings]
     for setting, mark in zip(settings, known, strict=True):
         if known.count(mark) > 1:
             raise ValueError(f"grid has the setting {title(setting)} twice; list each one once")

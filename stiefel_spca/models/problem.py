@@ -11,9 +11,10 @@ from stiefel_spca.algebra import Array, Field
 from stiefel_spca.checks import Seed, number
 from stiefel_spca.manifolds import stiefel_over
 from stiefel_spca.models.evaluator import Evaluator
+from stiefel_spca.models.fits.custom import CustomFit
 from stiefel_spca.models.forking import forked
 from stiefel_spca.models.model import Evaluation, Model, snapshot
-from stiefel_spca.models.penalties import Summand
+from stiefel_spca.models.penalties import Summand, summands
 from stiefel_spca.models.starts import lipschitz, start_of
 from stiefel_spca.models.stationarity import stationarity
 from stiefel_spca.numerics.tangent_prox import proximal_step
@@ -250,6 +251,13 @@ def _applied(field: Field, product: Callable[[Array], Array], columns: Array) ->
     """A product of matrices over the field, applied to any columns of a matrix form."""
     columns = np.asarray(columns, field.dtype).reshape(len(columns), -1)
     return product(field.completed(columns))[:, : columns.shape[1]]
+
+
+def has_users_code(model: Model) -> bool:
+    """Whether the user wrote the cost, the loss or a penalty, which may work in either BLAS."""
+    parts = [getattr(model.fit, "loss", None), *summands(model.penalty)]
+    homes = {type(part).__module__.partition(".")[0] for part in parts if part is not None}
+    return isinstance(model.fit, CustomFit) or bool(homes - {"stiefel_spca"})
 
 
 def model_of(problem: Any, example: str = "solve(huber_pca(X, k))") -> Model:

@@ -8,11 +8,8 @@ import numpy as np
 
 from stiefel_spca.checks import Seed, number, warn, whole_number
 from stiefel_spca.data.threads import one_pool
-from stiefel_spca.models.fits.custom import CustomFit
 from stiefel_spca.models.metric import default_tolerance
-from stiefel_spca.models.model import Model
-from stiefel_spca.models.penalties import summands
-from stiefel_spca.models.problem import Problem, model_of
+from stiefel_spca.models.problem import Problem, has_users_code, model_of
 from stiefel_spca.results.result import ConvergenceWarning, Result, Status
 from stiefel_spca.solvers.driver.judge import Judge
 from stiefel_spca.solvers.driver.limits import Limits
@@ -145,7 +142,7 @@ def solve_quietly(
     )
     chosen = plan(problem, method, options, seed)
     with ExitStack() as borrowed, _progress_bar(progress) as bar:
-        if not callable(method) and not _has_users_code(model):
+        if not callable(method) and not has_users_code(model):
             borrowed.enter_context(one_pool())
             if callback is not None:
                 callback = partial(_with_all_threads, borrowed, callback)
@@ -166,13 +163,6 @@ def solve_quietly(
         if run.stationarity is not None and limits.tol < run.stationarity < np.inf:
             run.message += f" (stationarity {run.stationarity:.1e}, tol {limits.tol:g})"
         return result_of(run, chosen.name, begin.earlier)
-
-
-def _has_users_code(model: Model) -> bool:
-    """Whether the user wrote the cost, the loss or a penalty, which may work in either BLAS."""
-    parts = [getattr(model.fit, "loss", None), *summands(model.penalty)]
-    homes = {type(part).__module__.partition(".")[0] for part in parts if part is not None}
-    return isinstance(model.fit, CustomFit) or bool(homes - {"stiefel_spca"})
 
 
 def _with_all_threads(borrowed: ExitStack, callback: Callback, *arguments: Any) -> Any:

@@ -5,17 +5,14 @@ import json
 import pickle
 import shutil
 import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -213,7 +210,7 @@ def test_the_budget_ends_a_run():
 
 
 def test_it_resumes_where_it_was_interrupted_and_can_grow(tmp_path):
-    run = partial(spca.study, corners, start="random", out=tmp_path)
+    run = partial(spca.study, corners, start="random", out=tmp_path, reuse=True)
     FUSE.append(6)  # each run calls its method twice, the first time to warm up
     with pytest.raises(KeyboardInterrupt):
         run({"size": [1, 2]}, [jump, interrupted], instances=2)
@@ -225,7 +222,8 @@ def test_it_resumes_where_it_was_interrupted_and_can_grow(tmp_path):
     )
     assert len(CALLS) == 2 * 8
 
-    grown = run({"size": [2, 3]}, {"jump": jump, "interrupted": (jump, {"axis": 2})}, instances=2)
+    methods = {"jump": jump, "interrupted": (jump, {"axis": 2})}
+    grown = run({"size": [2, 3]}, methods, instances=2, reuse=["jump"])
     assert len(CALLS) == 2 * 14 and grown.records[0] == whole.records[4]
     assert grown.records[1]["outcome"] == "other-minimum"
     machine = json.loads((tmp_path / "study.json").read_text())["machine"]
@@ -241,65 +239,25 @@ def test_an_edited_method_and_a_damaged_file_are_run_again(tmp_path):
     assert edited["cost"] == pytest.approx(first["cost"] + 2)
     path.write_bytes(path.read_bytes()[:100])
     with pytest.warns(UserWarning, match="damaged"):
-        again = run({"mine": lambda *_: iter([np.eye(3)[:, [0]]])}).records[0]
+        again = run({"mine": lambda *_: iter([np.eye(3)[:, [0]]])}, reuse=True).records[0]
     assert again["cost"] == first["cost"]
 
 
 @pytest.mark.parametrize(
     "change",
-    [{"seed": 1}, {"start": "random"}, {"max_cpu_seconds": 3}, {"tol": 1e-3}, {"build": idle}],
+    [
+        {"seed": 1},
+        {"start": "random"},
+        {"max_cpu_seconds": 3},
+        {"tol": 1e-3},
+        {"build": lambda size, seed: corners(2 * size, seed)},
+    ],
 )
 def test_a_folder_of_other_conditions_is_refused(tmp_path, change):
     arguments = {"build": corners, "grid": {"size": 1}, "methods": jump, "instances": 1}
     spca.study(**arguments, out=tmp_path)
     with pytest.raises(ValueError, match=f"another {next(iter(change))}"):
         spca.study(**arguments | change, out=tmp_path)
-
-
-SCRIPT = """
-import helpers
-def mine(problem, start):
-    LOG.append(start)
-    yield helpers.unit((lambda: (lambda: (lambda: AXIS + STEPS[0] + {deep})())())())
-class Mine:
-    def __call__(self, problem, start):
-        yield helpers.unit({own})
-def closed(axis):
-    def mine(problem, start):
-        yield helpers.unit(int(np.asarray(axis).flat[40]))
-    return mine
-methods = {{"global": mine, "class": Mine(), "closure": closed({held})}}
-AXIS, STEPS, LOG = {axis}, [{listed}], [{logged}]
-"""
-
-
-@pytest.mark.parametrize(
-    ("change", "rerun"),
-    [
-        ({}, []),
-        ({"axis": 1}, ["global"]),
-        ({"deep": 1}, ["global"]),
-        ({"listed": 1}, ["global"]),
-        ({"logged": 1}, []),
-        ({"own": 1}, ["class"]),
-        ({"held": "pd.DataFrame(np.eye(80, 1, -40))"}, ["closure"]),
-        ({"shift": 1}, ["global", "class", "closure"]),
-    ],
-)
-def test_only_a_method_that_has_changed_runs_again(tmp_path, monkeypatch, change, rerun):
-    def run(**parts):
-        parts = dict.fromkeys(["axis", "deep", "listed", "logged", "own", "shift"], 0) | parts
-        parts.setdefault("held", "pd.DataFrame(np.zeros((80, 1)))")
-        helpers, script = ModuleType("helpers"), {"__name__": "script", "np": np, "pd": pd}
-        monkeypatch.setitem(sys.modules, "helpers", helpers)
-        source = "import numpy\ndef unit(j): return numpy.eye(3)[:, [j + {shift}]]"
-        exec(source.format(**parts), vars(helpers)), exec(SCRIPT.format(**parts), script)
-        return spca.study(corners, {"size": 1}, script["methods"], instances=1, out=tmp_path)
-
-    before, after = run(), run(**change)
-    for old, new in zip(before.records, after.records, strict=True):
-        assert new["cost"] == pytest.approx(old["cost"] + (old["method"] in rerun))
-    assert (f"Reused {3 - len(rerun)} of 3 runs" in str(after)) == (len(rerun) < 3)
 
 
 @pytest.mark.parametrize("source", ["pandas", "polars", "closure", "file"])
@@ -324,7 +282,7 @@ def test_changed_data_is_refused(tmp_path, source):
 
 
 def test_damage_anywhere_in_a_run_never_changes_the_result(tmp_path):
-    run = partial(spca.study, corners, {"size": 1}, jump, instances=1, out=tmp_path)
+    run = partial(spca.study, corners, {"size": 1}, jump, instances=1, out=tmp_path, reuse=True)
     cost = run().records[0]["cost"]
     (path,) = (tmp_path / "runs").iterdir()
     whole = path.read_bytes()
@@ -403,7 +361,9 @@ def test_times_survive_a_coarse_cpu_clock(monkeypatch):
 def test_a_stored_folder_resumes_and_a_stored_study_opens(tmp_path):
     shutil.copytree(STORED / "study", tmp_path / "out")
     grid, methods = SMALL | {"p": 12}, {"=a": "slpg", "b": ("radmm", {"max_iterations": 3})}
-    resumed = spca.study(spca.random_sparse_pca, grid, methods, instances=2, out=tmp_path / "out")
+    resumed = spca.study(
+        spca.random_sparse_pca, grid, methods, instances=2, out=tmp_path / "out", reuse=True
+    )
     for study in (resumed, pickle.loads((STORED / "objects.pickle").read_bytes())["study"]):
         study.to_csv(tmp_path / "table.csv")
         study.to_csv(tmp_path / "runs.csv", runs=True)
@@ -479,6 +439,9 @@ def test_a_grid_of_penalties_where_a_method_suits_only_some(field):
         ({"seed": -1}, "seed=-1"),
         ({"start": "warm"}, "start='warm'"),
         ({"executor": 4}, "get_executor"),
+        ({"reuse": ["jmp"]}, "reuse names 'jmp'"),
+        ({"reuse": 1.5}, "reuse=1.5"),
+        ({"reuse": True}, "reuse needs stored runs"),
         ({"out": __file__}, "is a file"),
     ],
 )
