@@ -60,3 +60,49 @@ def test_pca_reaches_the_cramer_rao_bound():
         found = spca.solve(spca.geometric_pca(X, k)).loadings
         losses.append(1 - spca.fraction_of_energy(found, truth))
     assert np.mean(losses) == pytest.approx((p - k) * (1 + snr) / (n * snr**2), rel=0.08)
+
+
+def noisy(p):
+    return spca.spiked_data(1000, p, 3, snr=5, seed=0)[0]
+
+
+@pytest.mark.parametrize("copies", [50, 60, 100])
+def test_copies_of_a_row_are_refused_as_the_problem_is_built(copies):
+    X = noisy(20)
+    X[7 : 7 + copies] = X[7]
+    with pytest.raises(ValueError, match=r"row 7 of X and its copies .* drop the copies"):
+        spca.probabilistic_pca(X, 3, model="tyler")
+    weights = np.r_[np.ones(7), copies, np.zeros(copies - 1), np.ones(993 - copies)]
+    with pytest.raises(ValueError, match="row 7 of X and its copies"):
+        spca.probabilistic_pca(noisy(20), 3, model="tyler", sample_weight=weights)
+
+
+def test_fewer_copies_than_the_bound_and_copies_at_the_centre_are_fitted():
+    X = noisy(20)
+    expected = tyler(X, 3).explained_variance_ratio
+    X[:30], X[30:330] = X[0], 0
+    np.testing.assert_allclose(tyler(X, 3).explained_variance_ratio, expected, atol=0.05)
+
+
+@pytest.mark.parametrize("p", [20, 150])
+@pytest.mark.parametrize(("dimensions", "rows"), [(1, 150), (2, 300), (2, 950), (3, 1000)])
+def test_many_rows_within_k_dimensions_are_refused(p, dimensions, rows):
+    X = noisy(p)
+    X[:rows] = np.random.default_rng(0).normal(size=(rows, dimensions)) @ X[:dimensions]
+    with pytest.raises(ValueError, match=r"no maximum, .* within k=3 or fewer dimensions"):
+        tyler(X, 3)
+
+
+def test_copies_with_different_holes_are_refused():
+    X = noisy(8)[:200]
+    X[:60] = X[0]
+    X[np.random.default_rng(0).random(X.shape) < 0.2] = np.nan
+    with pytest.raises(ValueError, match="no maximum"):
+        tyler(X, 2, missing="fit")
+
+
+def test_a_source_far_above_the_noise_is_no_degeneracy():
+    rng = np.random.default_rng(0)
+    X, response = rng.normal(size=(400, 8)), np.ones((8, 1)) / 8**0.5
+    X[:200] += 3000 * rng.normal(size=(200, 1)) @ response.T
+    np.testing.assert_allclose(tyler(X, 1).loadings, response, atol=1e-3)

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from stiefel_spca.checks import number
 from stiefel_spca.data import Table
 from stiefel_spca.data.axes import EXACT, gram_in_products, leading_axes
@@ -14,6 +12,7 @@ from stiefel_spca.models.fits.heteroscedastic import (
     IncompleteHeteroscedasticFit,
 )
 from stiefel_spca.models.fits.likelihood.base import LikelihoodFit
+from stiefel_spca.models.fits.likelihood.existence import with_directions
 from stiefel_spca.models.fits.likelihood.gaussian import GaussianFit
 from stiefel_spca.models.fits.likelihood.incomplete import IncompleteFit
 from stiefel_spca.models.fits.likelihood.student import StudentFit
@@ -85,6 +84,12 @@ def probabilistic_pca(
         Its results have in `parameters`: `noise_variance`; `variances`, of shape (k,), or for the
         heteroscedastic model `textures`, of shape (n,); and, unless Gaussian, `sample_weights`.
 
+    Raises
+    ------
+    ValueError
+        If Tyler's model has no maximum, as when a share 1/p of the rows are copies of one. Rows
+        that differ but lie in one small subspace may be found only by `solve`.
+
     Warns
     -----
     UserWarning
@@ -127,7 +132,7 @@ def probabilistic_pca(
     k, typical = int(k), informative(table).typical if robust else table.total_variance()
     spectrum = Spectrum.of(table, k, typical, given)
     if name == "tyler":
-        table, dof = _directions(table), 0.0
+        table, dof = with_directions(table), 0.0
         spectrum = replace(spectrum, given=given or typical / table.p, is_scale_free=True)
     likelihood = _likelihood(table, spectrum, dof if robust else None)
     starts = {} if (axes := getattr(likelihood, "axes", None)) is None else {"likeliest": axes}
@@ -152,14 +157,3 @@ def _likelihood(table: Table, spectrum: Spectrum, dof: float | None) -> Likeliho
         table.n > table.p and not table.is_sparse and gram_in_products(table, spectrum.k) < 2
     )
     return StudentFit(table, spectrum, dof, by_scatter=is_narrow)
-
-
-def _directions(table: Table) -> Table:
-    """The rows that have a direction, of which Tyler's model needs more than it has columns."""
-    table = table.restricted(table.squared_norms() > 0)
-    if (count := np.count_nonzero(table.weights)) <= table.p:
-        raise ValueError(
-            f"model='tyler' has no maximum for {count} rows of {table.p} columns; pass more rows "
-            "than columns, or use robust_pca"
-        )
-    return table

@@ -11,6 +11,7 @@ from stiefel_spca.data.table import Terms
 from stiefel_spca.models.fits.base import FitValue
 from stiefel_spca.models.fits.likelihood.base import Estimate, LikelihoodFit
 from stiefel_spca.models.fits.likelihood.conditional import Conditional, Observed
+from stiefel_spca.models.fits.likelihood.existence import refuse_collapse
 from stiefel_spca.models.fits.likelihood.student import Tails
 from stiefel_spca.models.fits.likelihood.variances import Spectrum
 from stiefel_spca.numerics.anderson import Mixer
@@ -92,6 +93,10 @@ class IncompleteFit(LikelihoodFit):
             losses = field.embed((turn * field.spread(ratios)) @ dagger(turn))
             given = Conditional(rows, losses, variances[-1], field.beta)
             tails, slopes = _terms(given, self.mu)
+            if spectrum.is_scale_free:
+                # A row with k cells or fewer is fitted exactly by any components.
+                distances = np.where(rows.present > self.k, rows.squares, np.inf)
+                refuse_collapse(self.table, self.k, slopes, lengths, distances)
             cost = float(weights @ (given.log_determinants(-np.log(ratios).sum()) + tails))
             scatter, residual = given.moments(weights, slopes, self.p)
             # Where the scale is free the slopes end with a mean of 1, and this step is far longer.

@@ -11,6 +11,7 @@ from stiefel_spca.data import Block, Projection, Table
 from stiefel_spca.data.table import Terms
 from stiefel_spca.models.fits.base import FitValue
 from stiefel_spca.models.fits.likelihood.base import Estimate, LikelihoodFit
+from stiefel_spca.models.fits.likelihood.existence import refuse_collapse
 from stiefel_spca.models.fits.likelihood.variances import Spectrum, gain_changes, gains
 from stiefel_spca.numerics.anderson import Mixer
 
@@ -189,6 +190,8 @@ class StudentFit(LikelihoodFit):
                 energies = energies_of(scores @ field.embed(turn))
             variances = self._newton_step(energies, self.spectrum.fitted(both @ energies / n))
             previous, weights = weights, self.tails.slope(energies @ (1 / variances))
+            if self.spectrum.is_scale_free:
+                refuse_collapse(self.table, self.k, weights, energies.sum(axis=1), distances)
             if np.abs(weights / previous - 1).max() < 1e-8:
                 break
         return turn, energies, variances

@@ -1,0 +1,63 @@
+"""Where Tyler's likelihood has no maximum.
+
+If a subspace of q dimensions holds a share q/p of the rows or more, the likelihood only rises as
+the variances along it grow (Kent and Tyler, 1988). A model with k components can follow any such
+subspace with q ≤ k. Copies of one row are counted beforehand. To find any other subspace is as hard
+as the fit itself, so the fit is watched.
+"""
+
+import numpy as np
+
+from stiefel_spca.algebra import Array
+from stiefel_spca.data import Table
+from stiefel_spca.data.subsample import copy_labels
+from stiefel_spca.robust.scales import quantile
+
+# At equal lengths, rows with this many times the weight of ordinary ones lie 100,000 times closer
+# to the leading axes. A source that is 100 dB above the noise would be needed to explain that.
+_COLLAPSED = 1e10
+_ROUNDING = 1e-26  # a squared distance, over the row's squared length, that is mere rounding
+_ORDINARY = 0.1  # the quantile of the weights that stands for ordinary rows
+_CURE = "use robust_pca, or model='gaussian'"
+
+
+def with_directions(table: Table) -> Table:
+    """The rows that have a direction, if none of them has a share 1/p of the weight."""
+    table = table.restricted(table.squared_norms() > 0)
+    count = np.count_nonzero(table.weights)
+    if count <= table.p:
+        raise ValueError(
+            f"model='tyler' has no maximum for {count} rows of {table.p} columns; pass more rows "
+            "than columns, or use robust_pca"
+        )
+    labels = copy_labels(table)
+    shares = np.bincount(labels, table.weights) / table.n
+    if table.p > 1 and shares.max() * table.p >= 1 - 1e-9:
+        row = np.argmax(labels == shares.argmax())
+        raise ValueError(
+            f"model='tyler' has no maximum, since row {row} of X and its copies have "
+            f"{shares.max():.1%} of the weight, and {table.p} columns allow less than "
+            f"{1 / table.p:.1%}; drop the copies, {_CURE}"
+        )
+    return table
+
+
+def refuse_collapse(
+    table: Table, k: int, slopes: Array, squared_lengths: Array, squared_distances: Array
+) -> None:
+    """Refuse a fit that has found such a subspace.
+
+    Its weights, the `slopes` p/q_i, have then all gone to the rows in it. If those are nearly all
+    the rows, it is their distances from the k components that show it.
+    """
+    weights = slopes * squared_lengths  # those that the rows would have at unit length
+    favoured = weights > _COLLAPSED * quantile(weights, _ORDINARY, table.weights)
+    fitted = squared_distances < _ROUNDING * squared_lengths
+    for inside, dimensions in (favoured, 1), (fitted, k):
+        share = table.weights @ inside / table.n
+        if dimensions < table.p and share * table.p >= dimensions - 1e-9:
+            raise ValueError(
+                f"model='tyler' has no maximum, since at least {share:.1%} of the rows of X, such "
+                f"as row {np.argmax(inside * table.weights > 0)}, lie within k={k} or fewer "
+                f"dimensions, without noise; drop those rows, lower k, {_CURE}"
+            )
