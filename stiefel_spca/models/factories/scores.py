@@ -54,7 +54,8 @@ def dual_pca(X: Any, k: int) -> Problem:
 
     The inliers lie in the subspace that is orthogonal to U. This suits a subspace of nearly all the
     dimensions, such as a plane in a point cloud, and outliers that scatter in all directions. X is
-    not centred, so give it a column of ones for a subspace that misses the origin.
+    not centred. For a subspace that misses the origin, centre and whiten X, and then give it a
+    column of ones; the manual's page on linear maps shows how.
 
     Parameters
     ----------

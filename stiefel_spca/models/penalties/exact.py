@@ -122,8 +122,8 @@ class L1(Norm):
         Parameters
         ----------
         A : array, DataFrame, sparse matrix, Dask array or LinearOperator of shape (m, p)
-            Real, or in the field of the loadings. It is read again while solving, so do not change
-            it. A DataFrame's columns are matched with the data's by name.
+            Real, or in the field of the loadings. It is copied, but a memory map or a Dask array is
+            read again while solving. A DataFrame's columns are matched with the data's by name.
 
         Examples
         --------

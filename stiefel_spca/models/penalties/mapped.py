@@ -1,5 +1,6 @@
 """A norm of AU, for a linear map A."""
 
+import copy
 import re
 from collections.abc import Callable
 from functools import cached_property
@@ -109,19 +110,31 @@ def rows_of(A: Any) -> Any:
     return table.in_double().shifted(None, keep=True)
 
 
+def _own_copy(A: Any) -> Any:
+    """A map that later changes to the user's do not reach, unless it lives in a file."""
+    if isinstance(A, np.memmap):
+        return A
+    try:
+        return copy.deepcopy(A)
+    except TypeError:  # it holds an open file
+        return A
+
+
 class Mapped(Term):
-    """h(AU), where `outer` is h. A is read at each pass, and never copied with the penalty."""
+    """h(AU), where `outer` is h. A is copied once, and the copies of the penalty share it."""
 
     sparsifies = False
     outer: Any
-    matrix: Any  # as the user gave it
+    matrix: Any  # in the form in which the user gave it
     rows: Any  # a table or an operator
     options: dict[str, Any]  # of the `LinearMap`
     map: LinearMap
     typical: tuple[float, float]  # h(AU) and ‖AU‖ at a random point
 
     def __init__(self, outer: Term, matrix: Any, rows: Any = None, **options: Any) -> None:
-        rows = rows_of(matrix) if rows is None else rows
+        if rows is None:
+            matrix = _own_copy(matrix)
+            rows = rows_of(matrix)
         vars(self).update(outer=outer, matrix=matrix, rows=rows, options=options)
 
     def __repr__(self) -> str:
