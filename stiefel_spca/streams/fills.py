@@ -23,7 +23,9 @@ def imputer_of(moments: Moments, field: Field, k: int, bounds: Array | None) -> 
     table = moments.table(field, moments.mean, np.repeat(deviations, field.beta))
     diagonal = moments.variances(field, moments.mean) / deviations**2  # 0 for a constant column
     varying = int(np.count_nonzero(diagonal))
-    rank = max(min(max(_MOST_RANK // field.beta, k), varying - 1, table.n - 1), 1)
+    spanned = table.n if moments.is_exact else len(moments.scatter)
+    available = min(varying - 1, spanned, round(moments.worth) - 1)
+    rank = int(np.clip(available, 1, max(_MOST_RANK // field.beta, k)))
     axes, variances, _ = leading_axes(table, rank, EXACT)
     rest = max(diagonal.sum() - variances[:rank].sum(), 0) / max(varying - rank, 1)
     variances = np.maximum(variances[:rank, None], rest)

@@ -245,6 +245,16 @@ def test_holes_are_filled_as_well_as_by_a_fit(field, rows):
     assert streamed < 1.15 * whole
 
 
+@pytest.mark.parametrize("p", [8, 1100])
+def test_rows_without_noise_are_filled_exactly(p):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(220, 4)) @ rng.normal(size=(4, p)) + 3
+    batch = X[200:].copy()
+    batch[:, :2] = np.nan
+    found = fed(np.split(X[:200], 2)).result().impute(batch)
+    np.testing.assert_allclose(found, X[200:], atol=1e-3)
+
+
 def documents(n, p, seed=0):
     """Counts of 20 words in each row, from three topics that have 30 words each, and any word."""
     rng = np.random.default_rng(seed)
