@@ -239,7 +239,7 @@ class Run:
         limits = self.limits
         # Any budget but zero buys one step, unless the start has used the reserve too.
         if time.perf_counter() >= self.deadline and (
-            self._spent[1] or not limits.max_seconds or self._seconds_left() <= 0
+            solver_seconds > 0 or not limits.max_seconds or self._seconds_left() <= 0
         ):
             self.stop(Status.MAX_SECONDS, f"reached max_seconds={limits.max_seconds:g}")
         # Steps of a few microseconds take less than their bookkeeping, which then ends the run.
