@@ -165,7 +165,11 @@ def test_the_study_command_writes_its_files_and_resumes(folder, capsys):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cli.study, "_save", lambda *_: None)
         cli.main(words)
-    again = capsys.readouterr().out
+        again = capsys.readouterr().out
+        for version, reuse, count in [("98", ["--reuse"], 8), ("99", ["--reuse", "soc"], 4)]:
+            patch.setattr(spca, "__version__", version)
+            cli.main([*words, *reuse])
+            assert f"Reused {count} of 8" in capsys.readouterr().out
     assert again != again.replace("Reused 8 of 8 runs.\n", "") == first  # the times too
     (out / "table.tex").write_text("my own table")
     with pytest.raises(SystemExit, match="2"):

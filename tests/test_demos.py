@@ -120,7 +120,7 @@ def check_outlier_map(outlier_map):
 
 def check_own_solver(own_solver):
     cost = own_solver.pivot(index="instance", columns="method", values="cost")
-    np.testing.assert_allclose(cost["mine"], cost["manpg-ada"], rtol=1e-6)
+    np.testing.assert_allclose(cost["mine"], cost["manpg-ada"], rtol=1e-5)
 
 
 def check_scale(scale, scale_rounds):

@@ -79,7 +79,7 @@ def overhead(quick: bool) -> Row:
     problem, steps = spca.random_sparse_pca(200, 5, 0.8), 10 if quick else 100
     seconds = [
         [
-            solve_quietly(problem, m, max_iterations=steps).trace.cpu_time[-1]
+            solve_quietly(problem._afresh(), m, max_iterations=steps).trace.cpu_time[-1]
             for m in (radmm, "radmm")
         ]
         for _ in range(1 if quick else 15)
@@ -90,9 +90,9 @@ def overhead(quick: bool) -> Row:
 
 
 def _timed(problem: spca.Problem, method: str, point: Any, seconds: float) -> spca.Result:
-    assert problem.lipschitz > 0  # it is found once, and off the clock
     budget = {"max_cpu_seconds": seconds}
-    return solve_quietly(problem, method, start=point, max_iterations=10**6, _budget=budget)
+    fresh = problem._afresh()  # each run finds what it needs, such as the Lipschitz constant
+    return solve_quietly(fresh, method, start=point, max_iterations=10**6, _budget=budget)
 
 
 def _duel(ours: spca.Result, theirs: spca.Result, gap: float) -> list[Duel]:

@@ -72,9 +72,10 @@ def compare(
     """Time several methods on one problem, from one start.
 
     After a warm-up of each, the methods take turns, so that a busy moment of the machine does not
-    fall on one of them. All are scored by `problem.cost` at feasible points, with the clock
-    stopped. A method that stops short or raises an error gives no warning: the table reports it,
-    and the others go on. Only if every method fails is the first error raised.
+    fall on one of them. Each run begins as the factory left the problem, with nothing cached by an
+    earlier one. All are scored by `problem.cost` at feasible points, with the clock stopped. A
+    method that stops short or raises an error gives no warning: the table reports it, and the
+    others go on. Only if every method fails is the first error raised.
 
     Parameters
     ----------
@@ -97,7 +98,7 @@ def compare(
     progress : bool
         Show a progress bar.
     max_cpu_seconds : float, optional
-        Limit on the CPU time of each run.
+        Limit on the solver's own CPU time in each run. Judging it may add a fifth and 0.1 s.
     target : float, optional
         A cost at which each run stops. It is also the f* of the gaps.
 

@@ -76,6 +76,12 @@ def add_to(commands: Any) -> None:
     add("--same-minimum", action="store_true", help="only instances on which all methods meet")
     add("--jobs", type=int, default=1, metavar="N", help="processes (default: 1)")
     add("--out", type=Path, default="results", metavar="DIR", help="default: %(default)s")
+    add(
+        "--reuse",
+        nargs="*",
+        metavar="NAME",
+        help="keep the runs there of these methods, or of all, even from another version",
+    )
     add("--overwrite", action="store_true", help="replace edited files there, and those of others")
 
 
@@ -109,17 +115,19 @@ def _study(arguments: argparse.Namespace) -> None:
         grid = [dict(zip(signature(build).parameters, s, strict=False)) for s in settings[:size]]
         model = build(**grid[0])._model
         methods = [name for name in _DEFAULT_METHODS if name in ("auto", *suitable_methods(model))]
+        methods = listed(arguments.methods) or methods
         pool = ProcessPoolExecutor(jobs, initializer=_end_with_parent) if jobs > 1 else None
         with pool or nullcontext():
             found = spca.study(
                 build,
                 own if own["p"] else grid,
-                listed(arguments.methods) or methods,
+                methods,
                 instances=whole_number(instances, "--instances"),
                 max_cpu_seconds=number(budget, "--max-cpu-seconds"),
                 seed=seed,
                 start=arguments.start or ("subgradient" if model.exact else "random"),
                 out=folder,
+                reuse=_reused(arguments.reuse, methods),
                 executor=pool,
                 progress=sys.stderr.isatty(),
             ).scored(
@@ -128,6 +136,14 @@ def _study(arguments: argparse.Namespace) -> None:
         print(f"{family}\n\n{found}")
         _save(found, gap, outputs[family])
         print(f"Wrote the tables and figures to {folder}\n")
+
+
+def _reused(names: list[str] | None, methods: list[str]) -> list[str] | bool:
+    """The `reuse` of one family's study. A baseline that it does not run may serve another's."""
+    if not names:
+        return names is not None
+    named = listed(names) or []
+    return [name for name in named if name in methods or name not in _DEFAULT_METHODS]
 
 
 def _end_with_parent() -> None:

@@ -80,6 +80,7 @@ class Trace:
     Attributes
     ----------
     cost : array
+        Of the solver's own iterates. One that a budget left no time to score repeats the last.
     cpu_time, wall_time : array
         Seconds in the solver, without the start, the bookkeeping and the callback.
     passes : array
