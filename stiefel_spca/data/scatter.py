@@ -8,6 +8,8 @@ from stiefel_spca import tuning
 from stiefel_spca.algebra import Array
 from stiefel_spca.data.table import Table
 
+_CANCELLED = 100  # times what is left of the trace, from which a correction loses too many digits
+
 
 class Scatter:
     """S among some `variables`, in matrix form.
@@ -47,3 +49,29 @@ class Scatter:
         if self.matrix is not None:
             return self.matrix[chosen].conj().T
         return self.times(self.field.axes(len(self.variables), chosen)[:, : len(chosen)])
+
+
+class ReweightedScatter:
+    """M = mean w_i x_i x_iᴴ for any weights w, from the last M and the rows whose w has changed."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._weights = np.zeros(table.n)
+        self._gram = self._matrix = np.zeros(0)  # M on real rows, and in matrix form
+        self._peak = 0.0  # the largest trace since M was formed from all the rows
+
+    def __call__(self, weights: Array) -> Array:
+        table, changed = self.table, np.flatnonzero(weights != self._weights)
+        if self._gram.size and not changed.size:
+            return self._matrix
+        shares = table.weights / table.n
+        trace = float((weights * shares) @ table.squared_norms())
+        if not self._gram.size or 3 * len(changed) > table.n or self._peak > _CANCELLED * trace:
+            self._gram = table.weighted(weights).real_gram() * (weights @ shares)
+            self._peak = trace
+        else:
+            changes, rows = ((weights - self._weights) * shares)[changed], table.rows_at(changed)
+            self._gram = self._gram + (rows.T * changes) @ rows
+            self._peak = max(self._peak, trace)
+        self._weights, self._matrix = weights, table.field.fold(self._gram)
+        return self._matrix

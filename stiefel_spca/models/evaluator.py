@@ -41,6 +41,12 @@ class Evaluator:
             return self.recall(scored)
         return self.recall(self.model.evaluate(point, self.warm))
 
+    def of(self, model: Model) -> "Evaluator":
+        """An evaluator of another model, for work within this run: it has the same limits."""
+        other = Evaluator(model)
+        other.check_time, other.tol = self.check_time, self.tol
+        return other
+
     def score(self, point: Array) -> Evaluation:
         """The evaluation for the run's own records, which leaves the solver's as it is."""
         for known in (self._latest, self._scored):

@@ -28,11 +28,20 @@ class Evaluation:
     point: Array
     cost: float
     gradient: Array  # Euclidean
-    majoriser: Array  # R
     fit: FitValue
     smooth_cost: float  # without the exact penalty
     image: Array  # what the exact penalty sees: AU under a map, and else the point
+    smooth: Sequence[SmoothTerm]  # the penalties that count in the gradient
     dual: Array | None = None  # under a map, a subgradient at the image that suits the point
+
+    @cached_property
+    def majoriser(self) -> Array:
+        """R, for which the smooth cost lies below a constant less 2⟨R, V⟩ on the manifold."""
+        majoriser = self.fit.majoriser
+        for term in self.smooth:
+            _, gradient, shift = term.evaluate(self.point)
+            majoriser = majoriser + self.point * shift - gradient / 2
+        return majoriser
 
     @cached_property
     def riemannian_gradient(self) -> Array:
@@ -125,17 +134,17 @@ class Model:
 
     def complete(self, fit: FitValue) -> Evaluation:
         """Add the penalties to the fit's value."""
-        point, cost, majoriser = fit.point, fit.cost, fit.majoriser
-        gradient = -2 * majoriser
+        point, cost = fit.point, fit.cost
+        gradient = -2 * fit.majoriser
         for term in self.smooth:
-            value, term_gradient, shift = term.evaluate(point)
-            cost, gradient = cost + value, gradient + term_gradient
-            majoriser = majoriser + point * shift - term_gradient / 2
+            value, term_gradient = term.value_and_gradient(point)
+            cost = cost + value
+            gradient = gradient + term_gradient
         image, nonsmooth = point, self.exact or self.count
         if self.mapped is not None:
             image, nonsmooth = self.mapped.map.times(point), self.mapped.outer
         total = cost if nonsmooth is None else cost + nonsmooth.value(image)
-        return Evaluation(point, total, gradient, majoriser, fit, cost, image)
+        return Evaluation(point, total, gradient, fit, cost, image, self.smooth)
 
     def adjoint(self, matrix: Array) -> Array:
         """AᴴY under a map, and else Y."""

@@ -1,11 +1,10 @@
 """Limited-memory BFGS on a manifold (Nocedal, 1980; Huang, Gallivan and Absil, 2015)."""
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
-from scipy.linalg.blas import daxpy
+import numpy as np
 
 from stiefel_spca.algebra import Array, inner
 
@@ -82,41 +81,67 @@ def armijo(
 
 
 class Memory:
-    """Recent steps s and changes y of the gradient, which stand for an inverse Hessian H."""
+    """Recent steps s and changes y of the gradient, which stand for an inverse Hessian H.
+
+    They are the rows of S and Y. With T the upper triangle of SYᵀ and D its diagonal, the compact
+    form of Byrd, Nocedal and Schnabel (1994) gives Hg in a few products:
+
+        a = T⁻¹Sg,    r = H₀(g − Yᵀa),    Hg = r + SᵀT⁻ᵀ(Da − Yr).
+    """
 
     def __init__(self, size: int, *, rescale: bool = True) -> None:
+        self._size = size
         self._rescale = rescale  # False where the initial inverse Hessian has the right size
-        self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=size)
+        self._count = 0  # of the pairs that were added; each new one overwrites the oldest
+        self._steps = self._changes = np.empty((size, 0))
+        self._curvatures = np.zeros(size)  # D
+        self._inverse = np.zeros((size, size))  # T⁻¹, in the order of the rows of S
 
     def __bool__(self) -> bool:
-        return bool(self._pairs)
+        return self._count > 0
 
     def clear(self) -> None:
-        self._pairs.clear()
+        self._count = 0
 
     def add(self, step: Array, change: Array) -> None:
         """Learn from a step, unless the cost curved downwards along it."""
-        curvature = inner(step, change)
-        if curvature > 1e-10 * inner(step, step) ** 0.5 * inner(change, change) ** 0.5:
-            self._pairs.append((_flat(step), _flat(change), curvature))
+        step, change = _flat(step), _flat(change)
+        curvature = step @ change
+        if not curvature > 1e-10 * (step @ step) ** 0.5 * (change @ change) ** 0.5:
+            return
+        if self._steps.shape[1] != len(step):
+            self._steps, self._changes = np.empty((2, self._size, len(step)))
+        row = self._count % self._size
+        self._count += 1
+        self._steps[row] = step
+        self._changes[row] = change
+        self._curvatures[row] = curvature
+        # T loses the row and column of the oldest pair, and gains Sy as its last column.
+        held = min(self._count, self._size)
+        inverse = self._inverse[:held, :held]
+        inverse[row] = inverse[:, row] = 0
+        inverse[:, row] = inverse @ (self._steps[:held] @ change) / -curvature
+        inverse[row, row] = 1 / curvature
 
     def times(self, gradient: Array, initial: Callable[[Array], Array]) -> Array:
-        """Hg by the two-loop recursion, from a multiple of the `initial` inverse Hessian."""
+        """Hg, where H₀ is a multiple of the `initial` inverse Hessian."""
 
-        def precondition(flat: Array) -> Array:
-            return _flat(initial(flat.view(gradient.dtype).reshape(gradient.shape)))
+        def shaped(flat: Array) -> Array:
+            return flat.view(gradient.dtype).reshape(gradient.shape)
 
-        vector, shares = _flat(gradient).copy(), []
-        for step, change, curvature in reversed(self._pairs):
-            shares.append(step @ vector / curvature)
-            vector = daxpy(change, vector, a=-shares[-1])
-        vector = precondition(vector)
-        if self._pairs and self._rescale:
-            _, change, curvature = self._pairs[-1]
-            vector = vector * (curvature / (change @ precondition(change)))
-        for (step, change, curvature), share in zip(self._pairs, reversed(shares), strict=True):
-            vector = daxpy(step, vector, a=share - change @ vector / curvature)
-        return vector.view(gradient.dtype).reshape(gradient.shape)
+        held = min(self._count, self._size)
+        if not held:
+            return initial(gradient)
+        steps, changes = self._steps[:held], self._changes[:held]
+        inverse = self._inverse[:held, :held]
+        shares = inverse @ (steps @ _flat(gradient))
+        vector = _flat(initial(shaped(_flat(gradient) - shares @ changes)))
+        if self._rescale:
+            row = (self._count - 1) % self._size
+            expected = changes[row] @ _flat(initial(shaped(changes[row])))
+            vector = vector * (self._curvatures[row] / expected)
+        corrections = (self._curvatures[:held] * shares - changes @ vector) @ inverse
+        return shaped(vector + corrections @ steps)
 
 
 def _flat(matrix: Array) -> Array:

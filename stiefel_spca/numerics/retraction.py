@@ -27,22 +27,32 @@ def retracted(field: Field, matrix: Array, steps: Array) -> Array:
     For like steps it is the polar factor. That would share an overlap evenly between two columns,
     though moving the stiffer one may cost many orders more.
     """
+    if not are_uneven(steps):
+        return quick_polar(field, matrix)
     identity = np.eye(matrix.shape[1])
-    if are_uneven(steps):
-        shares = field.spread(steps / (steps + steps[:, None]))
-        for _ in range(8):  # Newton and Schulz's steps
-            excess = identity - dagger(matrix) @ matrix
-            if (error := norm(excess)) > 0.8:
-                matrix = field.polar(matrix)
-                continue
-            matrix = matrix + matrix @ (excess * shares)
-            if error < 1e-14:
-                return field.structured(matrix)
-    elif (error := norm(excess := identity - dagger(matrix) @ matrix)) < _NEAR:
-        # A few terms of the series of (I − E)^(−1/2) cost less than a factorisation.
+    shares = field.spread(steps / (steps + steps[:, None]))
+    for _ in range(8):  # Newton and Schulz's steps
+        excess = identity - dagger(matrix) @ matrix
+        error = norm(excess)
+        if error > 0.8:
+            matrix = field.polar(matrix)
+            continue
+        matrix = matrix + matrix @ (excess * shares)
+        if error < 1e-14:
+            return field.structured(matrix)
+    return field.polar(matrix)
+
+
+def quick_polar(field: Field, matrix: Array) -> Array:
+    """The polar factor Z(I − E)^(−1/2) for E = I − ZᴴZ; from its series, if E is small."""
+    identity = np.eye(matrix.shape[1])
+    excess = identity - dagger(matrix) @ matrix
+    error = norm(excess)
+    if error < _NEAR:
         factor, power = identity + 0.5 * excess, excess
         for order, coefficient in enumerate(_SERIES, 2):
             if error**order < 2e-16:
                 return field.structured(matrix @ factor)
-            factor += coefficient * (power := power.dot(excess))
+            power = power.dot(excess)
+            factor += coefficient * power
     return field.polar(matrix)

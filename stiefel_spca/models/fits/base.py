@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stiefel_spca.algebra import Array, Field, dagger, norm
+from stiefel_spca.algebra import Array, Field, dagger, hermitian_part, norm
 from stiefel_spca.data import Table
 from stiefel_spca.models.symmetry import Symmetry
 
@@ -62,6 +62,20 @@ class Fit(ABC):
             overlaps.diagonal().real[: self.k], field.lengths(majoriser - point @ overlaps)
         )
         return np.maximum(2 * own, self.least_curvature(at))
+
+    def span_curvature(self, at: FitValue) -> tuple[Array, Array]:
+        """The eigenvalues and vectors of the K for which a move Δ ⊥ U has curvature ⟨Δ, ΔK⟩."""
+        if not self.majorises or self.symmetry < Symmetry.ROTATION:
+            return self.curvature(at), np.eye(at.point.shape[1])
+        values, axes = self.field.principal(hermitian_part(dagger(at.point) @ at.majoriser))
+        return np.maximum(2 * np.abs(values), self.least_curvature(at)), axes
+
+    def turn_curvature(self, at: FitValue) -> Array:
+        """For each pair of columns, the curvature along their rotation; of shape (k, k)."""
+        if self.symmetry == Symmetry.ROTATION:
+            return np.zeros((self.k, self.k))
+        curvatures = self.curvature(at)
+        return (curvatures + curvatures[:, None]) / 2
 
     def least_curvature(self, at: FitValue) -> float:
         """What stands in for the curvature of a column whose R_j vanishes."""

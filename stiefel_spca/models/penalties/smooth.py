@@ -1,12 +1,13 @@
 """Differentiable penalties, which leave small numbers where the exact ones leave zeros."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import number
-from stiefel_spca.models.penalties.terms import TINY, SmoothTerm, WeightedPenalty
+from stiefel_spca.models.penalties.terms import TINY, ProxTerm, SmoothTerm, WeightedPenalty
 
 
 class SmoothPenalty(SmoothTerm, WeightedPenalty):
@@ -33,11 +34,14 @@ class SmoothPenalty(SmoothTerm, WeightedPenalty):
         zeros = np.zeros((self.p, 1 if self.rows else self.k))
         return float(np.max(self._secants(zeros))) / self.field.multiplicity
 
+    def value_and_gradient(self, point: Array) -> tuple[float, Array]:
+        value, secants = self._value_and_secants(point)
+        return value, self.field.spread(secants / self.field.multiplicity) * point
+
     def evaluate(self, point: Array) -> tuple[float, Array, Array | float]:
         # The penalty lies below Σ w|V|², which less each column's largest w is concave in V.
-        norms = self.norms(point)
-        weights = self._secants(norms) / (2 * self.field.multiplicity)
-        value = float(np.sum(self._value(norms)))
+        value, secants = self._value_and_secants(point)
+        weights = secants / (2 * self.field.multiplicity)
         return value, self.field.spread(2 * weights) * point, self.field.spread(weights.max(axis=0))
 
     def hessian(self, point: Array, vector: Array) -> Array:
@@ -58,7 +62,7 @@ class SmoothPenalty(SmoothTerm, WeightedPenalty):
         return self.field.spread(curvature / self.field.multiplicity)
 
     def subgradient(self, point: Array) -> Array:
-        return self.evaluate(point)[1]
+        return self.value_and_gradient(point)[1]
 
     def _shrink(self, norms: Array, step: Any) -> Array:
         """The root of m + step·g′(m) = norms, by Newton's method within a bracket."""
@@ -72,6 +76,11 @@ class SmoothPenalty(SmoothTerm, WeightedPenalty):
             newton = root - excess / np.maximum(1 + step * self._curvature(root), 1e-3)
             root = np.where((low <= newton) & (newton <= high), newton, (low + high) / 2)
         return root
+
+    def _value_and_secants(self, point: Array) -> tuple[float, Array]:
+        """Σ g(m), and g′(m)/m for the norm m of each group."""
+        norms = self.norms(point)
+        return float(np.sum(self._value(norms))), self._secants(norms)
 
     def _secants(self, norms: Array) -> Array:
         held = np.maximum(norms, TINY)
@@ -101,10 +110,12 @@ class SmoothL1(SmoothPenalty):
     ([4, 4], 0)
     """
 
-    def _value(self, moduli: Array) -> Any:
-        epsilon, squared = self._epsilon(self.p), moduli * moduli
-        # This form does not cancel for moduli far below ε.
-        return np.sum(self.weight * squared / (np.sqrt(squared + epsilon**2) + epsilon))
+    def _value_and_secants(self, point: Array) -> tuple[float, Array]:
+        epsilon = self._epsilon(self.p)
+        squared = self.totals(self.field.squared_moduli(point))
+        smoothed = np.sqrt(squared + epsilon**2)
+        # This form of the value does not cancel for moduli far below ε.
+        return float(np.vdot(squared, self.weight / (smoothed + epsilon))), self.weight / smoothed
 
     def _slope(self, moduli: Array) -> Array:
         return self.weight * moduli / np.sqrt(moduli * moduli + self._epsilon(self.p) ** 2)
@@ -113,6 +124,65 @@ class SmoothL1(SmoothPenalty):
         epsilon = self._epsilon(self.p)
         smoothed = moduli * moduli + epsilon**2
         return self.weight * epsilon**2 / (smoothed * np.sqrt(smoothed))
+
+    def _shrink(self, norms: Array, step: Any) -> Array:
+        """The root of m + tλm/√(m² + ε²) = norms.
+
+        The left side is concave, so Newton's steps rise to the root from any lower bound. Its
+        asymptote gives one, and its tangent at zero another.
+        """
+        epsilon, level = self._epsilon(self.p), step * self.weight
+        root = np.maximum(norms - level, norms * epsilon / (epsilon + level))
+        for _ in range(60):
+            squared = root * root + epsilon**2
+            secants = level / np.sqrt(squared)
+            shortfall = norms - root * (1 + secants)
+            root = root + shortfall / (1 + secants * epsilon**2 / squared)
+            if shortfall.max() <= 1e-14 * norms.max():
+                break
+        return root
+
+    def as_exact(self, smoothing: float) -> ProxTerm | None:
+        return _ByProximalMap(self) if self._epsilon(self.p) < smoothing else None
+
+
+class _ByProximalMap(ProxTerm):
+    """A smooth norm, for the solvers of exact ones. A narrow corner does not slow those down."""
+
+    rows_alike = True
+    term: SmoothL1
+
+    def __init__(self, term: SmoothL1) -> None:
+        vars(self).update(term=term, field=term.field, p=term.p, k=term.k)
+        vars(self).update(symmetry=term.symmetry, rows=term.rows)
+
+    @property
+    def is_plain(self) -> bool:
+        return self.field.beta == 1 and not self.rows
+
+    def value(self, point: Array) -> float:
+        return self.term.value(point)
+
+    def subgradient(self, point: Array) -> Array:
+        return self.term.subgradient(point)
+
+    def _shrink(self, norms: Array, step: Any) -> Array:
+        return self.term._shrink(norms, step)
+
+    def prox_derivative(self, matrix: Array, steps: Any) -> tuple[Callable[[Array], Array], Array]:
+        # Along a group's own direction it is 1/(1 + t g″); across it, the shrinkage 1/(1 + t g′/m).
+        field, step, norms = self.field, self._own_steps(steps), self.norms(matrix)
+        shrunk = self._shrink(norms, step)
+        along = 1 / (1 + step * self.term._curvature(shrunk))
+        across = 1 / (1 + step * self.term._secants(shrunk))
+        phases = matrix / field.spread(np.maximum(norms, TINY))
+
+        def derivative(vector: Array) -> Array:
+            radial = (along - across) * self.totals(field.alignments(phases, vector))
+            return field.spread(across) * vector + field.spread(radial) * phases
+
+        diagonal = across + (along - across) / (field.beta * (self.k if self.rows else 1))
+        return derivative, np.broadcast_to(diagonal, (len(norms), self.k))
 
 
 class SmoothL21(SmoothL1):

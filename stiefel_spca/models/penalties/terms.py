@@ -103,7 +103,11 @@ class SmoothTerm(Term):
         return 0.0
 
     def value(self, point: Array) -> float:
-        return self.evaluate(point)[0]
+        return self.value_and_gradient(point)[0]
+
+    def value_and_gradient(self, point: Array) -> tuple[float, Array]:
+        """The first two results of `evaluate`, which may cost less without the third."""
+        return self.evaluate(point)[:2]
 
     def evaluate(self, point: Array) -> tuple[float, Array, Array | float]:
         """The value, the Euclidean gradient G, and c such that the majoriser gains Uc − G/2.
@@ -123,6 +127,10 @@ class SmoothTerm(Term):
     def preferred_basis(self, point: Array) -> Array:
         """The basis of the same subspace to start from."""
         return point
+
+    def as_exact(self, smoothing: float) -> "ProxTerm | None":
+        """This term by its proximal map alone, if it is a norm whose ε is below `smoothing`."""
+        return None
 
     def widened(self, smoothing: float) -> "SmoothTerm":
         """An easier term, for a start that approaches this one in stages; or this one itself."""

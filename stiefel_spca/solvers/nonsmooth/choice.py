@@ -9,12 +9,14 @@ from stiefel_spca.algebra import Array, dagger, inner, norm
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.protocols import Quadratic, offered
 from stiefel_spca.models.metric import proximal_steps
-from stiefel_spca.models.model import Evaluation
-from stiefel_spca.solvers.mm.quasi_newton import quasi_newton
+from stiefel_spca.models.model import Evaluation, Model
+from stiefel_spca.solvers.nonsmooth.lagrangian.moreau import towards_zeros
 from stiefel_spca.solvers.nonsmooth.lagrangian.multipliers import augmented_lagrangian, stages
 from stiefel_spca.solvers.nonsmooth.lagrangian.semismooth import smooth_hessian
 from stiefel_spca.solvers.nonsmooth.proximal import proximal
+from stiefel_spca.solvers.steps.quasi_newton import quasi_newton
 
+_STEEP = 3  # the condition of a concave fit, from which the augmented Lagrangian is quicker
 _STIFF = 2  # the spread of the fit's curvatures, over the penalty's curvature
 _PATIENCE = 300  # proximal steps, on a fit that may be stiff in a way that the probe missed
 _RELAXED = 1e-3  # the fit's gain in one round, over the penalty
@@ -24,7 +26,7 @@ _CLEANING, _WARM_SIGMA = 2, 12  # proximal steps from a warm start, and then σ 
 
 
 def adaptive(
-    evaluate: Evaluator, point: Array, announce: Callable[[str], None]
+    evaluate: Evaluator, point: Array, announce: Callable[[str], None] = lambda name: None
 ) -> Iterator[Evaluation]:
     """Proximal steps or the augmented Lagrangian; `announce` is told when the second takes over.
 
@@ -33,7 +35,10 @@ def adaptive(
     """
     model, at = evaluate.model, evaluate(point)
     if model.fit.majorises:
-        yield from proximal(evaluate, point)
+        if _condition(model, at) > _STEEP:
+            announce("augmented-lagrangian")
+            at = yield from towards_zeros(evaluate, at)
+        yield from proximal(evaluate, at.point)
         return
     bend = float(proximal_steps(model, at, model.exact).penalty.mean())
     mean, spread = _curvatures(evaluate, at)
@@ -55,6 +60,21 @@ def adaptive(
             return
         announce("augmented-lagrangian")
     yield from augmented_lagrangian(evaluate, at.point)
+
+
+def _condition(model: Model, at: Evaluation) -> float:
+    """How many times longer a step could be in the weakest direction than a proximal step is.
+
+    That step has one length for each column. In a sparse basis of a steep spectrum, every column
+    holds some of the strongest component, so all of them are short.
+    """
+    steps, spread = proximal_steps(model, at, model.exact), model.field.spread
+    if not steps.penalty.any():
+        return 1.0
+    values, axes = model.fit.span_curvature(at.fit)
+    scaled = spread(np.sqrt(steps.lengths)[:, None]) * axes
+    metric = (scaled * spread(values + steps.penalty.mean())) @ dagger(scaled)
+    return 1 / max(float(np.linalg.eigvalsh(metric)[0]), 1e-16)
 
 
 def _curvatures(evaluate: Evaluator, at: Evaluation) -> tuple[float, float]:

@@ -11,6 +11,7 @@ from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.numerics.retraction import as_one, retracted
 from stiefel_spca.numerics.support import dense_multiplier
 from stiefel_spca.numerics.warm_prox import WarmProx
+from stiefel_spca.solvers.steps.held_weights import in_rounds
 
 _MOST_FAILURES = 40
 _MOST_RISES = 2  # steps in a row that may end above the least cost, before they are taken back
@@ -27,8 +28,14 @@ def proximal(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
     gradient is extrapolated along with the point, so a step takes one pass. Only points that lower
     the cost are yielded.
     """
+    yield from in_rounds(_accelerated, evaluate, evaluate(point))
+
+
+def _accelerated(evaluate: Evaluator, start: Evaluation) -> Iterator[tuple[Evaluation, float]]:
+    """Each point that lowers the cost, and the step's length in the units of the stationarity."""
     field, model, term = evaluate.field, evaluate.model, evaluate.model.exact
-    best = current = previous = evaluate(point)
+    best = current = previous = start
+    point = start.point
     safe, rounding = _safe_steps(model, current), model.rounding(current)
     prox = None if term is None else WarmProx(term, point, current.gradient, safe)
     travel, size, length = 0 * point, 1.0, 1.0
@@ -60,7 +67,7 @@ def proximal(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
         streak = 0 if inner(force, travel) < 0 else streak + 1
         if not rises:
             best, failures = current, 0
-            yield best
+            yield best, 2 * size / length / len(multiplier) ** 0.5
         if not size:
             return
         if taken % _REVIEW == 0 or size > 0.5:

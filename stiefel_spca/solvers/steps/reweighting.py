@@ -7,12 +7,11 @@ import numpy as np
 from stiefel_spca.algebra import Array, norm
 from stiefel_spca.data import Table
 from stiefel_spca.data.axes import EXACT, RESOLVED, by_gram, is_wide
+from stiefel_spca.data.scatter import ReweightedScatter
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.protocols import Reweighted, required
 from stiefel_spca.models.model import Evaluation
 from stiefel_spca.numerics.lanczos import top_eigenvectors
-
-_CANCELLED = 100  # times what is left of the trace, from which a correction loses too many digits
 
 
 def reweighted_steps(
@@ -32,7 +31,7 @@ def reweighted_steps(
 def gram_steps(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
     """The same steps through one Gram matrix, for as long as the weights settle quickly."""
     fit, k, previous = required(evaluate.model.fit, Reweighted), evaluate.model.k, np.inf
-    weights, scatter = fit.sample_weights(evaluate(point).fit), _Scatter(fit.table)
+    weights, scatter = fit.sample_weights(evaluate(point).fit), ReweightedScatter(fit.table)
     while weights.any():
         if is_wide(fit.table, k):
             at = evaluate(by_gram(fit.table.weighted(weights), k, EXACT).vectors)
@@ -50,22 +49,3 @@ def gram_steps(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
         ):
             return
         previous = change
-
-
-class _Scatter:
-    """M under any weights, from the last M and the rows whose weight has changed since."""
-
-    def __init__(self, table: Table) -> None:
-        self.table, self.weights, self.gram, self.peak = table, np.zeros(table.n), np.zeros(0), 0.0
-
-    def __call__(self, weights: Array) -> Array:
-        table, rows = self.table, np.flatnonzero(weights != self.weights)
-        trace = (weights * table.weights) @ table.squared_norms() / table.n
-        if not self.gram.size or 3 * len(rows) > table.n or self.peak > _CANCELLED * trace:
-            self.gram = table.weighted(weights).real_gram() * (weights @ table.weights / table.n)
-            self.peak = trace
-        elif rows.size:
-            changes, X = (weights - self.weights)[rows] * table.weights[rows], table.rows_at(rows)
-            self.gram, self.peak = self.gram + (X.T * changes / table.n) @ X, max(self.peak, trace)
-        self.weights = weights
-        return table.field.fold(self.gram)

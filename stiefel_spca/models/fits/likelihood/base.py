@@ -4,7 +4,9 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
-from stiefel_spca.algebra import Array, dagger, norm
+import numpy as np
+
+from stiefel_spca.algebra import Array, dagger, hermitian_part, norm
 from stiefel_spca.data import Table
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.fits.likelihood.variances import Spectrum, gains
@@ -59,6 +61,20 @@ class LikelihoodFit(Fit):
 
     def over_spans(self) -> Fit:
         return SpanFit(self)
+
+    def span_curvature(self, at: FitValue) -> tuple[Array, Array]:
+        # UᴴR = UᴴMU diag(gains), which has the eigenvalues of this Hermitian matrix.
+        roots = self.field.spread(np.sqrt(gains(at.state.variances) / self.field.multiplicity))
+        covariance = hermitian_part(dagger(at.point) @ at.state.product)
+        values, axes = self.field.principal(roots[:, None] * covariance * roots)
+        return np.maximum(2 * np.abs(values), self.least_curvature(at)), axes
+
+    def turn_curvature(self, at: FitValue) -> Array:
+        # A turn changes only log v_a + log v_b, as the variances follow the energies.
+        field, variances = self.field, at.state.variances[:-1]
+        covariances = field.squared_moduli(dagger(at.point) @ at.state.product)
+        spreads = (variances - variances[:, None]) ** 2 + 4 * covariances
+        return spreads / np.outer(variances, variances) / field.multiplicity
 
     def least_curvature(self, at: FitValue) -> float:
         # At the floor some samples are fitted exactly, and their rounding swamps the others.
