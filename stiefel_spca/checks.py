@@ -46,8 +46,11 @@ def by_name(values: Any, names: Names, argument: str) -> Any:
     return np.asarray(plain)[order_by_name(labels, names, argument)]
 
 
-def order_by_row(values: Any, X: Any, argument: str) -> Array | slice:
-    """Where the value for each row of X lies among the `values`, if both have an index."""
+def order_by_row(values: Any, X: Any, argument: str, *, strict: bool = True) -> Array | slice:
+    """Where the value for each row of X lies among the `values`, if both have an index.
+
+    Indexes that do not match are refused. If not `strict`, a default one is taken in its order.
+    """
     rows, labels = row_index(X), row_index(values)
     if rows is None or labels is None or rows.equals(labels):
         return slice(None)
@@ -55,7 +58,7 @@ def order_by_row(values: Any, X: Any, argument: str) -> Array | slice:
     # Labels that repeat, as after pandas.concat, are not positions in a default index.
     if labels.is_unique and rows.isin(labels).all() and (rows.is_unique or has_labels):
         return np.asarray(labels.get_indexer(rows))
-    if not has_labels or row_labels(X) is None:
+    if not strict and (not has_labels or row_labels(X) is None):
         return slice(None)
     raise ValueError(
         f"the index of {argument} differs from that of X; give each row once, or pass a plain "
@@ -73,7 +76,7 @@ def row_weights(sample_weight: Any, X: Any, n: int) -> Array:
         raise ValueError(f"sample_weight is {weights.min():g} at row {weights.argmin()}; {cure}")
     if not weights.any():
         raise ValueError("sample_weight is all zero; give some rows a weight above zero")
-    return weights[order_by_row(sample_weight, X, "sample_weight")]
+    return weights[order_by_row(sample_weight, X, "sample_weight", strict=False)]
 
 
 def refuse_lazy_frame(values: Any, argument: str) -> None:

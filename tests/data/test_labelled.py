@@ -128,6 +128,19 @@ def test_rows_can_be_drawn_from_a_table_whose_names_repeat(kind):
     np.testing.assert_array_equal(found.frequencies, expected.frequencies)
 
 
+def test_an_estimator_scores_by_label_and_fits_nulls():
+    StiefelPCA = pytest.importorskip("stiefel_spca.estimators").StiefelPCA
+    model = StiefelPCA(2).fit(xarray.DataArray(FRAME))
+    expected = np.average(-(model.result_.distances(X) ** 2), weights=WEIGHTS)
+    weights = pd.Series(WEIGHTS, ROWS)[::-1]
+    assert model.score(cells(FRAME), sample_weight=weights) == pytest.approx(expected)
+    holed, rows = X.copy(), X.tolist()
+    holed[3, 2], rows[3][2] = np.nan, None
+    objects = np.where(np.isnan(holed), np.array(pd.NA), X)
+    means = [StiefelPCA(2, missing="fit").fit(each).mean_ for each in (holed, rows, objects)]
+    np.testing.assert_allclose(means[1:], [means[0]] * 2)
+
+
 def test_an_array_of_dasks_query_planner_is_fitted_or_its_cure_is_named():
     """The planner is chosen when Dask is imported, and so needs a process of its own."""
     script = """
