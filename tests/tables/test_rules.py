@@ -3,6 +3,7 @@
 import gzip
 import re
 import zipfile
+from csv import QUOTE_ALL, QUOTE_NONNUMERIC
 from pathlib import Path
 
 import numpy as np
@@ -118,6 +119,7 @@ CLOCKS = {
     "in milliseconds": {"stamp": 1_700_000_000_000 + np.cumsum(RNG.integers(30, 900, N))},
     "uneven seconds": {"Time (s)": np.cumsum(RNG.exponential(size=N)).round(3)},
     "after a date": {"Date": HOURS.date, "elapsed_h": np.arange(N) / 4},
+    "quarters": {"yyyy": 1960 + np.arange(N) // 4, "q": np.arange(N) % 4 + 1},
     "waves of a panel": {"wave": np.arange(N) % 10 + 1},
     "date and hour": {"MESS_DATUM": HOURS.strftime("%Y%m%d%H")},
 }
@@ -173,6 +175,12 @@ def test_digits_that_are_text_stay_text(tmp_path, suffix):
     assert read_table(path, keep=["district"]).names == [*ABCD, "district"]
 
 
+def test_digits_in_quotes_are_text_unless_all_numbers_have_quotes(read):
+    frame = FRAME.assign(note="a, b", postal=RNG.integers(10**4, 10**5, N).astype(str))
+    assert read(frame.to_csv(index=False, quoting=QUOTE_NONNUMERIC)).names == ABCD
+    assert read(frame.to_csv(index=False, quoting=QUOTE_ALL)).names == [*ABCD, "postal"]
+
+
 def test_numbers_that_are_all_written_as_text_are_numbers(tmp_path, read):
     padded = (10 * FRAME[:30]).round().map("{:04.0f}".format)
     padded.to_parquet(tmp_path / "t.parquet")
@@ -219,6 +227,12 @@ HEADERS = {
     "doses above an axis": (beneath("x,a,b,c,d\ndose,0,15,10,20\n", np.arange(N) / 4), ABCD),
     "channels above names": (beneath("id,a,b,c,d\nchannel,14,12,17,13\n", IDS), ABCD),
     "limits without a label": (beneath("id,a,b,c,d\n,0.05,0.01,0.2,0.01\n", IDS), ABCD),
+    "limits with a label": (beneath("id,a,b,c,d\nunit,g,g,g,g\nLOD,0.2,2,0.5,1\n", IDS), ABCD),
+    "names with spaces": (beneath("id  a  b  c  dew point\n", IDS, "  "), [*"abc", "dew point"]),
+    "two rows of phrases": (
+        beneath("    mean  max  days\nid  air   air  of rain\n", IDS, " "),
+        None,
+    ),
     "replicates": (beneath(",u,u,v,v\n,1,2,1,2\n", IDS), ["u 1", "u 2", "v 1", "v 2"]),
     "one merged cell": (
         beneath("id,a,b,blood,\n,,,iron,zinc\n", IDS),
@@ -237,6 +251,12 @@ def test_a_header_of_several_rows_gives_neither_wrong_names_nor_a_sample(read, s
     table = read(text)
     assert table.names == names
     np.testing.assert_array_equal(table.values, X)
+
+
+def test_a_row_that_was_taken_for_the_header_can_be_had_as_a_sample(read):
+    text = HEADERS["limits with a label"][0]
+    assert "(else pass --header 1)" in told(read(text))
+    assert len(read(text, header=1).values) == N + 1
 
 
 def test_a_first_sample_with_another_kind_of_name_is_a_sample(read):
@@ -292,6 +312,7 @@ def test_a_number_that_describes_the_variables_is_no_sample(read, name):
         ("t.txt", FRAME.to_json(orient="records").encode(), "JSON, is not read"),
         ("t.csv", FRAME.to_parquet(), "Parquet file; give it the suffix"),
         ("t.csv", gzip.compress(b"a,b\n1,2\n"), "gzip"),
+        ("t.csv", b"a,b\n1,2\n3,4\0\n5,6\n", "line 3 holds zero bytes"),
         ("t.spc", X.tobytes() + bytes(8), "binary file"),
         ("t.raw", np.arange(999, dtype="int16").tobytes(), "binary file"),
     ],

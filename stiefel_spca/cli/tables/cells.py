@@ -24,6 +24,7 @@ class Cells(NamedTuple):
     lengths: Array
     filled: Array  # how many cells of each row are not empty
     lines: Array  # where each row begins in the file, from 1
+    quoted: tuple[int, ...] = ()  # the columns that a text file marks as text
 
     def row(self, i: int) -> list[str]:
         """One row as text."""

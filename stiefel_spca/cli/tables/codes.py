@@ -95,9 +95,12 @@ def _size_of_far_end(distinct: Array, counts: Array) -> int:
     """
     for size in range(min(_END, len(distinct) - 2), 0, -1):
         rest = distinct[:-size]
-        gap, length = abs(distinct[-size] - rest[-1]), abs(rest[-1] - np.median(rest))
-        if gap <= length / 3:
+        middle = (rest[(len(rest) - 1) // 2] + rest[len(rest) // 2]) / 2
+        gap, length = abs(distinct[-size] - rest[-1]), abs(rest[-1] - middle)
+        if gap <= length / 3 or gap < 2 * abs(rest[-1] - rest[-2]):
             continue
+        if counts[:-size].sum() < (_HEAP if size == 1 else counts.sum() / 2):
+            continue  # the others are too few to be the measurements
         steps = np.abs(np.diff(rest[(len(rest) - 1) // 2 :]))
         needed = length / 3 if size == 1 and counts[-1] >= _HEAP else 1.25 * length
         is_scale = (steps == 1).all() or (len(steps) > 1 and np.ptp(steps) == 0)

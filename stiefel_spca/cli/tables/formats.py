@@ -62,8 +62,14 @@ def refuse_binary(start: bytes) -> None:
     for signature, what in _MISNAMED.items():
         if re.match(signature, start):
             raise ValueError(f"it is not text, but {what}")
-    # Zero bytes belong in text only under UTF-16 or UTF-32, in which it must then be mostly plain.
+    if b"\0" not in start:
+        return
+    # Text with zero bytes is in UTF-16 or UTF-32, or has a few stray ones. Read in the right way,
+    # it is mostly plain, though names in another script may fill some of it.
     wide = [start.decode(f"utf-{form}", "replace") for form in ("16le", "16be", "32le", "32be")]
-    plain = max(len(re.findall(r"[\t\n\r -~]", text)) / max(len(text), 1) for text in wide)
-    if b"\0" in start and plain < 0.25:  # names in another script may fill the rest
+    if max(map(_plain_share, wide)) < 0.25 and _plain_share(start.decode("latin-1")) < 0.9:
         raise ValueError(f"it is a binary file, in a format that is not read; {_EXPORT}")
+
+
+def _plain_share(text: str) -> float:
+    return len(re.findall(r"[\t\n\r -~]", text)) / len(text)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.cli.tables.cells import COMMENT, HEAD, Cells, Grid, in_columns
+from stiefel_spca.cli.tables.cells import COMMENT, HEAD, STORED_TEXT, Cells, Grid, in_columns
 from stiefel_spca.cli.tables.header import Head, are_units, names_in, told_apart
 from stiefel_spca.cli.tables.numbers import matching, numbers_in
 from stiefel_spca.cli.tables.sheet import in_words
@@ -45,7 +45,12 @@ def grid_of(
             first += 1
         names, roles = names_in(cells, rows[at:first], cells.lengths[head.rows[-1]])
         if more := cells.lines[rows[at + 1 : first]].tolist():
-            notes.append(f"took {in_words('line', more)} as more of the header, not as samples")
+            # Once the header's line is given, a row of numbers beneath it is a sample.
+            has_numbers = not header and np.isfinite(head.values[first - 1]).any()
+            cure = f" (else pass --header {cells.lines[rows[at]]})" * bool(has_numbers)
+            notes.append(
+                f"took {in_words('line', more)} as more of the header, not as samples{cure}"
+            )
 
     rows, remarks = rows[first:], remarks[first:]
     if not rows.size:
@@ -56,6 +61,7 @@ def grid_of(
         raise ValueError("found no table; name what parts its columns with --separator")
     if passed.size:
         notes.append(f"passed over {in_words('line', passed.tolist())}, with text alone")
+    roles = dict.fromkeys(cells.quoted, STORED_TEXT) | roles
     names, width = _width(cells, rows, names, ragged)
     return Grid(names, *cells.block(rows, width), cells.lines[rows], notes, roles)
 

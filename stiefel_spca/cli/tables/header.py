@@ -15,7 +15,7 @@ from stiefel_spca.cli.tables.times import DATE
 
 WAVELENGTH = re.compile(r"wave ?(length|number)|raman.?shift|\b(nm|cm-1|1/cm|m/z)\b", re.IGNORECASE)
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[%°]|°.*|\w{0,4}/\w{1,3}|deg\w*|[kcmnµu]?[gmsl]|[mk]?[VAW]|[hk]?Pa|pp[mb]|yr"
+    r"[(\[].*[)\]]|.*[%°]|°.*|\w{0,4}/\w{1,3}|.*\^-?\d|deg\w*|[kcmnµu]?[gmsl]|[mk]?[VAW]|[hk]?Pa|pp[mb]|yr"
 )
 _ROLES = {
     "class": "class labels",
@@ -66,10 +66,7 @@ class Head:
         above, row = self.cells.row(self.rows[at - 1]), self.cells.row(self.rows[at])
         has_stray_number = 0 < np.isfinite(self.values[at - 1]).sum() < len(above) / 2
         is_complete = all(row) and len(set(row)) == len(row) and not are_units(row)
-        return bool(has_stray_number and is_complete and are_units(self._row_below(at)))
-
-    def _row_below(self, at: int) -> list[str]:
-        return self.cells.row(self.rows[at + 1]) if at + 1 < len(self.rows) else []
+        return bool(has_stray_number and is_complete and self.wordy[at + 1 : at + 2].any())
 
     def is_header(self, at: int, known: Sequence[str], notes: list[str]) -> bool:
         """Whether the first full row holds names."""
@@ -129,7 +126,7 @@ class Head:
         fractions = np.mean(below % 1 > 0)
         is_whole_by_design = not (numbers % 1).any() and (1 - fractions) ** len(numbers) < 1e-3
         is_outside = (numbers < np.fmin.reduce(below)) | (numbers > np.fmax.reduce(below))
-        return bool(is_whole_by_design or (not own and is_outside.all()))
+        return bool(is_whole_by_design or (len(numbers) > 2 and is_outside.all()))
 
     def _numbers(self, at: int) -> tuple[Array, Array]:
         """A row's numbers, and those far enough below them to be data if it is a header."""

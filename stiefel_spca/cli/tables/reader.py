@@ -71,7 +71,7 @@ def read_table(
             table.columns[:] = [numbers.without(column, missing) for column in table.columns]
         else:
             if is_text:
-                cells, separator = text.text_cells(path, encoding, separator, notes)
+                cells, separator = text.text_cells(path, encoding, separator, header, notes)
             else:
                 cells = typed.workbook_cells(path, sheet)
             cells = cells._replace(text=numbers.without(cells.text, missing))

@@ -25,7 +25,7 @@ _SPACED = re.compile(rf"(?<!\S)(?!-?\d{{1,3}} \d{{3}}\b(?!\.)){_NUMBER} +(?={_NU
 
 
 def text_cells(
-    path: Path, encoding: str | None, separator: str | None, notes: list[str]
+    path: Path, encoding: str | None, separator: str | None, header: int | None, notes: list[str]
 ) -> tuple[Cells, str]:
     """The rows of a text file, and what separates their cells."""
     data = _contents(path)
@@ -37,15 +37,17 @@ def text_cells(
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     sample = _sample(text)
     separator = separator or _separator(sample)
+    if separator == " " and header is None:
+        text = _with_phrases_settled(text, notes)
     data, mark = text.encode(), separator.encode()
     del text
     if separator == " ":
-        data = _without_phrases(data, notes)
         data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
     elif b" " in data and mark + b" " in data:
         data = re.sub(re.escape(mark) + b' +"', mark + b'"', data)  # Arrow wants the quote first
     width = mode(len(line.split(None if separator == " " else separator)) for line in sample)
-    return _split(data + b"\n" * (not data.endswith(b"\n")), separator, width), separator
+    cells = _split(data + b"\n" * (not data.endswith(b"\n")), separator, width)
+    return cells._replace(quoted=_quoted_digits(sample, separator)), separator
 
 
 def _contents(path: Path) -> bytes:
@@ -83,6 +85,9 @@ def _decoded(data: bytes, encoding: str | None, notes: list[str]) -> str:
             text = data.decode(encoding)
         except (LookupError, UnicodeError) as error:
             raise ValueError(f"--encoding {encoding} fails ({error}); pass another") from None
+    if 0 < 10 * text.count("\0") < len(text):  # as a logger leaves when its power fails
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ValueError(f"line {line} holds zero bytes, which are no text; delete them")
     if "\0" in text:
         raise ValueError(
             f"it is not text in {encoding or 'UTF-8, UTF-16 or cp1252'}; pass its --encoding, "
@@ -118,22 +123,46 @@ def _separator(lines: list[str]) -> str:
     return " " if aligned or not mark else mark
 
 
-def _without_phrases(data: bytes, notes: list[str]) -> bytes:
-    """Empty the last comment above aligned columns, if it ends a header of several-word names.
+def _quoted_digits(lines: list[str], separator: str) -> tuple[int, ...]:
+    """The columns whose digits are in quotes beside numbers that are not, as R marks text."""
+    lines = lines[len(lines) // 2 :]  # below any header
+    rows = [re.sub(r'"(?!\d+")[^"]*"|("\d+")', r"\1", line) for line in lines]
+    cells = (row.split(None if separator == " " else separator) for row in rows)
+    columns = list(zip(*cells, strict=False))
+    quoted = [j for j, own in enumerate(columns) if all(cell.startswith('"') for cell in own)]
+    bare = sum(any(re.fullmatch(_NUMBER, cell) for cell in own) for own in columns if quoted)
+    return tuple(quoted) if bare >= len(quoted) else ()
 
-    Such a header has rows with different numbers of words, and single spaces among its wider gaps.
-    Nothing but a reader's eye can then tell which words belong to which column.
+
+def _with_phrases_settled(text: str, notes: list[str]) -> str:
+    """In columns that are aligned by spaces, a name such as "Dew point" has a space of its own.
+
+    If the header's wider gaps show the columns, its names get quotes. If it has two rows whose
+    words do not each match the columns, only the eye can read it, and it is emptied.
     """
-    found = re.match(rb"(?:(?:#.*|[ \t]*)\n)*#(.*)\n#(.*)\n(?=[^#\n]*\s[-+.]?\d)", data)
-    if found is None:
-        return data
-    above, last = (
-        [len(cell.split()) for cell in re.split(rb"\s\s+", found[i].strip())] for i in (1, 2)
-    )
-    if len(above) == 1 or len(last) in (1, sum(last)) or sum(above) == sum(last):
-        return data
-    notes.append("could not match the words of the comment above the numbers to the columns")
-    return data[: found.start(1)] + b"\n#" + data[found.end(2) :]
+    lines = text[: 10 * _SAMPLE].split("\n")[:-1]
+    first = next((i for i, line in enumerate(lines) if _is_data(line)), 0)
+    if not first or '"' in lines[first - 1] + lines[first]:
+        return text
+    width = len(lines[first].split())
+    above, last = (line.lstrip("#").strip() for line in ["", *lines][first - 1 : first + 1])
+    phrases = re.split(r"\s\s+", last)
+    if len(phrases) in (1, len(last.split())):
+        return text
+    below = text[sum(len(line) + 1 for line in lines[:first]) :]
+    if len(phrases) == width:
+        names = " ".join(f'"{phrase}"' for phrase in phrases)
+        return "\n".join([*lines[: first - 1], names, below])
+    if "  " not in above or len(above.split()) == len(last.split()) == width:
+        return text
+    notes.append(f"could not match the words above line {first + 1} to the columns")
+    return "\n" * first + below
+
+
+def _is_data(line: str) -> bool:
+    words = line.split()
+    numbers = sum(bool(re.fullmatch(_NUMBER, word)) for word in words)
+    return 2 * numbers > len(words) > 1 and not re.match(COMMENT, line)
 
 
 def _split(data: bytes, separator: str, width: int) -> Cells:

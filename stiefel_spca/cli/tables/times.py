@@ -20,13 +20,13 @@ DATE = re.compile(
 _COMPACT_DATE = re.compile(
     r"(1[89]|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])([0-2]\d([0-5]\d(\d\d)?)?)?)?"
 )
-_DATE_NAME = re.compile(r"(.*[ _.])?(date|timestamp)|datum|year|yr|quarter|month", re.IGNORECASE)
+_DATE_NAME = re.compile(r"(?i)#?((.*[ _.])?(date|timestamp)|datum|year|yr|yy|yyyy|quarter|month)")
 # A part of a date, and its largest value. An hour may be written as 2330.
 _PARTS = {
     r"day|doy|day.?of.?(the.)?(year|month)|julian.?day": 366,
     r"week|week.?of.?(the.)?year": 53,
     r"weekday|dow|day.?of.?(the.)?week": 7,
-    r"hour|hour.?of.?(the.)?day": 2400,
+    r"hhmm|hour|hour.?of.?(the.)?day": 2400,
     r"minute|second": 60,
 }
 # These may also be a heart rate, a rainfall or an element, unless they follow a date.
@@ -41,17 +41,23 @@ ELAPSED = re.compile(
 
 def time_columns(values: Array, names: Sequence[str]) -> dict[int, str]:
     """Which columns of (n, p) values are "dates", "times" or "counters", by name or by course."""
+    rises, falls = (values[1:] > values[:-1]).sum(axis=0), (values[1:] < values[:-1]).sum(axis=0)
+    # Time runs one way, but a clock starts again, and so does each subject of a panel.
+    one_way = np.minimum(rises, falls) <= np.maximum(rises, falls) / 4
     found: dict[int, str] = {}
     for j, name in enumerate(names):
         numbers = values[np.isfinite(values[:, j]), j]
         if not numbers.size:
             continue
-        if _is_date(numbers, name, follows_date=found.get(j - 1) == "dates", first=j == 0):
+        follows_date = found.get(j - 1) == "dates"
+        if _is_date(numbers, name, follows_date=follows_date, first=j == 0):
             found[j] = "dates"
-        elif _is_elapsed(numbers, name):
+        elif one_way[j] and _is_elapsed(numbers, name):
             found[j] = "times"
-        elif _counts(numbers):
+        elif one_way[j] and _counts(numbers):
             found[j] = "counters"
+        elif follows_date and _subdivides(values[:, j], values[:, j - 1]):
+            found[j] = "dates"
     for j in reversed(range(len(names) - 1)):
         if j + 1 in found and _is_carried(values[:, j], values[:, j + 1]):
             found[j] = found[j + 1] = "dates"
@@ -65,7 +71,7 @@ def _is_date(numbers: Array, name: str, *, follows_date: bool, first: bool) -> b
         return True
     if is_whole and low >= 0:
         parts = _PARTS | _SHORT_PARTS if follows_date else _PARTS
-        if any(high <= top and re.fullmatch(part, name, re.I) for part, top in parts.items()):
+        if any(high <= top and re.fullmatch(part, name.lower()) for part, top in parts.items()):
             return True
         is_compact = all(_COMPACT_DATE.fullmatch(f"{x:.0f}") for x in numbers)
         if is_compact and low < high and (first or len(numbers) > 3):
@@ -77,15 +83,14 @@ def _is_date(numbers: Array, name: str, *, follows_date: bool, first: bool) -> b
 
 
 def _is_elapsed(numbers: Array, name: str) -> bool:
-    """Whether it runs one way, and is named as a time or counts the seconds since 1970."""
-    rises, falls = np.sum(numbers[1:] > numbers[:-1]), np.sum(numbers[1:] < numbers[:-1])
-    if max(rises, falls) < RUN - 1:
+    """Whether a column that runs one way is named as a time, or counts the seconds since 1970."""
+    if len(np.unique(numbers)) < RUN:
         return False
-    if ELAPSED.fullmatch(name):  # it may start again for each subject
-        return bool(min(rises, falls) <= max(rises, falls) / 4)
+    if ELAPSED.fullmatch(name):
+        return True
     low, high = numbers.min(), numbers.max()
     is_epoch = any(1e9 <= low / unit < 2.2e9 for unit in (1, 1e3, 1e6, 1e9))  # 2001 to 2039
-    return bool(is_epoch and not min(rises, falls) and high < 1.05 * low)  # a population grows more
+    return bool(is_epoch and high < 1.05 * low)  # a population grows more
 
 
 def _counts(numbers: Array) -> bool:
@@ -97,7 +102,7 @@ def _counts(numbers: Array) -> bool:
     if len(numbers) < RUN or len(changes) < _LEVELS or numbers.min() < 0:
         return False
     moves = numbers[changes + 1] - numbers[changes]
-    step = np.quantile(moves, 0.5, method="lower")
+    step = np.sort(moves)[len(moves) // 2]
     is_regular = np.abs(moves - step) <= 0.02 * abs(step)  # as a month is 0.083 or 0.084 of a year
     if is_regular.mean() < _MOST:
         return False
@@ -108,6 +113,11 @@ def _counts(numbers: Array) -> bool:
     returns = not restarts.size or np.ptp(restarts) <= 3 * abs(step)  # a month's first working day
     has_course = max(first, last) <= max(stays) and len(np.unique(numbers)) > _LEVELS
     return bool(has_pace and returns and has_course)
+
+
+def _subdivides(numbers: Array, dates: Array) -> bool:
+    """Whether it counts up by one within each date, as the quarters of a year do."""
+    return _is_carried(dates, numbers) and set(np.diff(numbers).clip(0)) == {0, 1}
 
 
 def _is_carried(numbers: Array, finer: Array) -> bool:
