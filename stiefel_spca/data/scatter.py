@@ -1,12 +1,13 @@
 """The covariance S of weighted samples as an operator, on all variables or on a few."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from stiefel_spca import tuning
 from stiefel_spca.algebra import Array
-from stiefel_spca.data.table import Table
+from stiefel_spca.data.blocks import Block
+from stiefel_spca.data.table import Table, Terms
 
 _CANCELLED = 100  # times what is left of the trace, from which a correction loses too many digits
 
@@ -70,8 +71,19 @@ class ReweightedScatter:
             self._gram = table.weighted(weights).real_gram() * (weights @ shares)
             self._peak = trace
         else:
-            changes, rows = ((weights - self._weights) * shares)[changed], table.rows_at(changed)
-            self._gram = self._gram + (rows.T * changes) @ rows
+            changes = (weights - self._weights) * shares
+            self._gram = self._gram + table.reduce(partial(_signed_gram, changes))[0]
             self._peak = max(self._peak, trace)
         self._weights, self._matrix = weights, table.field.fold(self._gram)
         return self._matrix
+
+
+def _signed_gram(weights: Array, block: Block) -> Terms:
+    """Σ w_i x_i x_iᵀ over a block, for weights of either sign that are mostly zero."""
+    own, total = weights[block.span], 0.0
+    for sign in (1, -1):
+        rows = np.flatnonzero(sign * own > 0)
+        if rows.size:
+            scaled = block.dense(rows) * np.sqrt(sign * own[rows])[:, None]
+            total = total + sign * (scaled.T @ scaled)  # BLAS takes half the time for this form
+    return (total,)

@@ -4,14 +4,18 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from stiefel_spca.algebra import Array, norm
+from stiefel_spca.algebra import Array, dagger, norm
 from stiefel_spca.data import Table
 from stiefel_spca.data.axes import EXACT, RESOLVED, by_gram, is_wide
 from stiefel_spca.data.scatter import ReweightedScatter
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.protocols import Reweighted, required
 from stiefel_spca.models.model import Evaluation
+from stiefel_spca.numerics.anderson import Mixer
 from stiefel_spca.numerics.lanczos import top_eigenvectors
+
+_MEMORY = 5
+_PATIENCE = 3  # steps in which the change in the weights must halve; else L-BFGS is quicker
 
 
 def reweighted_steps(
@@ -29,23 +33,28 @@ def reweighted_steps(
 
 
 def gram_steps(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
-    """The same steps through one Gram matrix, for as long as the weights settle quickly."""
-    fit, k, previous = required(evaluate.model.fit, Reweighted), evaluate.model.k, np.inf
-    weights, scatter = fit.sample_weights(evaluate(point).fit), ReweightedScatter(fit.table)
+    """The same steps through one Gram matrix, with Anderson mixing, while the weights settle."""
+    fit, k, field = required(evaluate.model.fit, Reweighted), evaluate.model.k, evaluate.field
+    scatter, mixer = ReweightedScatter(fit.table), Mixer(_MEMORY, point)
+    best = at = evaluate(point)
+    weights, changes = fit.sample_weights(at.fit), [np.inf] * _PATIENCE
     while weights.any():
         if is_wide(fit.table, k):
-            at = evaluate(by_gram(fit.table.weighted(weights), k, EXACT).vectors)
+            axes, values, _ = by_gram(fit.table.weighted(weights), k, EXACT)
         else:
-            values, point = top_eigenvectors(evaluate.field, scatter(weights), k)
+            values, axes = top_eigenvectors(field, scatter(weights), k)
             if not values[-1] > RESOLVED * values[0]:
                 return
-            at = evaluate.complete(fit.from_scores(point, None, scatter))
-        yield at
-        before, weights = weights, fit.sample_weights(at.fit)
-        if (
-            not 100 * fit.table.precision
-            < (change := norm(weights - before) / norm(before))
-            < previous / 2
-        ):
+        point = axes
+        if changes[-1] < np.inf and values[-1] > RESOLVED * values[0]:
+            aligned = axes @ field.polar(dagger(axes) @ at.point)
+            point = field.polar(mixer.mix(aligned, aligned - at.point, at.cost))
+        times = None if is_wide(fit.table, k) else scatter
+        at = evaluate.complete(fit.from_scores(point, None, times))
+        if at.cost <= best.cost + evaluate.model.rounding(best):
+            best = at
+            yield best
+        earlier, weights = weights, fit.sample_weights(at.fit)
+        changes.append(norm(weights - earlier) / norm(earlier))
+        if not 100 * fit.table.precision < changes[-1] < changes[-1 - _PATIENCE] / 2:
             return
-        previous = change
