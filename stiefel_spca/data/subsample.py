@@ -42,9 +42,10 @@ class Subsample(NamedTuple):
 def subsample(table: Table, most: int) -> Subsample:
     """All the distinct rows with a weight, or a draw by weight if there are more than `most`."""
     labels = copy_labels(table)
-    totals = np.bincount(labels, table.weights) * (table.count / table.n)
+    count = table.count if np.isfinite(table.count) else table.n  # a covariance may not know it
+    totals = np.bincount(labels, table.weights) * (count / table.n)
     if is_drawn := bool(np.count_nonzero(totals) > most):
-        totals = stratified_counts(totals, most) * (table.count / most)
+        totals = stratified_counts(totals, most) * (count / most)
     drawn, numbers = np.flatnonzero(totals), np.empty(len(totals), int)
     weighted = np.flatnonzero(table.weights)[::-1]
     numbers[labels[weighted]] = weighted

@@ -66,25 +66,37 @@ class Greedy:
         self.left = scatter.diagonal  # the diagonal of M_j
         self.reach: Array | None = None  # each seed's merit over its variance, when last ranked
 
-    def choose(self, counts: Array, guide: Array, directions: Array | None) -> Array:
-        """A point with these counts: near `guide` column by column, unless given `directions`."""
+    def choose(self, counts: Array, guide: Array, turns: Array | None) -> Array:
+        """A point with these counts, near `guide` column by column.
+
+        With `turns` the search is wider: it also sets out from the directions `guide @ turns`, and
+        from single variables.
+        """
         field, k = self.field, len(counts)
         factors: list[Array] = []
         constant = self._constant(k)
-        sources = guide if directions is None else field.join([guide, directions])
-        sources = sources[:, : sources.shape[1] // field.multiplicity].T
-        images = self.scatter.times(sources.T).T
+        images = field.completed(self.scatter.times(guide[:, :k]))
+        turned = (
+            guide[:0, :0] if turns is None else turns[:, : turns.shape[1] // field.multiplicity]
+        )
+        directions = turned.T @ guide.T[: len(turned)]
+        targets = np.empty_like(directions)  # M_j d for each direction d
 
         def column(j: int, earlier: Array, barred: Array) -> Array | None:
             del factors[j:]
             barred = barred | constant
             self._deflate(factors)
-            count, targets = min(counts[j], self.p), self._deflated(sources, images)
-            own = self._with_smoothing(j, sources[j : j + 1], targets[j : j + 1])[1]
+            count = min(counts[j], self.p)
+            source = guide[None, :, j]
+            own = self._with_smoothing(j, source, self._deflated(source, images[None, :, j]))[1]
             bars = barred[None]
-            if directions is not None:
+            if turns is not None:
+                if j == 0:
+                    targets[:] = turned.T @ images.T
+                else:
+                    targets[:] -= (directions @ factors[-1].conj()) @ factors[-1].T
                 used = barred | field.moduli(earlier).any(axis=1)
-                free = [own, self._promising(sources[k:], targets[k:], count)]
+                free = [own, self._promising(directions, targets * self.alive, count)]
                 free += self._eliminated(earlier, barred)
                 seeds, fresh = self._seeds(count, barred, used)
                 own = np.concatenate([*free, seeds, fresh])
@@ -103,36 +115,49 @@ class Greedy:
     def revisited(self, counts: Array, point: Array) -> Array:
         """The point after each column in turn has moved while the others stay, until none gains."""
         field, k, barred = self.field, len(counts), self._constant(len(counts))
-        images, idle = field.completed(self.scatter.times(point[:, :k])), 0
-        variances = innovations(field, dagger(point) @ images)[0]
-        for j in (list(range(k)) * _MOST_SWEEPS)[
-            : self._share(k * _MOST_SWEEPS * self.effort**0.5)
-        ]:
+        point = point.copy()
+        images = field.completed(self._times(point[:, :k].T).T)
+        covariance = dagger(point) @ images
+        variances = innovations(field, covariance)[0]
+        idle = 0  # columns in a row that could not gain
+        for visit in range(self._share(k * _MOST_SWEEPS * self.effort**0.5)):
             if idle == k or self.smoothing is not None:
                 break
+            j = visit % k
             rest = np.delete(np.arange(k), j)
-            others, other_images = field.columns(point, rest), field.columns(images, rest)
-            left, combinations = innovations(field, dagger(others) @ other_images)
+            places = field.indices(rest, k)
+            others, other_images = point[:, places], images[:, places]
+            left, combinations = innovations(field, covariance[np.ix_(places, places)])
             # A later score is no help to u, but loses the share of its variance that u explains.
             shares = np.where(rest < j, 1, np.minimum(left / (variances[j] + 1e-300), 1))
             scales = np.sqrt(shares / np.where(left > 0, left, np.inf))
-            self._deflate([other_images @ combinations * field.spread(scales)])
-            count, idle = min(counts[j], self.p), idle + 1
+            self._deflate([other_images @ (combinations * field.spread(scales))])
+            count = min(counts[j], self.p)
+            idle += 1
             target = self._deflated(point[None, :, j], images[None, :, j])
             own = Candidates(np.vecdot(point[:, j], target).real, point[None, :, j], target, target)
             best = self._climbed(j, target, count, others, barred[None], own)
             best = self._swapped(j, best or own, count, others, barred)
             if np.array_equal(best.batch != 0, own.batch != 0):
                 continue
-            moved, moved_images = point.copy(), images.copy()
-            moved[:, j::k] = field.completed(best.batch.T)
-            moved_images[:, j::k] = field.completed(
-                self._times(best.batch, best.batch.nonzero()[1][None]).T
-            )
-            reached = innovations(field, dagger(moved) @ moved_images)[0]
+            column = field.completed(best.batch.T)
+            image = field.completed(self._times(best.batch).T)
+            moved = covariance.copy()
+            moved[:, j::k] = dagger(point) @ image
+            moved[j::k] = dagger(moved[:, j::k])
+            moved[j::k, j::k] = dagger(column) @ image
+            reached = innovations(field, moved)[0]
             if (reached - variances).sum() > _LEAST_GAIN * variances[j]:
-                point, images, variances, idle = moved, moved_images, reached, 1
+                point[:, j::k], images[:, j::k] = column, image
+                covariance, variances = moved, reached
+                idle = 1
         return point
+
+    def adjusted_variance(self, point: Array) -> float:
+        """That of a sparse point, under M."""
+        first_columns = point[:, : point.shape[1] // self.field.multiplicity]
+        images = self.field.completed(self._times(first_columns.T).T)
+        return float(innovations(self.field, dagger(point) @ images)[0].sum())
 
     def _share(self, trials: float) -> int:
         return max(round(trials * self.effort), 1)
@@ -283,16 +308,16 @@ class Greedy:
                 chosen = largest(gains, 1)
                 supports, vectors = supports.taken(chosen), vectors[chosen]
         batch = scattered(supports, supports.unit(vectors), len(self.alive))
-        images = self._deflated(batch, self._times(batch, supports.where))
+        images = self._deflated(batch, self._times(batch))
         penalties, targets = self._with_smoothing(j, batch, images)
         gains = np.where(batch.any(axis=1), np.vecdot(batch, images).real - penalties, -1e300)
         return Candidates(gains, batch, images, targets)
 
-    def _times(self, batch: Array, where: Array) -> Array:
+    def _times(self, batch: Array) -> Array:
         """Mu for each u of a batch. Of a large M, only the rows that some u needs are read."""
-        if (matrix := self.scatter.matrix) is None or 4 * where.shape[1] > len(matrix):
+        matrix, used = self.scatter.matrix, np.flatnonzero(batch.any(axis=0))
+        if matrix is None or 2 * len(used) > len(matrix):
             return self.scatter.times(batch.T).T
-        used = np.flatnonzero(np.bincount(where.ravel()))
         return batch[:, used] @ matrix[used].conj()
 
     def _leading(self, supports: Supports, vectors: Array) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from stiefel_spca.algebra import Array, Field, dagger
 from stiefel_spca.data import Table
 from stiefel_spca.data.scatter import Scatter
 from stiefel_spca.models.evaluator import Evaluator
-from stiefel_spca.models.fits.adjusted import AdjustedVarianceFit, innovations
+from stiefel_spca.models.fits.adjusted import AdjustedVarianceFit
 from stiefel_spca.models.model import Evaluation, Model, point_of
 from stiefel_spca.models.penalties.count import Cardinality
 from stiefel_spca.models.starts import varimax
@@ -32,6 +32,7 @@ _RELAXED_STEPS = 200
 _RIVAL = 0.97  # of the variance found, from which the rounded principal axes are worth improving
 _RIVAL_STEPS = 2
 _ROUNDS, _STEPS_PER_ROUND = 30, 100
+_ROUGH = 1e-4  # the stationarity at which the value of a polish has about eight digits
 
 
 def support_search(evaluate: Evaluator, start: Start) -> Iterator[Claim]:
@@ -70,7 +71,9 @@ def _by_adjusted_variance(evaluate: Evaluator, start: Start, fixed: bool) -> Ite
         if _change(previous, table) < _SETTLED_WEIGHTS:
             break
     used = np.flatnonzero(model.count.movable(point).any(axis=1))
-    scatter, tol, rounds = Scatter(table, used), 1e-4, 0
+    scatter, rounds = Scatter(table, used), 0
+    # Weights that follow the point would undo a fine polish.
+    tol = min(evaluate.tol, _ROUGH) if table is model.fit.table else _ROUGH
     while True:
         inner = _within(evaluate, adjusted_model(model, at, scatter))
         reached, measure = polished(inner, point, tol, _STEPS_PER_ROUND)
@@ -120,7 +123,8 @@ def greedy_point(
         scatter = Scatter(table, variables)
         return Greedy(scatter, smoothing and partial(smoothing, scatter), k, evaluate.check_time)
 
-    whole = greedy_among(np.arange(table.p)) if lists_all(table, counts) else None
+    has_rows = evaluate.model.rows is evaluate.model.fit.table
+    whole = greedy_among(np.arange(table.p)) if lists_all(table, counts, has_rows) else None
 
     def times(matrix: Array) -> Array:
         if whole is None:
@@ -131,23 +135,22 @@ def greedy_point(
         guide = field.polar(times(field.polar(times(guide))))
     images = times(guide)
     turn = field.principal(dagger(guide) @ images)[1]
-    turns = field.join([turn, dagger(guide) @ varimax(field, guide @ turn)])
+    turns = field.join([turn, dagger(guide) @ varimax(field, guide)])
     used = np.flatnonzero(field.moduli(start.point).any(axis=1))
     greedy = whole or greedy_among(np.union1d(shortlist(table, images @ turns, counts), used))
     rows = greedy.scatter.rows
-    directions = (guide @ turns)[rows]
     if start.given:
         block = greedy.choose(counts, start.guide[rows], None)
     elif start.earlier is not None:
         earlier = start.earlier[rows]
         blocks = (
             greedy.choose(counts, earlier, None),
-            greedy.choose(counts, start.guide[rows], directions),
+            greedy.choose(counts, guide[rows], turns),
         )
         block = _best(greedy, [_matched(field, counts, each, earlier) for each in blocks])
     else:
-        block = greedy.choose(counts, start.guide[rows], directions)
-        block = _beside_axes(evaluate, greedy, counts, block, directions)
+        block = greedy.choose(counts, guide[rows], turns)
+        block = _beside_axes(evaluate, greedy, counts, block, guide[rows] @ turns)
     point = greedy.scatter.widened(block)
     if whole is None:
         wanted = contenders(table, point, counts)
@@ -178,13 +181,13 @@ def _beside_axes(
     # Supports may be apart only because a spare entry of one holds a variable that another needs.
     share = _RIVAL if np.count_nonzero(field.moduli(block), axis=1).max() > 1 else 1.001
     limit = Cardinality(counts)._term(field, greedy.p, len(counts))
-    enough = share * _adjusted(greedy, block)
+    enough = share * greedy.adjusted_variance(block)
     close = {}
     for axes in (field.columns(directions, np.arange(k) + first) for first in (0, k)):
         cut = limit.prox(axes, 0)  # not yet orthogonal, which is the dearer part of rounding
-        if _adjusted(greedy, cut / field.spread(field.lengths(cut) + 1e-300)) > enough:
+        if greedy.adjusted_variance(cut / field.spread(field.lengths(cut) + 1e-300)) > enough:
             rival = limit.rounded(axes)
-            if _adjusted(greedy, rival) > enough:
+            if greedy.adjusted_variance(rival) > enough:
                 close[limit.support(rival).tobytes()] = rival
     close.pop(limit.support(block).tobytes(), None)
     if not close:
@@ -200,12 +203,8 @@ def _beside_axes(
     return _best(greedy, ends)
 
 
-def _adjusted(greedy: Greedy, block: Array) -> float:
-    return float(innovations(greedy.field, dagger(block) @ greedy.scatter.times(block))[0].sum())
-
-
 def _best(greedy: Greedy, blocks: list[Array]) -> Array:
-    return blocks[largest(np.array([_adjusted(greedy, block) for block in blocks]), 1)[0]]
+    return blocks[largest(np.array([greedy.adjusted_variance(block) for block in blocks]), 1)[0]]
 
 
 def _smoothing(
