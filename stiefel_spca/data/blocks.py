@@ -41,6 +41,10 @@ class Block(ABC):
     def strips(self, columns: Array | None = None) -> Iterator[tuple[slice, Array]]:
         """All the rows, or some columns of them, written out as many at a time as memory allows."""
 
+    def taken(self, rows: Array, span: slice) -> "Block":
+        """The block of some of these rows, counted from the first, as the samples of `span`."""
+        return DenseBlock(self.dense(rows), span)
+
     def picked(self, chosen: Array, columns: Array | None = None) -> Array:
         """Those of the `chosen` samples, by their ascending numbers, that lie in this block."""
         own = np.zeros(self.height, bool)

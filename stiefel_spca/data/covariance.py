@@ -82,13 +82,13 @@ def covariance_table(covariance: Covariance) -> Table:
         # Averaging [c, 0] into an adjoint halves it, which leaves a factor √2 to make up.
         factor = np.hstack([factor, np.zeros_like(factor)]) * 2**0.5
     rows = field.to_parts(factor).swapaxes(0, 1)
-    return in_memory(rows * len(rows) ** 0.5, field)._with(count=covariance.n_samples or np.inf)
+    return _made_up(rows, field, covariance.n_samples or np.inf)
 
 
 def condensed(table: Table) -> Table:
     """At most `width` made-up samples with the same covariance as these many."""
     few = with_gram(table.real_gram(), table.field, table.count)
-    return few._with(given_precision=table.given_precision, _of_means=few._of_means)
+    return few._with(origin=table, given_precision=table.given_precision, _of_means=few._of_means)
 
 
 def with_gram(gram: Array, field: Field, count: float) -> Table:
@@ -98,7 +98,12 @@ def with_gram(gram: Array, field: Field, count: float) -> Table:
     divisors = np.where(scales > 0, scales, 1.0)
     upper, order, rank, _ = lapack.dpstrf(gram / np.outer(divisors, divisors))
     rows = np.triu(upper)[: max(rank, 1), np.argsort(order)] * scales
-    return in_memory(rows * len(rows) ** 0.5, field)._with(count=count, _of_means={"gram": gram})
+    return _made_up(rows, field, count)._with(_of_means={"gram": gram})
+
+
+def _made_up(factor: Array, field: Field, count: float) -> Table:
+    """The table whose mean of x xᵀ is FᵀF, for the real rows F of `factor`."""
+    return in_memory(factor * len(factor) ** 0.5, field)._with(count=count, is_made_up=True)
 
 
 def condensing_pays(table: Table, k: int, passes: int) -> bool:

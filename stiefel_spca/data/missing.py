@@ -37,6 +37,9 @@ class IncompleteBlock(DenseBlock):
         """The same rows divided by a real row."""
         return IncompleteBlock(self.rows / scales, self.span, self.missing, self.center / scales)
 
+    def taken(self, rows: Array, span: slice) -> "IncompleteBlock":
+        return IncompleteBlock(self.rows[rows], span, self.missing[rows], self.center)
+
     def blanked(self, center: Array) -> "IncompleteBlock":
         """The rows less a centre, which then stands in the missing cells."""
         moved = self.about(center)
@@ -108,6 +111,12 @@ class IncompleteTable(Table):
 
     def rescaled(self, scales: Array) -> Self:
         return self.then(partial(IncompleteBlock.over, scales=scales)).shifted(None)
+
+    def batch(self, rows: Array) -> Table:
+        strips = super().batch(rows)
+        batch = IncompleteTable(strips, epsilon=self.epsilon)
+        batch.share_of_pass = strips.share_of_pass
+        return batch
 
     def refitter(self, point: Array) -> Callable[[Block], "Refitted"]:
         regression = Regression(self.field.embed(point), self.field.beta, 1 - self.epsilon)

@@ -36,17 +36,17 @@ class PassCounter:
     """Passes by the thread that asked for them, so that runs side by side count their own."""
 
     def __init__(self) -> None:
-        self._by_thread: dict[int, int] = {}
+        self._by_thread: dict[int, float] = {}
 
-    def add(self) -> None:
-        self._by_thread[threading.get_ident()] = self.own + 1
+    def add(self, passes: float = 1) -> None:
+        self._by_thread[threading.get_ident()] = self.own + passes
 
     @property
-    def own(self) -> int:
+    def own(self) -> float:
         return self._by_thread.get(threading.get_ident(), 0)
 
     @property
-    def total(self) -> int:
+    def total(self) -> float:
         return sum(list(self._by_thread.values()))
 
 
@@ -61,6 +61,9 @@ class Table(ABC):
     is_local = False  # whether a number for each row can be had without sending it anywhere
     streamed = False  # whether it is to be read again in each pass, and never copied whole
     has_missing = False  # if so the blocks hold estimates, which a cost must not take as data
+    is_made_up = False  # whether the rows are no samples, and only have their covariance
+    origin: "Table | None" = None  # the samples behind made-up rows, where they are at hand
+    share_of_pass: float = 1  # what a pass counts for, which is less for a batch
 
     def __init__(self, n: int, p: int, field: Field, dtype: Any) -> None:
         self.n, self.p, self.field, self.width = n, p, field, p * field.beta
@@ -126,6 +129,29 @@ class Table(ABC):
         return self.weighted(1.0 * kept, self.count * (1 - self.weights @ ~kept / self.n))
 
     @property
+    def samples(self) -> "Table | None":
+        """The table of the true samples, if there is one."""
+        return self.origin if self.is_made_up else self
+
+    def batch(self, rows: Array) -> "Table":
+        """Some of the `samples`, by their ascending numbers, which may repeat.
+
+        They keep their weights, so a mean over a random batch is an unbiased estimate. A pass over
+        them counts as their share of a pass over this table.
+        """
+        samples = self.samples
+        assert samples is not None
+        batch = _Batch(samples, samples._blocks_of(rows))
+        batch._weights = None if samples._weights is None else samples._weights[rows]
+        batch.counter = self.counter
+        return batch
+
+    def _blocks_of(self, rows: Array) -> list[Block]:
+        """The rows of a batch. A storage overrides this only if it has a faster way to them."""
+        (blocks,) = self._sweep(partial(_within_block, rows))
+        return blocks
+
+    @property
     def weights(self) -> Array:
         """One for each row, with a mean of 1."""
         if self._weights is not None:
@@ -139,7 +165,7 @@ class Table(ABC):
 
     def reduce(self, kernel: Callable[[Any], Terms]) -> Terms:
         """One pass: the plain sum over all blocks of the tuples that `kernel` returns."""
-        self.counter.add()
+        self.counter.add(self.share_of_pass)
         return self._sweep(kernel)
 
     def mean(self, kernel: Callable[[Any], Terms]) -> Terms:
@@ -290,6 +316,13 @@ def _weighted_sums(kernel: Callable[[Block], Terms], weights: Array | None, bloc
     return tuple(map(summed, kernel(block)))
 
 
+def _within_block(rows: Array, block: Block) -> Terms:
+    first, last = np.searchsorted(rows, [block.span.start, block.span.stop]).tolist()
+    if first == last:
+        return ([],)
+    return ([block.taken(rows[first:last] - block.span.start, slice(first, last))],)
+
+
 def real_columns(variables: Array, beta: int) -> Array:
     """Where the parts of some variables, listed along the last axis, lie in a real row."""
     return (variables[..., None] * beta + np.arange(beta)).reshape(*variables.shape[:-1], -1)
@@ -343,6 +376,23 @@ class LocalTable(Table):
     def _parts(self) -> list["_Part"]:
         runs = np.array_split(np.arange(self.block_count), min(self.block_count, _MOST_PARTS))
         return [_Part(self, run.tolist()) for run in runs]
+
+
+class _Batch(LocalTable):
+    """Some rows of other samples, held as they were read."""
+
+    def __init__(self, whole: Table, blocks: list[Block]) -> None:
+        super().__init__(blocks[-1].span.stop, whole.p, whole.field, whole.dtype)
+        self._blocks = blocks
+        self.block_count = len(blocks)
+        self.share_of_pass = self.n / whole.n
+        self.stored_numbers = whole.stored_numbers * self.n // whole.n
+
+    def shifted(self, center: Array | None, *, keep: bool = False) -> Self:
+        raise NotImplementedError("a batch keeps the centre of its table")
+
+    def block(self, index: int) -> Block:
+        return self._blocks[index]
 
 
 class _Part(LocalTable):

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pymanopt
+from numpy.typing import ArrayLike
 
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.checks import Seed, number
 from stiefel_spca.manifolds import stiefel_over
+from stiefel_spca.models.batches import checked_rows, on_batch, sample_count
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.custom import CustomFit
 from stiefel_spca.models.forking import forked
@@ -85,8 +87,13 @@ class Problem(pymanopt.Problem):
         return snapshot(self._model.penalty)
 
     @property
-    def passes(self) -> int:
-        """The passes over the data so far, by all runs on it."""
+    def n_samples(self) -> int | None:
+        """How many rows `smooth_gradient` can choose from; None if the fit is no mean over rows."""
+        return sample_count(self._model)
+
+    @property
+    def passes(self) -> float:
+        """The passes over the data so far, by all runs on it. A batch counts as its share."""
         table = self._model.fit.table
         return 0 if table is None else table.counter.total
 
@@ -156,11 +163,19 @@ class Problem(pymanopt.Problem):
         """
         return self._at(point).majoriser.copy()
 
-    def smooth_gradient(self, point: Array) -> Array:
-        """The Euclidean gradient of the fit and the smooth penalties, on the manifold or off it."""
+    def smooth_gradient(self, point: Array, *, rows: ArrayLike | None = None) -> Array:
+        """The Euclidean gradient of the fit and the smooth penalties, on the manifold or off it.
+
+        With `rows`, the fit is its mean over those rows of X alone, each with its sample weight, so
+        a batch that is drawn uniformly gives an unbiased estimate. They are numbers from 0 to
+        `n_samples` − 1, which may repeat, or a mask. The call counts as their share of a pass.
+        """
         if not self._model.fit.differentiable:
             raise ValueError("this fit has no fixed cost to differentiate; solve with method='mm'")
-        return self._at(point).gradient.copy()
+        if rows is None:
+            return self._at(point).gradient.copy()
+        batch = on_batch(self._model, checked_rows(self._model, rows))
+        return batch.evaluate(self._matrix(point, "point")).gradient
 
     def smooth_hessian(self, point: Array, direction: Array) -> Array:
         """The derivative of `smooth_gradient` at `point` along `direction`."""
@@ -180,17 +195,27 @@ class Problem(pymanopt.Problem):
         term, matrix = model.exact or model.count, self._matrix(matrix, "matrix")
         return matrix.copy() if term is None else term.prox(matrix, step)
 
-    def proximal_direction(self, point: Array, step: float) -> tuple[Array, Array]:
+    def proximal_direction(
+        self, point: Array, step: float, *, gradient: Array | None = None
+    ) -> tuple[Array, Array]:
         """ManPG's direction V under an exact penalty on U, and its Hermitian multiplier Λ.
 
         V minimises ⟨G, V⟩ + ‖V‖² / (2 step) + exact penalty(U + V) over the tangent space, for the
-        `smooth_gradient` G. So U + V = prox(U − step · (G − UΛ), step).
+        `smooth_gradient` G. So U + V = prox(U − step · (G − UΛ), step). An estimate of G, Euclidean
+        or Riemannian, may be passed as `gradient`; the call then takes no pass over the data.
         """
         if (term := self._model.exact) is None:
             raise ValueError(f"{self!r} has no exact penalty on the loadings; add one such as L1")
-        at, steps = self._at(point), np.full(self.k, number(step, "step"))
-        target, multiplier = proximal_step(term, at.point, at.gradient, steps, accuracy=1e-8)
-        return target - at.point, multiplier
+        point = self._matrix(point, "point")
+        steps = np.full(self.k, number(step, "step"))
+        if gradient is None:
+            gradient = self._at(point).gradient
+        else:
+            gradient = self._matrix(gradient, "gradient")
+            if not np.isfinite(gradient).all():
+                raise ValueError("gradient holds NaN or inf; pass a finite estimate")
+        target, multiplier = proximal_step(term, point, gradient, steps, accuracy=1e-8)
+        return target - point, multiplier
 
     def stationarity(self, point: Array) -> float:
         """The measure that the `tol` of `solve` bounds; 0 at a stationary point.

@@ -6,7 +6,7 @@ import numpy as np
 
 from stiefel_spca import tuning
 from stiefel_spca.algebra import Array, Field
-from stiefel_spca.data.blocks import DenseBlock
+from stiefel_spca.data.blocks import Block, DenseBlock
 from stiefel_spca.data.table import LocalTable, Table, real_columns
 
 
@@ -47,6 +47,10 @@ class DenseTable(LocalTable):
     def rows_at(self, chosen: Array, variables: Array | None = None) -> Array:
         rows = self._rows(chosen).astype(float, copy=False)
         return rows if variables is None else rows[:, real_columns(variables, self.field.beta)]
+
+    def _blocks_of(self, rows: Array) -> list[Block]:
+        # A sweep would convert and centre all the blocks that are not held.
+        return [DenseBlock(self._rows(rows), slice(0, len(rows)))]
 
     def shifted(self, center: Array | None, *, keep: bool = False) -> Self:
         keeps = keep and not self.streamed

@@ -1,5 +1,6 @@
 """Samples in a SciPy sparse matrix, centred without filling it in."""
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,6 +35,14 @@ class SparseBlock(Block):
 
     def dense(self, rows: Array | slice = slice(None)) -> Array:
         return self.rows[rows].toarray() - self.centers[self.groups[rows]]
+
+    def taken(self, rows: Array, span: slice) -> Block:
+        other = copy.copy(self)
+        other.span = span
+        other.rows = self.rows[rows]
+        other.groups = self.groups[rows]
+        other.squared_norms = self.squared_norms[rows]
+        return other
 
     def strips(self, columns: Array | None = None) -> Iterator[tuple[slice, Array]]:
         rows, centers = self.rows, self.centers

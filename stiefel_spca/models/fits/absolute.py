@@ -1,6 +1,7 @@
 """The fit of ℓ1-PCA."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,9 @@ class AbsoluteFit(Fit):
 
     def evaluate(self, point: Array, warm: Any = None) -> FitValue:
         return self._with_signs(point, None)
+
+    def on_parts(self) -> Callable[[Table], Fit]:
+        return partial(AbsoluteFit, k=self.k)
 
     def _with_signs(self, point: Array, reach: Array | None) -> FitValue:
         """The value; with `reach`, R is for the opposite signs where |score| < reach · ‖x‖²."""

@@ -1,6 +1,8 @@
 """A signal whose power differs from sample to sample, in white noise (Collas et al., 2021)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -101,6 +103,9 @@ class IncompleteHeteroscedasticFit(Fit):
 
     def degeneracy(self, at: FitValue, *, penalised: bool) -> str | None:
         return _flatness(self._textures(at), self.table)
+
+    def on_parts(self) -> Callable[[Table], Fit]:
+        return partial(IncompleteHeteroscedasticFit, k=self.k, noise_variance=self.noise_variance)
 
     def _textures(self, at: FitValue) -> Array:
         return (self.evaluate(at.point) if at.state is None else at).state
