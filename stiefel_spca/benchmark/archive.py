@@ -24,6 +24,7 @@ from stiefel_spca.checks import warn
 from stiefel_spca.files import check_folder, staging
 
 _FORMAT = 2  # the runs of format 1 have the names of `migration.py`
+_ARRAYS = ("curve", "point", "spent", "measured")  # of a `Trial`; the last two may be absent
 _PACKAGES = ("stiefel_spca", "numpy", "scipy", "pymanopt")
 
 
@@ -67,7 +68,7 @@ class Archive:
         try:
             with path.open("rb") as file, np.load(file) as arrays:
                 facts, notes = json.loads(arrays["json"].item())
-                return Trial(facts, notes, arrays["curve"], arrays["point"])
+                return Trial(facts, notes, **{key: arrays[key] for key in arrays if key != "json"})
         except Exception:  # zipfile, zlib, NumPy and json each have errors of their own
             warn(f"{path} is damaged, so that run is repeated")
             return None
@@ -82,8 +83,9 @@ class Archive:
             with staging(self._index.parent) as drafts:
                 (drafts / self._index.name).write_text(json.dumps(self._header, indent=2) + "\n")
         text = json.dumps([trial.facts, trial.notes])
+        arrays = {key: getattr(trial, key) for key in _ARRAYS if getattr(trial, key) is not None}
         with staging(self._runs) as drafts:
-            np.savez_compressed(drafts / name, json=text, curve=trial.curve, point=trial.point)
+            np.savez_compressed(drafts / name, json=text, **arrays)
 
 
 @cache

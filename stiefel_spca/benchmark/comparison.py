@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stiefel_spca.algebra import Array
+from stiefel_spca.benchmark.axes import abscissae, check_passes, checked_axes, not_stored
 from stiefel_spca.benchmark.gaps import (
     APART,
     HIGHER,
@@ -133,6 +134,7 @@ def compare(
     tol = max(_TOLERANCE, _ROUNDING_MARGIN * model.precision)
 
     runs: dict[str, list[Result]] = {label: [] for label in entries}
+    stationarities: dict[str, list[Array]] = {label: [] for label in entries}
     errors: dict[str, Exception] = {}
     with limited(threads) as obeyed:
         if not obeyed:
@@ -150,7 +152,8 @@ def compare(
             if isinstance(run, Exception):
                 errors[label], runs[label] = run, []
             else:
-                runs[label].append(run)
+                runs[label].append(run.result)
+                stationarities[label].append(run.stationarities)
     if len(errors) == len(entries):
         raise errors[next(iter(entries))]
     searched = any(seeks_variance(run) for repeated in runs.values() for run in repeated)
@@ -163,6 +166,7 @@ def compare(
         target=budget.get("target"),
         counted=model.count is not None,
         notes=own_options(entries) + _CLOCK_NOTES.get(clock, []),
+        stationarities=stationarities,
     )
 
 
@@ -193,6 +197,9 @@ class Comparison(Stored):
     ('random', 'cost', True)
     """
 
+    # For each repeat, that of each iterate or NaN. Pickles of 0.3.0 and before have none.
+    _stationarities: Mapping[str, Sequence[Array]] | None = None
+
     def __init__(
         self,
         runs: Mapping[str, Sequence[Result]],
@@ -204,7 +211,9 @@ class Comparison(Stored):
         target: float | None = None,
         counted: bool = False,
         notes: Sequence[str] = (),
+        stationarities: Mapping[str, Sequence[Array]] | None = None,
     ) -> None:
+        self._stationarities = stationarities
         self._runs, self.failures, self.start = runs, dict(failures or {}), start
         self.ranked_by, self._target, self._counted, self._notes = ranked_by, target, counted, notes
         self.results = {
@@ -235,8 +244,15 @@ class Comparison(Stored):
 
         return {label: median(repeats) for label, repeats in self._runs.items()}
 
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the gap against CPU time for each of `results`, on `ax` or on a new figure.
+    def plot(self, ax: Axes | None = None, *, x: str = "cpu_time", y: str = "gap") -> Axes:
+        """Draw the progress of each of `results`, on `ax` or on a new figure.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+        x : {"cpu_time", "iterations", "passes"}
+        y : {"gap", "stationarity"}
+            The second is `problem.stationarity`, at iterations that lie ever further apart.
 
         Examples
         --------
@@ -245,11 +261,11 @@ class Comparison(Stored):
         >>> spca.compare(problem, ["mm"], repeats=1).plot().get_xlabel()
         'CPU time (s)'
         """
-        curves = {
-            label: (run.trace.cpu_time, self._gaps(run)) for label, run in self.results.items()
-        }
-        ax = plot_convergence(curves, ax=ax)
-        if self.ranked_by != "cost":
+        x, y = checked_axes(x, y)
+        curves = {label: self._curve(label, x, y) for label in self.results}
+        check_passes(x, curves.values())
+        ax = plot_convergence(curves, x=x, y=y, ax=ax)
+        if y == "gap" and self.ranked_by != "cost":
             ax.set_ylabel(f"{ax.get_ylabel()}, in {self.ranked_by}")
         return ax
 
@@ -283,16 +299,28 @@ class Comparison(Stored):
     def __repr__(self) -> str:
         times = [self.time_to(gap) for gap in _TABLE_GAPS]
         goals = [f"to {gap:.0e}" for gap in _TABLE_GAPS]
-        rows = [["method", *goals, "iterations", "passes", "final gap", "converged"]]
+        rows = [
+            ["method", *goals, "iterations", "passes", "final gap", "stationarity", "converged"]
+        ]
         for label in self._runs:
             seconds = ["never" if np.isinf(t[label]) else f"{t[label]:.4f} s" for t in times]
             if (run := self.results.get(label)) is None:
-                rows.append([label, *seconds, "-", "-", "-", "failed"])
+                rows.append([label, *seconds, "-", "-", "-", "-", "failed"])
                 continue
-            work = [str(run.iterations), f"{run.trace.passes[-1]:.0f}"]
-            ending = [f"{self._gaps(run)[-1]:.0e}", "yes" if run.converged else "no"]
-            rows.append([label, *seconds, *work, *ending])
+            work = [str(run.iterations), f"{run.trace.passes[-1]:.2f}".rstrip("0").rstrip(".")]
+            errors = [f"{self._gaps(run)[-1]:.0e}", f"{run.stationarity:.0e}"]
+            rows.append([label, *seconds, *work, *errors, "yes" if run.converged else "no"])
         return "\n".join([*aligned(rows), "", *self._conditions(), *self._notes, *self._endings()])
+
+    def _curve(self, label: str, x: str, y: str) -> tuple[Array, Array]:
+        run = self.results[label]
+        if y == "gap":
+            return abscissae(run, x), self._gaps(run)
+        if self._stationarities is None:
+            raise not_stored(x, y)
+        values = self._stationarities[label][self._runs[label].index(run)]
+        is_measured = np.isfinite(values)
+        return abscissae(run, x)[is_measured], values[is_measured]
 
     def _values(self, run: Result) -> Array:
         if self.ranked_by == "cost":

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from itertools import groupby, product
+from itertools import chain, groupby, product
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stiefel_spca.algebra import Array
+from stiefel_spca.benchmark.axes import check_passes, checked_axes
 from stiefel_spca.benchmark.gaps import APART, seconds_to
 from stiefel_spca.benchmark.ranking import OUTCOMES, Run
 from stiefel_spca.benchmark.tables import Cell, Section, as_booktabs, as_text, shown, title
@@ -30,9 +31,11 @@ Setting = dict[str, Any]
 _COLUMNS = {
     "cpu_time": ("CPU s", ".3f", ".3f"),
     "iterations": ("iterations", ".0f", ".0f"),
+    "passes": ("passes", ".1f", ".1f"),
     "cost": ("cost", "#.6g", ".2g"),
     "sparsity": ("sparsity", ".3f", ".3f"),
     "feasibility": ("feasibility", ".0e", ".0e"),
+    "stationarity": ("stationarity", ".0e", ".0e"),
     "excess": ("cost - best", ".1e", ".0e"),
     "time_to_gap": ("s to gap", ".4f", ".4f"),
     "adjusted_variance": ("adjusted variance", "#.6g", ".2g"),
@@ -152,7 +155,7 @@ class Study(Stored):
         r"""The table as a `tabular` for the booktabs package; it is also written to any `path`.
 
         `measures` chooses among "cpu_time", "iterations", "cost", "sparsity", "feasibility",
-        "excess" and "time_to_gap".
+        "stationarity", "excess", "time_to_gap" and, for problems with data, "passes".
 
         Examples
         --------
@@ -200,11 +203,26 @@ class Study(Stored):
         by_method = np.reshape(times, (-1, len(self._labels))).T
         return plot_profiles(dict(zip(self._labels, by_method, strict=True)), gap, ax=ax)
 
-    def plot(self, ax: Axes | None = None, *, setting: Mapping[str, Any] | None = None) -> Axes:
-        """Draw the median gap against CPU time, in a band between the quartiles of the instances.
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        setting: Mapping[str, Any] | None = None,
+        x: str = "cpu_time",
+        y: str = "gap",
+    ) -> Axes:
+        """Draw each method's median progress, in a band between the quartiles of the instances.
 
-        A run counts by the least gap that it has reached, and one that failed stays at the start.
-        `setting`, such as ``{"p": 128}``, keeps only the instances that agree with it.
+        A run counts by the least value that it has reached, and one that failed stays at the start.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+        setting : dict, optional
+            Such as ``{"p": 128}``. It keeps only the instances that agree with it.
+        x : {"cpu_time", "iterations", "passes"}
+        y : {"gap", "stationarity"}
+            The second is `problem.stationarity`, at iterations that lie ever further apart.
 
         Examples
         --------
@@ -214,6 +232,7 @@ class Study(Stored):
         >>> found.plot(setting={"p": 30}).get_title()
         'p = 30'
         """
+        x, y = checked_axes(x, y)
         wanted = {name: shown(value) for name, value in (setting or {}).items()}
         agrees = [
             wanted.items() <= {n: shown(v) for n, v in s.items()}.items() for s in self.settings
@@ -223,9 +242,10 @@ class Study(Stored):
             raise ValueError(f"setting={setting!r} has no runs; pass one of study.settings")
         curves: dict[str, list[tuple[Array, Array]]] = {label: [] for label in self._labels}
         for run in runs:
-            curves[run.facts["method"]].append((run.seconds, run.gaps))
-        ax = plot_quartiles(curves, title(wanted), ax=ax)
-        if self._relative_to == "best":
+            curves[run.facts["method"]].append(run.curve(x, y))
+        check_passes(x, chain(*curves.values()))
+        ax = plot_quartiles(curves, title(wanted), x=x, y=y, ax=ax)
+        if y == "gap" and self._relative_to == "best":
             ax.set_ylabel(r"$(f - f^*)\,/\,|f^*|$")
         return ax
 
@@ -246,8 +266,12 @@ class Study(Stored):
         return kept
 
     def _measures(self) -> list[str]:
-        counted = any("adjusted_variance" in run.facts for run in self._runs)
-        return [name for name in _COLUMNS if counted or name != "adjusted_variance"]
+        """Not every problem has data to pass over, or an adjusted variance."""
+        applies = {
+            "passes": any(run.facts["passes"] > 0 for run in self._runs),
+            "adjusted_variance": any("adjusted_variance" in run.facts for run in self._runs),
+        }
+        return [name for name in _COLUMNS if applies.get(name, True)]
 
     def _summaries(self) -> list[tuple[int, dict[str, Any]]]:
         """For each setting and method, the setting's place and the moments and counts."""
@@ -281,7 +305,7 @@ class Study(Stored):
         notes = [
             f"Mean ± standard deviation over {self._runs[-1].facts['instance'] + 1} instances, "
             f"with at most {self._budget:g} CPU seconds for a run.",
-            "CPU s and iterations leave out the runs that used all of that time.",
+            "CPU s, iterations and passes leave out the runs that used all of that time.",
             f"The time to a gap (f - f*)/{unit} of {self._gap:g} is that of the runs that arrived.",
             f"Start: {'; '.join(dict.fromkeys(record['start'] for record in facts))}.",
             *self._remarks,
@@ -310,7 +334,7 @@ def _summary(records: list[dict[str, Any]], measures: Sequence[str]) -> dict[str
     ended = [record for record in records if record["outcome"] not in OUTCOMES[-2:]]
     timed = [record for record in ended if record["status"] != "max-seconds"]
     arrived = [record for record in records if record["time_to_gap"] < np.inf]
-    among = {"cpu_time": timed, "iterations": timed, "time_to_gap": arrived}
+    among = {"cpu_time": timed, "iterations": timed, "passes": timed, "time_to_gap": arrived}
     for name in measures:
         values = [record[name] for record in among.get(name, ended) if name in record]
         row[name] = float(np.mean(values)) if values else np.nan

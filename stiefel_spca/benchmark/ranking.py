@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stiefel_spca.algebra import Array, dagger, norm
+from stiefel_spca.benchmark.axes import SPENT, abscissae, not_stored
 from stiefel_spca.benchmark.gaps import (
     APART,
     HIGHER,
@@ -14,9 +15,9 @@ from stiefel_spca.benchmark.gaps import (
     noise_in,
     seeks_variance,
 )
-from stiefel_spca.benchmark.runner import failure
+from stiefel_spca.benchmark.runner import Measured, failure
 from stiefel_spca.models.model import Model
-from stiefel_spca.results.result import Result, Status
+from stiefel_spca.results.result import Status
 
 OUTCOMES = ("converged", "other-minimum", "unfinished", "diverged", "failed")
 _NUMBERS = (
@@ -40,6 +41,9 @@ class Trial(NamedTuple):
     notes: dict[str, Any]  # for ranking it, and the machine
     curve: Array  # rows of CPU time, the least cost so far and perhaps −(most adjusted variance)
     point: Array  # in single precision, which tells minima apart
+    # Runs that were stored by 0.3.0 or before have neither of these.
+    spent: Array | None = None  # for each row of the curve: CPU time, iteration and passes
+    measured: Array | None = None  # rows of the same three, and the least stationarity so far
 
 
 class Run(NamedTuple):
@@ -52,6 +56,18 @@ class Run(NamedTuple):
     gaps: Array  # likewise
     machine: dict[str, Any]
     by_variance: bool
+    spent: Array | None = None  # as in a `Trial`
+    measured: Array | None = None
+
+    def curve(self, x: str, y: str) -> tuple[Array, Array]:
+        """What it had spent and what it had reached, for the arguments of `Study.plot`."""
+        if (x, y) == ("cpu_time", "gap") or not len(self.seconds):
+            return self.seconds, self.gaps
+        if self.spent is None or self.measured is None:
+            raise not_stored(x, y)
+        if y == "gap":
+            return self.spent[:, SPENT.index(x)], self.gaps
+        return self.measured[:, SPENT.index(x)], self.measured[:, -1]
 
 
 def ranked(trials: dict[str, Trial], setting: int, instance: int, seed: int) -> list[Run]:
@@ -89,17 +105,19 @@ def ranked(trials: dict[str, Trial], setting: int, instance: int, seed: int) -> 
         facts = {"instance": instance, "seed": seed, "method": label, "outcome": outcome}
         facts |= trial.facts | {"gap": gap, "distance": apart}
         seconds, costs = trial.curve.T[:2]
-        runs.append(Run(setting, facts, seconds, costs, gaps, trial.notes["machine"], by_variance))
+        run = Run(setting, facts, seconds, costs, gaps, trial.notes["machine"], by_variance)
+        runs.append(run._replace(spent=trial.spent, measured=trial.measured))
     return runs
 
 
-def trial_of(model: Model, result: Result | Exception) -> Trial:
-    """What is kept of a result, or of the error that a method raised."""
-    if isinstance(result, Exception):
-        ending = {"converged": False, "status": "failed", "message": failure(result)}
+def trial_of(model: Model, run: Measured | Exception) -> Trial:
+    """What is kept of a run, or of the error that a method raised."""
+    if isinstance(run, Exception):
+        ending = {"converged": False, "status": "failed", "message": failure(run)}
         return Trial(
             dict.fromkeys(_NUMBERS, np.nan) | ending, {}, np.empty((0, 3)), np.empty((0, 0))
         )
+    result, stationarities = run
     trace, point, field = result.trace, result.point, model.field
     excess = dagger(point) @ point - np.eye(point.shape[1])
     facts = {
@@ -110,7 +128,7 @@ def trial_of(model: Model, result: Result | Exception) -> Trial:
         "sparsity": float(np.mean(field.moduli(result._matrix) <= _ZERO)),
         "feasibility": norm(excess) / field.multiplicity**0.5,
         "wall_time": float(trace.wall_time[-1]),
-        "passes": int(trace.passes[-1]),
+        "passes": trace.passes[-1].item(),
         "stationarity": result.stationarity,
         "converged": result.converged,
         "status": str(result.status),
@@ -127,13 +145,21 @@ def trial_of(model: Model, result: Result | Exception) -> Trial:
         "seeks_variance": seeks_variance(result),
     }
     single = point.astype(np.float32 if field.beta == 1 else np.complex64)
-    return Trial(facts, notes, _thinned(trace.cpu_time, np.transpose(values)), single)
+    spent = np.column_stack([abscissae(result, x) for x in SPENT])
+    rows = _thinned(trace.cpu_time, np.transpose(values), spent)
+    curve, spent_on_curve = np.hsplit(rows, [-len(SPENT)])
+    measured = np.column_stack([spent, np.fmin.accumulate(stationarities)])
+    return Trial(facts, notes, curve, single, spent_on_curve, measured[np.isfinite(stationarities)])
 
 
-def _thinned(seconds: Array, values: Array) -> Array:
-    """The start, and the iterates that set a record, as far as their times can be told apart."""
+def _thinned(seconds: Array, values: Array, *carried: Array) -> Array:
+    """The start, and the iterates that set a record, as far as their times can be told apart.
+
+    A row holds the time, the least values so far, and that row of any `carried` arrays.
+    """
     least = np.minimum.accumulate(values)
-    curve = np.column_stack([seconds, least])[np.r_[True, np.diff(least, axis=0).any(axis=1)]]
+    is_record = np.r_[True, np.diff(least, axis=0).any(axis=1)]
+    curve = np.column_stack([seconds, least, *carried])[is_record]
     ticks = np.log(curve[:, 0] + 1e-12) // _TIME_RESOLUTION
     kept = np.r_[np.diff(ticks) > 0, True]
     kept[0] = True

@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stiefel_spca.algebra import Array
+from stiefel_spca.benchmark.snapshots import Snapshots
 from stiefel_spca.benchmark.tables import title
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.results.result import Result
+from stiefel_spca.solvers.driver.limits import AFTERWARDS, Limits
 from stiefel_spca.solvers.driver.start import starting_point
 from stiefel_spca.solvers.solve import solve_quietly
 
@@ -21,6 +24,7 @@ Clock = Callable[[], float]
 # Time is the budget that is fair to cheap and costly steps alike.
 _MAX_ITERATIONS = 1_000_000
 _REHEARSAL = 0.02  # of a run's budget: a small part of the fifth that a call may add
+_LEAST_MEASURING = 0.02  # seconds; beyond them, measuring a run takes no longer than it did
 _COARSE_TICK = 1e-4  # seconds, which is more than an iteration of a small problem takes
 
 
@@ -29,6 +33,13 @@ class Entry(NamedTuple):
 
     method: Any
     options: dict[str, Any]
+
+
+class Measured(NamedTuple):
+    """A run, with the stationarity of each iterate of its trace; NaN where it was not measured."""
+
+    result: Result
+    stationarities: Array
 
 
 class Race:
@@ -70,6 +81,23 @@ class Race:
         settings = self._settings | entry.options | limits
         return solve_quietly(self.problem._afresh(), entry.method, **settings)
 
+    def measured(self, entry: Entry) -> Measured:
+        """One run, and then the stationarity along it, for as long as its budget leaves time."""
+        budget = self._settings["_budget"]
+        max_seconds = (self._settings | entry.options)["max_seconds"]
+        limits = Limits(0.0, 0, np.inf if max_seconds is None else max_seconds, **budget)
+        snapshots = Snapshots()
+        cpu_began, wall_began = limits.cpu_clock(), time.perf_counter()
+        result = self.solve(entry, _budget=budget | {"witness": snapshots})
+        most = 2 * (limits.cpu_clock() - cpu_began) + _LEAST_MEASURING
+
+        def seconds_left() -> float:
+            cpu, wall = limits.cpu_clock() - cpu_began, time.perf_counter() - wall_began
+            return min(most - cpu, limits.seconds_left(cpu, wall, AFTERWARDS))
+
+        model = self.problem._afresh()._model
+        return Measured(result, snapshots.measured(model, result, seconds_left))
+
     def rehearse(self, entry: Entry, steps: int) -> None:
         """A few steps that are not judged. With none, it raises only what is wrong in the call."""
         budget = self._settings["_budget"]
@@ -81,7 +109,7 @@ class Race:
 
     def runs(
         self, entries: dict[str, Entry], repeats: int = 1
-    ) -> Iterator[tuple[str, Result | Exception]]:
+    ) -> Iterator[tuple[str, Measured | Exception]]:
         """Each label with its result, in turns. A method that raises an error takes no more."""
         failed = set()
         for repeat, (label, entry) in product(range(repeats), entries.items()):
@@ -89,7 +117,7 @@ class Race:
                 if repeat == 0:  # pay for imports and compilation before the clock runs
                     self.rehearse(entry, 2)
                 if label not in failed:
-                    yield label, self.solve(entry)
+                    yield label, self.measured(entry)
             except Exception as error:
                 failed.add(label)
                 yield label, error

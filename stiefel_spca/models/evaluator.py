@@ -26,7 +26,7 @@ class Evaluator:
         self._scored: Evaluation | None = None
 
     @property
-    def passes(self) -> int:
+    def passes(self) -> float:
         """The passes over the data that this thread has made."""
         table = self.model.fit.table
         return 0 if table is None else table.counter.own

@@ -1,4 +1,4 @@
-"""Solvers side by side: the gap to the best cost against CPU time, and performance profiles."""
+"""Solvers side by side: their progress against what they spent, and performance profiles."""
 
 from __future__ import annotations
 
@@ -18,6 +18,15 @@ if TYPE_CHECKING:
     from matplotlib.lines import Line2D
 
 Span = tuple[float, float]
+Curve = tuple[Array, Array]  # what a run had spent at some iterates, and what it had reached
+
+_LABELS = {
+    "cpu_time": "CPU time (s)",
+    "iterations": "iterations",
+    "passes": "passes over the data",
+    "gap": r"$(f - f^*)\,/\,(f_0 - f^*)$",
+    "stationarity": "stationarity",
+}
 
 # Past this ratio of running times, a linear axis squeezes the fastest curve against its edge.
 _LINEAR_RANGE = 10
@@ -26,39 +35,58 @@ _LEGEND: dict[str, Any] = {"handlelength": 3.2, "fontsize": 9}
 _MOMENTS = 200  # at which quartiles are taken
 
 
-def plot_convergence(curves: Mapping[str, tuple[Array, Array]], *, ax: Axes | None = None) -> Axes:
-    """Draw each method's (seconds, gaps), the start first, until it crosses the lower edge.
+def plot_convergence(
+    curves: Mapping[str, Curve], *, x: str = "cpu_time", y: str = "gap", ax: Axes | None = None
+) -> Axes:
+    """Draw each method's curve, the start first, until it crosses the lower edge.
 
-    The time axis is logarithmic too when the methods' running times differ more than tenfold.
+    The x axis is logarithmic too when the lengths of the curves differ more than tenfold.
     """
     ax, beside = _axes(ax)
     shown = [_down_to_floor(*curve) for curve in curves.values()]
-    ends = [seconds[-1] for seconds, _ in shown if len(seconds) > 1]
+    ends = [spent[-1] for spent, _ in shown if len(spent) > 1]
     logarithmic = bool(ends) and max(ends) > _LINEAR_RANGE * min(ends) > 0
-    drawn = slice(1 if logarithmic else 0, None)
-    lines = [_line(ax, i, seconds[drawn], gaps[drawn]) for i, (seconds, gaps) in enumerate(shown)]
-    top = max((np.max(gaps, initial=1) for _, gaps in shown), default=1)
-    _label_gaps(ax, top, logarithmic=logarithmic)
+    lines = []
+    for index, (spent, values) in enumerate(shown):
+        drawn = spent > 0 if logarithmic else slice(None)
+        lines.append(_line(ax, index, spent[drawn], values[drawn]))
+    ax.set(xlabel=_LABELS[x], ylabel=_LABELS[y], yscale="log")
+    ax.set_ylim(_range_of(y, shown))
+    if logarithmic:
+        _logarithmic_x(ax, None)
+    else:
+        _linear_x(ax)
     return _finish(ax, lines, curves, beside=beside)
 
 
 def plot_quartiles(
-    runs: Mapping[str, Sequence[tuple[Array, Array]]], title: str, *, ax: Axes | None = None
+    runs: Mapping[str, Sequence[Curve]],
+    title: str,
+    *,
+    x: str = "cpu_time",
+    y: str = "gap",
+    ax: Axes | None = None,
 ) -> Axes:
-    """Draw each method's median gap against CPU time, in a band between the quartiles.
+    """Draw each method's median curve, in a band between the quartiles.
 
-    A run is its (seconds, gaps). It keeps its last gap for ever, and without any it stays at 1.
+    A run keeps its last value for ever. One without any stays at the highest start.
     """
     ax, beside = _axes(ax)
-    times = np.concatenate([seconds for curves in runs.values() for seconds, _ in curves])
-    times = times[times > 0] if times.any() else np.array([1e-3])
-    moments, lines = np.geomspace(times.min() / 1.2, times.max() * 1.2, _MOMENTS), []
+    everything = [curve for curves in runs.values() for curve in curves]
+    spent = np.concatenate([spent for spent, _ in everything])
+    spent = spent[spent > 0] if spent.any() else np.array([1e-3])
+    moments = np.geomspace(spent.min() / 1.2, spent.max() * 1.2, _MOMENTS)
+    starts = [values[0] for _, values in everything if len(values)]
+    start = 1 if y == "gap" else max(starts, default=1)
+    lines = []
     for index, curves in enumerate(runs.values()):
-        held = [np.r_[1, gaps][np.searchsorted(t, moments, side="right")] for t, gaps in curves]
+        held = [np.r_[start, v][np.searchsorted(t, moments, side="right")] for t, v in curves]
         lower, median, upper = np.quantile(np.maximum(held, _FLOOR / 100), [0.25, 0.5, 0.75], 0)
         lines.append(_line(ax, index, *_down_to_floor(moments, median)))
         ax.fill_between(moments, lower, upper, color=lines[-1].get_color(), alpha=0.13, linewidth=0)
-    _label_gaps(ax, 1, logarithmic=True, span=(moments[0], moments[-1]))
+    ax.set(xlabel=_LABELS[x], ylabel=_LABELS[y], yscale="log")
+    ax.set_ylim((_FLOOR, 2) if y == "gap" else _range_of(y, everything))
+    _logarithmic_x(ax, (moments[0], moments[-1]))
     ax.set_title(re.sub(r"(.{1,32},|.{1,32}$) ?", r"\1\n", title).strip(), fontsize=10, **LITERAL)
     return _finish(ax, lines, runs, beside=beside)
 
@@ -123,16 +151,19 @@ def _line(ax: Axes, index: int, x: Array, y: Array, **style: Any) -> Line2D:
     return ax.plot(x, y, **(look | line_style(index) | style))[0]
 
 
-def _label_gaps(ax: Axes, top: float, *, logarithmic: bool, span: Span | None = None) -> None:
-    ax.set(xlabel="CPU time (s)", ylabel=r"$(f - f^*)\,/\,(f_0 - f^*)$", yscale="log")
-    ax.set_ylim(_FLOOR, 2 * top)
-    if logarithmic:
-        _logarithmic_x(ax, span)
-    else:
-        # Matplotlib allows a tick for every three letters, and 0.0025 has six.
-        ax.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.set_xlim(left=0)
+def _range_of(y: str, curves: Sequence[Curve]) -> Span:
+    """A gap runs from 1 down to the floor, and a stationarity as far as the curves do."""
+    values = np.concatenate([values for _, values in curves])
+    if y == "gap" or not values.any():
+        return _FLOOR, 2 * np.max(values, initial=1)
+    return max(values.min() / 2, _FLOOR), 2 * max(values.max(), _FLOOR)
+
+
+def _linear_x(ax: Axes) -> None:
+    # Matplotlib allows a tick for every three letters, and 0.0025 has six.
+    ax.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.set_xlim(left=0)
 
 
 def _logarithmic_x(ax: Axes, span: Span | None) -> None:

@@ -10,7 +10,7 @@ from pymanopt import optimizers
 from pymanopt.optimizers.optimizer import Optimizer
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.checks import Seed, as_matrix
+from stiefel_spca.checks import Seed, as_matrix, generator
 from stiefel_spca.models.model import Model
 from stiefel_spca.models.problem import Problem, model_of
 from stiefel_spca.models.stationarity import cost_stationarity, stationarity
@@ -32,6 +32,7 @@ from stiefel_spca.solvers.needs import (
     NOTHING_SMOOTH,
     QUADRATIC,
     REAL_L1,
+    SAMPLES,
     SPLIT,
     WEIGHTS,
     Method,
@@ -47,6 +48,8 @@ from stiefel_spca.solvers.published.manpg import manpg, manpg_ada
 from stiefel_spca.solvers.published.newton import newton
 from stiefel_spca.solvers.published.procrustes_mm import procrustes_mm
 from stiefel_spca.solvers.published.projected_gradient import projected_gradient
+from stiefel_spca.solvers.published.r_proxsgd import r_proxsgd
+from stiefel_spca.solvers.published.r_proxspb import r_proxspb
 from stiefel_spca.solvers.published.radmm import radmm
 from stiefel_spca.solvers.published.reweighted import fixed_point, quadratic_mm
 from stiefel_spca.solvers.published.rpn_cg import rpn_cg
@@ -75,6 +78,8 @@ METHODS = {
     "rpn-cg": Method(rpn_cg, (REAL_L1,), usual=False),
     "slpg": Method(slpg, (EXACT,), usual=False),
     "subgradient": Method(subgradient, (COMPOSITE,), usual=False),
+    "r-proxsgd": Method(r_proxsgd, (EXACT, SAMPLES), usual=False, draws=True),
+    "r-proxspb": Method(r_proxspb, (EXACT, SAMPLES), usual=False, draws=True),
     "steepest-descent": Method(optimizers.SteepestDescent, (GRADIENT,)),
     "conjugate-gradient": Method(optimizers.ConjugateGradient, (GRADIENT,)),
     "trust-regions": Method(optimizers.TrustRegions, (GRADIENT, HESSIAN)),
@@ -134,14 +139,15 @@ def plan(problem: Problem, method: Any, options: dict[str, Any], seed: Seed) -> 
         )
         _check_options(name, options, own + inherited)
         return _of_optimizer(name, problem, unlimited(entry.solver, **options), seed)
+    source = [generator(0 if seed is None else seed)] if entry.draws else []
     if options:
-        _check_options(name, options, _keywords(entry.solver, 2))
+        _check_options(name, options, _keywords(entry.solver, 2 + len(source)))
     if is_auto and model.exact:
         return _adaptive()
 
     def drive(run: Run, start: Start) -> None:
         first = start if entry.searches else first_point(run.evaluate, start)
-        run.follow(entry.solver(run.evaluate, first, **options))
+        run.follow(entry.solver(run.evaluate, first, *source, **options))
 
     label = f"mm/{approach_of(model).name}" if name == "mm" else name
     is_thin = name == "mm" and model.fit.differentiable

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from stiefel_spca.models.batches import sample_count
 from stiefel_spca.models.fits.protocols import Quadratic, Reweighted, offered
 from stiefel_spca.models.model import Model
 
@@ -23,6 +24,7 @@ class Method:
     needs: tuple[Need, ...]
     usual: bool = True  # whether `compare` runs it unasked
     searches: bool = False  # if so it takes the whole `Start`, and states its own stationarity
+    draws: bool = False  # if so its third argument is the random generator of the run's seed
 
 
 MAJORISER = Need(
@@ -52,6 +54,7 @@ QUADRATIC = Need(
     "a quadratic fit whose matrix can be factorised",
     lambda m: offered(m.fit, Quadratic) is not None,
 )
+SAMPLES = Need("a fit that is a mean over rows of data", lambda m: sample_count(m) is not None)
 COUNT = Need("a limit on the non-zeros or the signs of the point", lambda m: m.count is not None)
 NOTHING_SMOOTH = Need("a penalty with no smooth part", lambda m: not m.smooth)
 REAL_L1 = Need(

@@ -43,8 +43,9 @@ def solve(
         "augmented-lagrangian"; under `Cardinality`, "support-search" or "support-polish";
         pymanopt's "steepest-descent", "conjugate-gradient" or "trust-regions"; the published
         "procrustes-mm", "quadratic-mm", "fixed-point", "projected-gradient" or "newton" and, under
-        an exact penalty, "manpg", "manpg-ada", "amanpg", "soc", "radmm", "madmm", "slpg", "rpn-cg"
-        or "subgradient"; or your own function of ``(problem, start)`` that yields points.
+        an exact penalty, "manpg", "manpg-ada", "amanpg", "soc", "radmm", "madmm", "slpg", "rpn-cg",
+        "subgradient" or the stochastic "r-proxsgd" and "r-proxspb"; or your own function of
+        ``(problem, start)`` that yields points.
     start : array, Result, "pca", "spherical", "random" or "subgradient", optional
         An array is shaped like the loadings or like a point, and is made orthonormal. The default
         suits the fit, and is the same on every call. Under `Cardinality` the supports are chosen
@@ -59,7 +60,8 @@ def solve(
         Wall time of the whole call, with the start. Judging may add a fifth and 0.1 s, and a step
         that has begun is finished.
     seed : int or numpy.random.Generator, optional
-        For a random start, and for a solver that draws from `problem.manifold`.
+        For a random start, the batches of the stochastic methods, and a solver that draws from
+        `problem.manifold`.
     callback : callable, optional
         ``callback(iteration, point, cost)`` after each iterate; returning True stops the run.
     progress : bool

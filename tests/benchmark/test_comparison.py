@@ -21,6 +21,7 @@ def run(costs, step=1.0, converged=True, axis=0):
         cost=costs[-1],
         iterations=count[-1],
         converged=converged,
+        stationarity=1e-8 if converged else 0.2,
         message="too slow",
         point=point,
         loadings=point,
@@ -48,8 +49,8 @@ def test_time_to_is_the_median_time_of_the_first_crossing(comparison):
 
 def test_table_tells_another_minimum_from_a_run_cut_short(comparison):
     lines = str(comparison).splitlines()
-    assert " ".join(lines[1].split()) == "best 4.0000 s 4.0000 s 2 4 0e+00 yes"
-    assert " ".join(lines[3].split()) == "=slow never never 1 2 9e-01 no"
+    assert " ".join(lines[1].split()) == "best 4.0000 s 4.0000 s 2 4 0e+00 1e-08 yes"
+    assert " ".join(lines[3].split()) == "=slow never never 1 2 9e-01 2e-01 no"
     assert lines[-2:] == ["stuck: ended at a different minimum, of cost 4", "=slow: too slow"]
 
 

@@ -7,9 +7,10 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.results.result import Trace
 
-Spent = tuple[float, float, int]  # the solver's CPU seconds, wall seconds and passes
+Spent = tuple[float, float, float]  # the solver's CPU seconds, wall seconds and passes
 
 _SPACING = 1.01  # of the times of the iterates that are kept, which is as fine as a study's curves
+_PASS_DIGITS = 9  # so that the shares of the batches of one pass add up to exactly 1
 _MOST_KEPT_BYTES = 2**26  # small beside data whose iterates are slow to score
 
 
@@ -50,7 +51,10 @@ class History:
     def trace(self) -> Trace:
         """The rows as arrays. An iterate without scores repeats those of the one before it."""
         cpu_time, wall_time, passes = np.array(self._spent, float).T
+        passes = passes.round(_PASS_DIGITS)
+        if (passes == passes.round()).all():
+            passes = passes.astype(int)
         scored = sorted(self._scores)
         latest = np.searchsorted(scored, np.arange(len(self._spent)), side="right") - 1
         cost, *variance = np.array([self._scores[i] for i in scored])[latest].T
-        return Trace(cost, cpu_time, wall_time, passes.astype(int), *variance)
+        return Trace(cost, cpu_time, wall_time, passes, *variance)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ _LEAST_RESERVE = 0.1
 # Shares of the reserve. The judge may use the first at once, so that a short run has every iterate
 # scored, and the second by the end of the budget. After the third only the result is still made.
 _AT_ONCE, _BY_THE_END, _ALL_JUDGING = 0.3, 0.45, 0.6
+AFTERWARDS = 0.8  # until then, a comparison may measure the iterates of the finished run
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,8 @@ class Limits:
     """When a run ends, and the clock of its CPU time.
 
     `max_cpu_seconds` is the solver's own time, while `max_seconds` is the caller's wait. A run that
-    is not `judged` only exercises its solver, and has no meaningful result.
+    is not `judged` only exercises its solver, and has no meaningful result. A `witness` is shown
+    the number of each iterate and the iterate itself, with the clock stopped.
     """
 
     tol: float
@@ -28,6 +31,7 @@ class Limits:
     target: float = -np.inf
     cpu_clock: Callable[[], float] = time.process_time
     judged: bool = True
+    witness: Callable[[int, Any], None] | None = None
 
     def judging_allowance(self, solver_seconds: float) -> float:
         """The CPU seconds that judging may have taken once the solver has used so many."""
@@ -37,10 +41,12 @@ class Limits:
         share = _AT_ONCE + (_BY_THE_END - _AT_ONCE) * progress
         return min(by_wall, share * _reserve(self.max_cpu_seconds))
 
-    def seconds_left(self, cpu_seconds: float, wall_seconds: float) -> float:
-        """How long solver and judge may go on, when the call has taken so long."""
-        by_cpu = self.max_cpu_seconds + _ALL_JUDGING * _reserve(self.max_cpu_seconds) - cpu_seconds
-        by_wall = self.max_seconds + _ALL_JUDGING * _reserve(self.max_seconds) - wall_seconds
+    def seconds_left(
+        self, cpu_seconds: float, wall_seconds: float, share: float = _ALL_JUDGING
+    ) -> float:
+        """How long a call that has taken so long may go on, given a `share` of the reserve."""
+        by_cpu = self.max_cpu_seconds + share * _reserve(self.max_cpu_seconds) - cpu_seconds
+        by_wall = self.max_seconds + share * _reserve(self.max_seconds) - wall_seconds
         return min(by_cpu, by_wall)
 
 

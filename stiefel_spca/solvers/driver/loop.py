@@ -104,6 +104,8 @@ class Run:
             self._history.keep(self._unscored)
         else:
             self._add(iterate)
+        if self.limits.witness is not None:
+            self.limits.witness(self.iterations, iterate)
         self._decide()
         self._resumed = self._now()
 

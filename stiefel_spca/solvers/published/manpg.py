@@ -23,16 +23,23 @@ class Direction:
     """
 
     def __init__(self, evaluate: Evaluator) -> None:
-        self.term, self._ones = scales(evaluate.model).term, np.ones(evaluate.model.k)
+        assert evaluate.model.exact is not None
+        self.term = evaluate.model.exact
+        self._ones = np.ones(evaluate.model.k)
         self.multiplier: Any = None
         self._size = 1.0
 
     def __call__(self, at: Evaluation, step: float) -> Array:
-        steps, accuracy = step * self._ones, min(0.1, 0.3 * self._size)
+        return self.along(at.point, at.gradient, step)
+
+    def along(self, point: Array, gradient: Array, step: float) -> Array:
+        """V for any G, such as an estimate of the gradient."""
+        accuracy = min(0.1, 0.3 * self._size)
         target, self.multiplier = proximal_step(
-            self.term, at.point, at.gradient, steps, self.multiplier, accuracy=accuracy
+            self.term, point, gradient, step * self._ones, self.multiplier, accuracy=accuracy
         )
-        self._size = norm(direction := target - at.point)
+        direction = target - point
+        self._size = norm(direction)
         return direction
 
 
