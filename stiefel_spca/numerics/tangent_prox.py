@@ -17,7 +17,10 @@ from stiefel_spca.numerics.dual_ascent import ascent, smoothed_path, soft_levels
 from stiefel_spca.numerics.support import coupling, solve_multiplier
 from stiefel_spca.numerics.weighted_tangent import multiplier_solver
 
-_NEWTON_STEPS, _PATIENCE = 40, 12
+_NEWTON_STEPS, _PATIENCE = 40, 12  # in all, and before the corners are rounded off
+# With more columns, factorising the system of k²/2 unknowns costs as much as a hundred steps of
+# conjugate gradients, of which ten usually do. So Newton's method first has a try with those.
+_FEW_COLUMNS = 16
 
 
 class Proximable(Protocol):
@@ -98,8 +101,10 @@ def _semismooth_newton(
         return max(accuracy * min(norm(target - point), 1), 1e-15 * len(adjoint))
 
     shortfall, argument, target = trial(multiplier)
-    for step in range(_NEWTON_STEPS):
-        if (error := norm(shortfall)) <= allowed(target) or time.perf_counter() > deadline:
+    iterative = _NEWTON_STEPS if term.is_plain and len(steps) > _FEW_COLUMNS else 0
+    for step in range(-iterative, _NEWTON_STEPS):
+        error = norm(shortfall)
+        if error <= allowed(target) or time.perf_counter() > deadline:
             break
         if step == _PATIENCE and (levels := soft_levels(argument, target)) is not None:
             for multiplier in smoothed_path(point, free, steps, levels, multiplier, error):  # noqa: B020
@@ -110,7 +115,9 @@ def _semismooth_newton(
         jacobian, factors = term.prox_derivative(argument, steps)
         # Where no entry is kept the system is singular, and the damping sets the step's length.
         damping = min(0.1 * error, 0.01)
-        if term.is_plain and (solve := multiplier_solver(point, (factors + damping) * steps)):
+        factorises = term.is_plain and step >= 0
+        solve = multiplier_solver(point, (factors + damping) * steps) if factorises else None
+        if solve is not None:
             direction = solve(shortfall)
         else:
             diagonal = coupling(field, squares, factors * steps)
