@@ -24,9 +24,9 @@ from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.models.penalties.count import Disjoint
 from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.numerics.retraction import as_one
-from stiefel_spca.numerics.support import Support, lagrangian_gradient
+from stiefel_spca.numerics.support import Support, iterative_solver, lagrangian_gradient
 from stiefel_spca.numerics.tangent_prox import proximal_step
-from stiefel_spca.numerics.weighted_tangent import Map, multiplier_solver
+from stiefel_spca.numerics.weighted_tangent import FEW_COLUMNS, Map, multiplier_solver
 
 _MIXED = 1e-12  # a curvature below this share of its columns' is mostly their rounding
 
@@ -103,7 +103,10 @@ class ProximalResidual:
     @cached_property
     def _solve(self) -> Map | None:
         field, kept = self.model.field, self.model.field.moduli(self.target) > 0
-        return multiplier_solver(self._point, field.spread((kept + 1e-3) * self.steps.lengths))
+        weights = field.spread((kept + 1e-3) * self.steps.lengths)
+        if self.model.k > FEW_COLUMNS:
+            return iterative_solver(self._point, weights, damping=1e-12, accuracy=0.01)
+        return multiplier_solver(self._point, weights)
 
 
 def relative_move(model: Model, move: Array, steps: Steps) -> float:

@@ -15,12 +15,9 @@ import numpy as np
 from stiefel_spca.algebra import Array, Field, dagger, hermitian_part, norm
 from stiefel_spca.numerics.dual_ascent import ascent, smoothed_path, soft_levels
 from stiefel_spca.numerics.support import coupling, solve_multiplier
-from stiefel_spca.numerics.weighted_tangent import multiplier_solver
+from stiefel_spca.numerics.weighted_tangent import FEW_COLUMNS, multiplier_solver
 
 _NEWTON_STEPS, _PATIENCE = 40, 12  # in all, and before the corners are rounded off
-# With more columns, factorising the system of k²/2 unknowns costs as much as a hundred steps of
-# conjugate gradients, of which ten usually do. So Newton's method first has a try with those.
-_FEW_COLUMNS = 16
 
 
 class Proximable(Protocol):
@@ -101,7 +98,8 @@ def _semismooth_newton(
         return max(accuracy * min(norm(target - point), 1), 1e-15 * len(adjoint))
 
     shortfall, argument, target = trial(multiplier)
-    iterative = _NEWTON_STEPS if term.is_plain and len(steps) > _FEW_COLUMNS else 0
+    # The steps with negative numbers are a first try by conjugate gradients.
+    iterative = _NEWTON_STEPS if term.is_plain and len(steps) > FEW_COLUMNS else 0
     for step in range(-iterative, _NEWTON_STEPS):
         error = norm(shortfall)
         if error <= allowed(target) or time.perf_counter() > deadline:

@@ -7,7 +7,7 @@ from stiefel_spca.numerics.retraction import are_uneven, as_one
 from stiefel_spca.numerics.support import coupling, dense_multiplier
 from stiefel_spca.numerics.tangent_prox import Proximable, proximal_step
 
-_SWEEPS, _CONTRACTION, _DAMPING = 6, 0.7, 0.01
+_SWEEPS, _CONTRACTION, _DAMPING = 12, 0.7, 0.01
 
 
 class WarmProx:

@@ -16,6 +16,7 @@ from stiefel_spca.solvers.steps.held_weights import in_rounds
 _MOST_FAILURES = 40
 _MOST_RISES = 2  # steps in a row that may end above the least cost, before they are taken back
 _REVIEW = 8  # steps between new estimates of the curvatures
+_ROUGHEST = 0.3  # how far a step may end from the manifold, as a share of its length
 _ALIKE = 1.5
 _AIM, _GROW = 0.8, 1.2
 _LONGEST = 1e3  # times the step that the majoriser vouches for
@@ -48,7 +49,7 @@ def _accelerated(evaluate: Evaluator, start: Evaluation) -> Iterator[tuple[Evalu
             target, multiplier = _smooth_step(field, centre, gradient, steps)
         else:
             # The retraction fills zeros in by the error, which must cost less than the step gains.
-            accuracy = min(0.3, 3 * norm(travel) or 1.0) / 4 ** (failures + rises)
+            accuracy = min(_ROUGHEST, 3 * norm(travel) or 1.0) / 4 ** (failures + rises)
             target = prox(centre, gradient, steps, momentum, accuracy, size)
             multiplier = prox.multiplier
         trial = evaluate(retracted(field, target, steps))
