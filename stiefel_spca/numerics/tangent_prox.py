@@ -17,7 +17,7 @@ from stiefel_spca.numerics.dual_ascent import ascent, smoothed_path, soft_levels
 from stiefel_spca.numerics.support import coupling, solve_multiplier
 from stiefel_spca.numerics.weighted_tangent import FEW_COLUMNS, multiplier_solver
 
-_NEWTON_STEPS, _PATIENCE = 40, 12  # in all, and before the corners are rounded off
+_PATIENCE, _LATE_STEPS = 12, 28  # Newton's steps before and after the corners are rounded off
 
 
 class Proximable(Protocol):
@@ -98,13 +98,13 @@ def _semismooth_newton(
         return max(accuracy * min(norm(target - point), 1), 1e-15 * len(adjoint))
 
     shortfall, argument, target = trial(multiplier)
-    # The steps with negative numbers are a first try by conjugate gradients.
-    iterative = _NEWTON_STEPS if term.is_plain and len(steps) > FEW_COLUMNS else 0
-    for step in range(-iterative, _NEWTON_STEPS):
+    # The dearer a factorisation, the longer Newton's method tries to do without one.
+    patience = max(_PATIENCE, len(steps) ** 2 // 50)
+    for step in range(patience + _LATE_STEPS):
         error = norm(shortfall)
         if error <= allowed(target) or time.perf_counter() > deadline:
             break
-        if step == _PATIENCE and (levels := soft_levels(argument, target)) is not None:
+        if step == patience and (levels := soft_levels(argument, target)) is not None:
             for multiplier in smoothed_path(point, free, steps, levels, multiplier, error):  # noqa: B020
                 shortfall, argument, target = trial(multiplier)
                 if norm(shortfall) <= allowed(target) or time.perf_counter() > deadline:
@@ -113,7 +113,7 @@ def _semismooth_newton(
         jacobian, factors = term.prox_derivative(argument, steps)
         # Where no entry is kept the system is singular, and the damping sets the step's length.
         damping = min(0.1 * error, 0.01)
-        factorises = term.is_plain and step >= 0
+        factorises = term.is_plain and (len(steps) <= FEW_COLUMNS or step >= patience)
         solve = multiplier_solver(point, (factors + damping) * steps) if factorises else None
         if solve is not None:
             direction = solve(shortfall)

@@ -21,7 +21,7 @@ from stiefel_spca.solvers.steps.span_and_basis import Frame, SpanAndBasis
 # Lagrangian of UᴴU = I. Under a small σ the updates of Y cycle; under a large one L-BFGS crawls.
 _FIRST_SIGMA, _GROWTH = 10, 1.3
 _FIRM = 12  # σ grows until its mean over all entries, of which it holds only the zeros, is this
-_SOLVED = 0.03  # it also grows while ‖U − Z‖ exceeds this share of the gradient over the bend
+_SOLVED = 0.1  # and while the gradient is below ‖U − Z‖ √(bend · stiffness) over this
 _MOST_STEPS = 10  # for each Y, unless they halve the gradient sooner
 _PATIENCE = 100  # values of Y in a row that neither lower the cost nor halve the error
 _ROUNDING = 1e-13  # of the error
@@ -52,12 +52,12 @@ class MoreauEnvelope(SmoothTerm):
 class _Multipliers:
     """Y and σ, and the geometry. They carry over from one round on a majoriser to the next."""
 
-    def __init__(self, model: Model, at: Evaluation) -> None:
+    def __init__(self, model: Model, at: Evaluation, earlier: tuple[Array, float] | None) -> None:
         steps = proximal_steps(model, at, model.exact)
         self.bend = float(steps.penalty.mean())
         self.stiffness = 1 / float(steps.lengths.mean())  # of a column, with the fit
         self.geometry = SpanAndBasis(model)
-        self.dual, self.sigma = np.zeros_like(at.point), _FIRST_SIGMA * self.bend
+        self.dual, self.sigma = earlier or (np.zeros_like(at.point), _FIRST_SIGMA * self.bend)
         self.error = np.inf  # about the stationarity
         self._least_cost, self._halved_error, self._idle = np.inf, np.inf, 0
 
@@ -66,7 +66,7 @@ class _Multipliers:
         model = evaluate.model
         assert model.exact is not None
         most = _FIRM * self.bend * model.p  # were there one zero in each column
-        while self.error > max(evaluate.tol / 2, _ROUNDING) and self._idle < _PATIENCE:
+        while self.error > max(evaluate.tol, _ROUNDING) and self._idle < _PATIENCE:
             envelope = MoreauEnvelope(model.exact, self.dual, self.sigma)
             smooth = evaluate.of(model.replaced(terms=[*model.smooth, envelope]))
             frame = self._lowered(smooth, smooth.complete(at.fit))
@@ -77,7 +77,7 @@ class _Multipliers:
             self.error = 2 * max(apart, gradient / self.stiffness) / at.point.shape[1] ** 0.5
             self._note_progress(at.cost)
             is_soft = self.sigma < most and envelope.curvature(at.point).mean() < _FIRM * self.bend
-            if is_soft or apart > _SOLVED * gradient / self.bend:
+            if is_soft or _SOLVED * gradient < apart * (self.bend * self.stiffness) ** 0.5:
                 self.sigma *= _GROWTH
             yield at, self.error
 
@@ -99,10 +99,13 @@ class _Multipliers:
             self._halved_error, self._idle = self.error, 0
 
 
-def towards_zeros(evaluate: Evaluator, at: Evaluation) -> Generator[Evaluation, None, Evaluation]:
-    """Points that approach a minimum, though without exact zeros; it returns the best of them."""
+def towards_zeros(evaluate: Evaluator, at: Evaluation, earlier: tuple[Array, float] | None = None) -> Generator[Evaluation, None, Evaluation]:
+    """Points that approach a minimum, though without exact zeros; it returns the best of them.
+
+    `earlier` holds the Y and σ at which another stage has ended.
+    """
     best = at
-    for reached in in_rounds(_Multipliers(evaluate.model, at).steps, evaluate, at):
+    for reached in in_rounds(_Multipliers(evaluate.model, at, earlier).steps, evaluate, at):
         best = reached if reached.cost < best.cost else best
         yield reached
     return best

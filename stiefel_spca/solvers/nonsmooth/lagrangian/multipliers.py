@@ -9,6 +9,8 @@ from stiefel_spca.algebra import Array, norm
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.model import Evaluation
 from stiefel_spca.numerics.lbfgs import Memory, lbfgs
+from stiefel_spca.numerics.weighted_tangent import FEW_COLUMNS
+from stiefel_spca.solvers.nonsmooth.lagrangian.moreau import towards_zeros
 from stiefel_spca.solvers.nonsmooth.lagrangian.composite import composite_lagrangian
 from stiefel_spca.solvers.nonsmooth.lagrangian.envelope import Envelope, Pair
 from stiefel_spca.solvers.nonsmooth.lagrangian.preconditioners import Preconditioners
@@ -39,7 +41,11 @@ def stages(evaluate: Evaluator, point: Array, sigma: float) -> Iterator[Evaluati
     metric = Preconditioners(evaluate.model, at)
     envelope = Envelope(evaluate, metric, 0 * point, sigma * metric.bend)
     envelope, at = yield from _by_lbfgs(envelope, at)
-    at = yield from _by_newton(envelope, at)
+    if evaluate.model.k <= FEW_COLUMNS:
+        at = yield from _by_newton(envelope, at)
+    else:  # each of Newton's steps would factorise a system of k²/2 unknowns
+        earlier = envelope.shift * envelope.spread, float(envelope.sigma.mean())
+        at = yield from towards_zeros(evaluate, at, earlier)
     yield from proximal(evaluate, at.point)
 
 
