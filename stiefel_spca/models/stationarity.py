@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stiefel_spca.algebra import Array, dagger, norm
+from stiefel_spca.algebra import Array, dagger, hermitian_part, norm
 from stiefel_spca.data.scatter import Scatter
 from stiefel_spca.models.duality import mapped_stationarity
 from stiefel_spca.models.fits.adjusted import AdjustedVarianceFit, innovations
@@ -71,8 +71,11 @@ class ProximalResidual:
         assert model.exact is not None
         self.model, self.term = model, model.exact
         self.steps = steps = proximal_steps(model, at, self.term)
+        guess = (
+            None if at.dual is None else hermitian_part(dagger(at.point) @ (at.gradient + at.dual))
+        )
         self.target, self._multiplier = proximal_step(
-            self.term, at.point, at.gradient, steps.lengths, deadline=deadline
+            self.term, at.point, at.gradient, steps.lengths, guess, deadline=deadline
         )
         self._point, move = at.point, self.target - at.point
         if self.term.couples_columns and not np.ptp(steps.lengths):

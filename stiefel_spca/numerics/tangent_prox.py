@@ -49,17 +49,23 @@ def proximal_step(
     *,
     accuracy: float = 1e-3,
     deadline: float = np.inf,
+    check_time: Callable[[], None] = lambda: None,
 ) -> tuple[Array, Array]:
     """V and Λ for the (k,) `steps` t, from a guess at Λ. `point` may lie just off the manifold.
 
     V meets its constraint to within `accuracy` times the length of the step, unless
-    `time.perf_counter` passes the `deadline` first.
+    `time.perf_counter` passes the `deadline` first. `check_time` is called as often, and may raise.
     """
+
+    def is_late() -> bool:
+        check_time()
+        return time.perf_counter() > deadline
+
     field = term.field
     if multiplier is None:
         multiplier = hermitian_part(dagger(point) @ (gradient + term.subgradient(point)))
     free = point - gradient * field.spread(steps)
-    solve = partial(_semismooth_newton, term, steps, multiplier, accuracy, deadline)
+    solve = partial(_semismooth_newton, term, steps, multiplier, accuracy, is_late)
     if not term.rows_alike:
         return solve(point, free)
     # Λ does not reach the rows in which U is zero, so Newton's method needs only the others.
@@ -77,7 +83,7 @@ def _semismooth_newton(
     steps: Array,
     multiplier: Array,
     accuracy: float,
-    deadline: float,
+    is_late: Callable[[], bool],
     point: Array,
     free: Array,
 ) -> tuple[Array, Array]:
@@ -102,12 +108,12 @@ def _semismooth_newton(
     patience = max(_PATIENCE, len(steps) ** 2 // 50)
     for step in range(patience + _LATE_STEPS):
         error = norm(shortfall)
-        if error <= allowed(target) or time.perf_counter() > deadline:
+        if error <= allowed(target) or is_late():
             break
         if step == patience and (levels := soft_levels(argument, target)) is not None:
             for multiplier in smoothed_path(point, free, steps, levels, multiplier, error):  # noqa: B020
                 shortfall, argument, target = trial(multiplier)
-                if norm(shortfall) <= allowed(target) or time.perf_counter() > deadline:
+                if norm(shortfall) <= allowed(target) or is_late():
                     return target, multiplier
             error = norm(shortfall)
         jacobian, factors = term.prox_derivative(argument, steps)

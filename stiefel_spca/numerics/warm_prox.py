@@ -1,5 +1,7 @@
 """A run of proximal steps on the tangent space, whose multiplier Λ changes little between them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from stiefel_spca.algebra import Array, dagger, norm
@@ -17,7 +19,15 @@ class WarmProx:
     Newton's method takes over, and for twice as many steps after each failure in a row.
     """
 
-    def __init__(self, term: Proximable, point: Array, gradient: Array, steps: Array) -> None:
+    def __init__(
+        self,
+        term: Proximable,
+        point: Array,
+        gradient: Array,
+        steps: Array,
+        check_time: Callable[[], None],
+    ) -> None:
+        self._check_time = check_time
         self.term, self._identity = term, np.eye(point.shape[1])
         force = gradient + term.subgradient(point)
         self.multiplier = self._earlier = dense_multiplier(term.field, point, force, steps)
@@ -50,7 +60,13 @@ class WarmProx:
                 return target
             self._wait, self._pause = self._pause, 2 * self._pause + 1
         target, self.multiplier = proximal_step(
-            self.term, point, gradient, steps, self.multiplier, accuracy=accuracy / 2
+            self.term,
+            point,
+            gradient,
+            steps,
+            self.multiplier,
+            accuracy=accuracy / 2,
+            check_time=self._check_time,
         )
         return target
 

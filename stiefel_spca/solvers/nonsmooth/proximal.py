@@ -1,6 +1,7 @@
 """Manifold proximal gradient, with adaptive steps and momentum."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,8 +38,11 @@ def _accelerated(evaluate: Evaluator, start: Evaluation) -> Iterator[tuple[Evalu
     field, model, term = evaluate.field, evaluate.model, evaluate.model.exact
     best = current = previous = start
     point = start.point
-    safe, rounding = _safe_steps(model, current), model.rounding(current)
-    prox = None if term is None else WarmProx(term, point, current.gradient, safe)
+    safe, stiffness = _safe_steps(model, current)
+    rounding, promising = model.rounding(current), evaluate.tol
+    prox = (
+        None if term is None else WarmProx(term, point, current.gradient, safe, evaluate.check_time)
+    )
     travel, size, length = 0 * point, 1.0, 1.0
     streak = rises = failures = taken = 0
     while failures < _MOST_FAILURES:
@@ -49,7 +53,7 @@ def _accelerated(evaluate: Evaluator, start: Evaluation) -> Iterator[tuple[Evalu
             target, multiplier = _smooth_step(field, centre, gradient, steps)
         else:
             # The retraction fills zeros in by the error, which must cost less than the step gains.
-            accuracy = min(_ROUGHEST, 3 * norm(travel) or 1.0) / 4 ** (failures + rises)
+            accuracy = min(_ROUGHEST, stiffness * norm(travel) or 1.0) / 4 ** (failures + rises)
             target = prox(centre, gradient, steps, momentum, accuracy, size)
             multiplier = prox.multiplier
         trial = evaluate(retracted(field, target, steps))
@@ -68,19 +72,32 @@ def _accelerated(evaluate: Evaluator, start: Evaluation) -> Iterator[tuple[Evalu
         streak = 0 if inner(force, travel) < 0 else streak + 1
         if not rises:
             best, failures = current, 0
-            yield best, 2 * size / length / len(multiplier) ** 0.5
+            error = 2 * size / length / len(multiplier) ** 0.5
+            if term is not None and error < promising:
+                # A point that comes with its subgradient is judged at once, and sooner.
+                promising = error / 2
+                yield replace(best, dual=best.point @ multiplier - best.gradient), error
+            else:
+                yield best, error
         if not size:
             return
         if taken % _REVIEW == 0 or size > 0.5:
-            safe, rounding = _safe_steps(model, current), model.rounding(current)
+            safe, stiffness = _safe_steps(model, current)
+            rounding = model.rounding(current)
             if prox is not None:
                 prox.renew(safe)
 
 
-def _safe_steps(model: Model, at: Evaluation) -> Array:
-    """The steps that the majoriser vouches for, made equal if they are nearly so."""
-    steps = proximal_steps(model, at, model.exact).lengths
-    return np.full_like(steps, least) if steps.max() < _ALIKE * (least := steps.min()) else steps
+def _safe_steps(model: Model, at: Evaluation) -> tuple[Array, float]:
+    """The steps that the majoriser vouches for, made equal if they are nearly so.
+
+    Then comes the least ratio of a column's whole curvature to that of its penalty.
+    """
+    steps, _, penalty = proximal_steps(model, at, model.exact)
+    stiffness = 1 / max(float((steps * penalty).max()), 1e-300)
+    if steps.max() < _ALIKE * steps.min():
+        return np.full_like(steps, steps.min()), stiffness
+    return steps, stiffness
 
 
 def _smooth_step(field: Field, centre: Array, gradient: Array, steps: Array) -> tuple[Array, Array]:

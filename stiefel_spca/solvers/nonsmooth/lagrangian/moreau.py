@@ -24,6 +24,7 @@ _FIRM = 12  # σ grows until its mean over all entries, of which it holds only t
 _SOLVED = 0.1  # and while the gradient is below ‖U − Z‖ √(bend · stiffness) over this
 _MOST_STEPS = 10  # for each Y, unless they halve the gradient sooner
 _PATIENCE = 100  # values of Y in a row that neither lower the cost nor halve the error
+_SHOWN = 30  # at least one value of Y in so many gives an iterate
 _ROUNDING = 1e-13  # of the error
 
 
@@ -59,6 +60,7 @@ class _Multipliers:
         self.geometry = SpanAndBasis(model)
         self.dual, self.sigma = earlier or (np.zeros_like(at.point), _FIRST_SIGMA * self.bend)
         self.error = np.inf  # about the stationarity
+        self.updates = 0
         self._least_cost, self._halved_error, self._idle = np.inf, np.inf, 0
 
     def steps(self, evaluate: Evaluator, at: Evaluation) -> Iterator[tuple[Evaluation, float]]:
@@ -92,6 +94,7 @@ class _Multipliers:
         return frame
 
     def _note_progress(self, cost: float) -> None:
+        self.updates += 1
         self._idle += 1
         if cost < self._least_cost:
             self._least_cost, self._idle = cost, 0
@@ -99,13 +102,19 @@ class _Multipliers:
             self._halved_error, self._idle = self.error, 0
 
 
-def towards_zeros(evaluate: Evaluator, at: Evaluation, earlier: tuple[Array, float] | None = None) -> Generator[Evaluation, None, Evaluation]:
+def towards_zeros(
+    evaluate: Evaluator, at: Evaluation, earlier: tuple[Array, float] | None = None
+) -> Generator[Evaluation, None, Evaluation]:
     """Points that approach a minimum, though without exact zeros; it returns the best of them.
 
     `earlier` holds the Y and σ at which another stage has ended.
     """
-    best = at
-    for reached in in_rounds(_Multipliers(evaluate.model, at, earlier).steps, evaluate, at):
+    multipliers, best = _Multipliers(evaluate.model, at, earlier), at
+    shown_error, shown_update = np.inf, 0
+    for reached in in_rounds(multipliers.steps, evaluate, at):
         best = reached if reached.cost < best.cost else best
-        yield reached
+        # Judging a point may cost as much as a hundred steps, so only clear progress is shown.
+        if multipliers.error < shown_error / 3 or multipliers.updates >= shown_update + _SHOWN:
+            shown_error, shown_update = multipliers.error, multipliers.updates
+            yield reached
     return best

@@ -10,9 +10,9 @@ from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.model import Evaluation
 from stiefel_spca.numerics.lbfgs import Memory, lbfgs
 from stiefel_spca.numerics.weighted_tangent import FEW_COLUMNS
-from stiefel_spca.solvers.nonsmooth.lagrangian.moreau import towards_zeros
 from stiefel_spca.solvers.nonsmooth.lagrangian.composite import composite_lagrangian
 from stiefel_spca.solvers.nonsmooth.lagrangian.envelope import Envelope, Pair
+from stiefel_spca.solvers.nonsmooth.lagrangian.moreau import towards_zeros
 from stiefel_spca.solvers.nonsmooth.lagrangian.preconditioners import Preconditioners
 from stiefel_spca.solvers.nonsmooth.lagrangian.semismooth import Newton
 from stiefel_spca.solvers.nonsmooth.proximal import proximal
