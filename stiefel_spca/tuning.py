@@ -24,8 +24,13 @@ FEWEST_ENTRIES, ENTRIES_PER_COLUMN = 2**19, 32
 ENTRIES_PER_ROW = 8  # what a row costs through its scores, even if it is empty
 DENSE_NUMBERS_PER_ENTRY = 8  # a stored entry takes about this many times as long as a dense one
 
-# The steps of `mm` (`published`).
+# The steps of `mm` (`published`, `main_job`).
+PASS_OVERHEAD = 20_000  # a pass costs at least as much as a product with so many numbers
 LARGEST_DENSE = 600  # beyond this order, Lanczos iterations beat LAPACK's partial solver
+
+# The multiplier of UᴴU = I under an exact penalty (`many_components`). With more columns than this,
+# factorising its k²/2 unknowns costs far more than the ten conjugate gradients that often do.
+FEW_COLUMNS = 16
 
 # The routes to the principal axes (`real`), in the time of floating-point operations in a product.
 EIGH_COST = 8  # times the cube of the order: LAPACK's leading eigenvectors

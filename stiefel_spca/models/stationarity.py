@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from stiefel_spca import tuning
 from stiefel_spca.algebra import Array, dagger, hermitian_part, norm
 from stiefel_spca.data.scatter import Scatter
 from stiefel_spca.models.duality import mapped_stationarity
@@ -26,7 +27,7 @@ from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.numerics.retraction import as_one
 from stiefel_spca.numerics.support import Support, iterative_solver, lagrangian_gradient
 from stiefel_spca.numerics.tangent_prox import proximal_step
-from stiefel_spca.numerics.weighted_tangent import FEW_COLUMNS, Map, multiplier_solver
+from stiefel_spca.numerics.weighted_tangent import Map, multiplier_solver
 
 _MIXED = 1e-12  # a curvature below this share of its columns' is mostly their rounding
 
@@ -107,7 +108,7 @@ class ProximalResidual:
     def _solve(self) -> Map | None:
         field, kept = self.model.field, self.model.field.moduli(self.target) > 0
         weights = field.spread((kept + 1e-3) * self.steps.lengths)
-        if self.model.k > FEW_COLUMNS:
+        if self.model.k > tuning.FEW_COLUMNS:
             return iterative_solver(self._point, weights, damping=1e-12, accuracy=0.01)
         return multiplier_solver(self._point, weights)
 

@@ -12,10 +12,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from stiefel_spca import tuning
 from stiefel_spca.algebra import Array, Field, dagger, hermitian_part, norm
 from stiefel_spca.numerics.dual_ascent import ascent, smoothed_path, soft_levels
 from stiefel_spca.numerics.support import coupling, solve_multiplier
-from stiefel_spca.numerics.weighted_tangent import FEW_COLUMNS, multiplier_solver
+from stiefel_spca.numerics.weighted_tangent import multiplier_solver
 
 _PATIENCE, _LATE_STEPS = 12, 28  # Newton's steps before and after the corners are rounded off
 
@@ -119,7 +120,7 @@ def _semismooth_newton(
         jacobian, factors = term.prox_derivative(argument, steps)
         # Where no entry is kept the system is singular, and the damping sets the step's length.
         damping = min(0.1 * error, 0.01)
-        factorises = term.is_plain and (len(steps) <= FEW_COLUMNS or step >= patience)
+        factorises = term.is_plain and (len(steps) <= tuning.FEW_COLUMNS or step >= patience)
         solve = multiplier_solver(point, (factors + damping) * steps) if factorises else None
         if solve is not None:
             direction = solve(shortfall)

@@ -10,9 +10,6 @@ from stiefel_spca.algebra import Array, dagger
 
 Map = Callable[[Array], Array]
 
-# With more columns, factorising the system of k²/2 unknowns costs as much as a hundred steps of
-# conjugate gradients. Ten of those usually do, where a rough solution is enough.
-FEW_COLUMNS = 16
 _MOST_UNKNOWNS = 1300  # the factorisation takes their cube
 _MOST_COLUMNS = 128  # and the columns' Gram matrices take the cube of their number
 

@@ -148,7 +148,8 @@ def _is_resolved(fit: Fit, at: FitValue) -> bool:
 def _matrix_in_passes(table: Table, k: int) -> float:
     """How many passes cost as much as forming M; inf if a product with M is no cheaper than one."""
     entries = table.width * table.p * table.field.multiplicity
-    if table.width > tuning.LARGEST_FORMED or entries > 1.5 * table.stored_numbers:
+    read = 1.5 * table.stored_numbers + tuning.PASS_OVERHEAD  # a pass has two products
+    if table.width > tuning.LARGEST_FORMED or entries > read:
         return np.inf
     if table.knows("gram"):
         return 0.0

@@ -5,11 +5,11 @@ from itertools import islice
 
 import numpy as np
 
+from stiefel_spca import tuning
 from stiefel_spca.algebra import Array, norm
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.model import Evaluation
 from stiefel_spca.numerics.lbfgs import Memory, lbfgs
-from stiefel_spca.numerics.weighted_tangent import FEW_COLUMNS
 from stiefel_spca.solvers.nonsmooth.lagrangian.composite import composite_lagrangian
 from stiefel_spca.solvers.nonsmooth.lagrangian.envelope import Envelope, Pair
 from stiefel_spca.solvers.nonsmooth.lagrangian.moreau import towards_zeros
@@ -41,7 +41,7 @@ def stages(evaluate: Evaluator, point: Array, sigma: float) -> Iterator[Evaluati
     metric = Preconditioners(evaluate.model, at)
     envelope = Envelope(evaluate, metric, 0 * point, sigma * metric.bend)
     envelope, at = yield from _by_lbfgs(envelope, at)
-    if evaluate.model.k <= FEW_COLUMNS:
+    if evaluate.model.k <= tuning.FEW_COLUMNS:
         at = yield from _by_newton(envelope, at)
     else:  # each of Newton's steps would factorise a system of k²/2 unknowns
         earlier = envelope.shift * envelope.spread, float(envelope.sigma.mean())
