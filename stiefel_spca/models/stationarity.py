@@ -25,7 +25,7 @@ from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.models.penalties.count import Disjoint
 from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.numerics.retraction import as_one
-from stiefel_spca.numerics.support import Support, iterative_solver, lagrangian_gradient
+from stiefel_spca.numerics.support import Support, coupling, lagrangian_gradient, solve_multiplier
 from stiefel_spca.numerics.tangent_prox import proximal_step
 from stiefel_spca.numerics.weighted_tangent import Map, multiplier_solver
 
@@ -107,10 +107,16 @@ class ProximalResidual:
     @cached_property
     def _solve(self) -> Map | None:
         field, kept = self.model.field, self.model.field.moduli(self.target) > 0
-        weights = field.spread((kept + 1e-3) * self.steps.lengths)
-        if self.model.k > tuning.FEW_COLUMNS:
-            return iterative_solver(self._point, weights, damping=1e-12, accuracy=0.01)
-        return multiplier_solver(self._point, weights)
+        point, factors = self._point, (kept + 1e-3) * self.steps.lengths
+        weights = field.spread(factors)
+        if self.model.k <= tuning.FEW_COLUMNS:
+            return multiplier_solver(point, weights)
+
+        def response(change: Array) -> Array:
+            return dagger(point) @ (weights * (point @ change))
+
+        diagonal = coupling(field, field.squared_moduli(point), factors)
+        return lambda side: solve_multiplier(response, side, diagonal, 1e-12 * diagonal, 0.01)
 
 
 def relative_move(model: Model, move: Array, steps: Steps) -> float:

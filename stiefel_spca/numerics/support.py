@@ -7,7 +7,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, Field, dagger, hermitian_part
 from stiefel_spca.numerics.conjugate_gradients import conjugate_gradients
-from stiefel_spca.numerics.weighted_tangent import Map, multiplier_solver
+from stiefel_spca.numerics.weighted_tangent import multiplier_solver
 
 _NEGLIGIBLE = 1e-11  # what Newton's method leaves of an entry that orthogonality forces to zero
 _MOST_STEPS = 30
@@ -139,18 +139,12 @@ def coupling(field: Field, squared_moduli: Array, factors: Array) -> Array:
 
 def _weighted_multiplier(point: Array, weights: Array, target: Array, damping: float) -> Array:
     """The Λ of `multiplier_solver`, by conjugate gradients where no factorisation is in reach."""
-    solve = multiplier_solver(point, weights, damping)
-    if solve is None:
-        solve = iterative_solver(point, weights, damping, max(damping, 1e-10))
-    return solve(target)
-
-
-def iterative_solver(point: Array, weights: Array, damping: float, accuracy: float) -> Map:
-    """The map of `multiplier_solver` by conjugate gradients, which need no factorisation."""
+    if solve := multiplier_solver(point, weights, damping):
+        return solve(target)
     diagonal = hermitian_part((np.abs(point) ** 2).T @ weights)
     shift = damping * diagonal + 1e-30 * weights.max(axis=0).min()
     linear_map = partial(_weighted_map, point, weights)
-    return lambda target: solve_multiplier(linear_map, target, diagonal, shift, accuracy)
+    return solve_multiplier(linear_map, target, diagonal, shift, max(damping, 1e-10))
 
 
 def solve_multiplier(
