@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from stiefel_spca.preparation import Transform
-from stiefel_spca.preparation.pretreatment import Pretreatment
+from stiefel_spca.preparation.recoding import Logarithm, StandardNormalVariate
 from stiefel_spca.results import migration
 from stiefel_spca.results.archive import read_archive
 from stiefel_spca.results.images import ImageSubspace
@@ -14,9 +14,12 @@ from stiefel_spca.results.result import Result, Status, Trace
 from stiefel_spca.results.subspace import Subspace
 from stiefel_spca.robust.cells import CellDetector
 from stiefel_spca.robust.imputation import FactorModel
+from stiefel_spca.robust.kinds import Kinds
 from stiefel_spca.robust.limits import TailLimits
+from stiefel_spca.robust.screening import Screen
 from stiefel_spca.selection.trex.pca import TRexResult
 from stiefel_spca.selection.trex.selector import Selection
+from stiefel_spca.stored import renamed
 
 
 def _result(kind: type[Result], **parts: Any) -> Result:
@@ -24,13 +27,20 @@ def _result(kind: type[Result], **parts: Any) -> Result:
     return kind(**migration.upgraded(parts | private))
 
 
-# All that a file may ask to be built. The last line is for the first format alone.
+def _transform(**parts: Any) -> Transform:
+    return Transform(**renamed("Transform", parts))
+
+
+_OF_EARLIER_FORMATS = ("Layout", "ImageLayout", "Filler", "OutlierLimits", "Pretreatment")
+
+# All that a file may ask to be built.
 _CLASSES = {
     **{kind.__name__: partial(_result, kind) for kind in (Result, TRexResult)},
     **{kind.__name__: kind for kind in (Status, Trace, Selection, Subspace, ImageSubspace)},
-    **{kind.__name__: kind for kind in (Transform, Pretreatment, FactorModel, CellDetector)},
-    **{kind.__name__: kind for kind in (TailLimits, migration.OutlierLimits)},
-    **{name: getattr(migration, name) for name in ("Layout", "ImageLayout", "Filler")},
+    **{kind.__name__: kind for kind in (Logarithm, StandardNormalVariate, Kinds, Screen)},
+    **{kind.__name__: kind for kind in (FactorModel, CellDetector, TailLimits)},
+    **{name: getattr(migration, name) for name in _OF_EARLIER_FORMATS},
+    "Transform": _transform,
 }
 
 

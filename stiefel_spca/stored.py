@@ -1,4 +1,4 @@
-"""What the pickles of earlier releases need: the one table of moved modules and added fields.
+"""What the pickles of earlier releases need: the one table of moved modules and changed fields.
 
 `pickle.load` consults no table, so each old path is entered in `sys.modules`, as a module that
 hands every name on to its new home. Results have changed more deeply; see `results/migration.py`.
@@ -20,6 +20,7 @@ MOVED = {
     "models.exact_penalties": "models.penalties",
     "models.penalties.base": "models.penalties",
     "models.priors": "models.penalties",
+    "preparation.pretreatment": "results.migration",
     "report.summary": "results.summary",
     "solvers.result": "results.result",
 }
@@ -36,13 +37,23 @@ ADDED: dict[str, dict[str, Any]] = {
     },
     "Decomposition": {"_count": float("inf")},
     "L1": {"nonnegative": False},
-    "OutlierCheck": {"changed": False},
+    "OutlierCheck": {"changed": False, "screened_out": False},
     "Study": {"_remarks": (), "_gap": 1e-4, "_relative_to": "start", "_same_minimum": False},
     "TRexPCA": {"confirm": False},
     "Summary": {"notes": ()},
     "Prior": {"_labels": None},
     "StiefelPCA": {"nonnegative": False, "cells": False, "groups": None, "inlier_fraction": 0.5},
 }
+
+# For a class, the fields that have a new name. One that held None takes today's default.
+RENAMED = {"Transform": {"pretreatment": "steps"}}
+
+
+def renamed(kind: str, state: dict[str, Any]) -> dict[str, Any]:
+    """The stored fields of a class under today's names."""
+    names = RENAMED.get(kind, {})
+    kept = {name: value for name, value in state.items() if name not in names or value is not None}
+    return {names.get(name, name): value for name, value in kept.items()}
 
 
 class Stored:
@@ -51,7 +62,7 @@ class Stored:
     def __setstate__(self, state: dict[str, Any]) -> None:
         for kind in type(self).__mro__:
             if kind.__module__.startswith("stiefel_spca."):
-                state = ADDED.get(kind.__name__, {}) | state
+                state = ADDED.get(kind.__name__, {}) | renamed(kind.__name__, state)
         getattr(super(), "__setstate__", vars(self).update)(state)
 
 

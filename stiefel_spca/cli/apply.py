@@ -13,9 +13,9 @@ from stiefel_spca.cli.output import Output
 from stiefel_spca.cli.rows import (
     Rows,
     add_output_options,
-    of_the_pretreatment,
+    check_steps,
+    of_the_steps,
     of_the_table,
-    treated,
 )
 from stiefel_spca.cli.tables.formats import FORMATS
 from stiefel_spca.cli.tables.sheet import in_words
@@ -67,12 +67,12 @@ def _apply(arguments: argparse.Namespace) -> None:
             f"{path}: line {table.lines[row]} has no number under {table.variables[j]!r}; "
             'fill it in, or use a model that was fitted with missing="fit"'
         )
-    if (pretreatment := result._subspace.transform.pretreatment) is not None:
-        treated(table, pretreatment, path)
+    steps = result._subspace.transform.steps
+    check_steps(table, steps, path)
     method = [
         *table.account(),
         of_the_table(table),
-        *of_the_pretreatment(pretreatment, table.variables),
+        *of_the_steps(steps, table.variables),
     ]
     method.append(f"Compared each row with the model in {arguments.model.name}.")
     with stages(2) as begin:

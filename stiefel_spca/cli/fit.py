@@ -3,6 +3,7 @@
 import argparse
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -18,15 +19,16 @@ from stiefel_spca.cli.output import Output
 from stiefel_spca.cli.rows import (
     Rows,
     add_output_options,
-    of_the_pretreatment,
+    check_steps,
+    of_the_steps,
     of_the_table,
-    treated,
 )
 from stiefel_spca.cli.tables import Sheet
 from stiefel_spca.cli.tables.formats import FORMATS
 from stiefel_spca.cli.tables.sheet import in_words
 from stiefel_spca.files import write_csv
-from stiefel_spca.preparation.pretreatment import Pretreatment
+from stiefel_spca.preparation.recoding import Logarithm, StandardNormalVariate, Step
+from stiefel_spca.preparation.steps import recoded_for_fit
 from stiefel_spca.progress import stages
 from stiefel_spca.results.labels import real_columns
 
@@ -75,11 +77,13 @@ def _fit(arguments: argparse.Namespace) -> None:
     output = Output(arguments.out, "fit", FILES, arguments.overwrite)
     output.check(arguments.table)
     given = table = table_from(arguments.table, arguments, label=arguments.label)
-    if (pretreatment := _pretreatment(given, arguments)) is not None:
-        table = treated(given, pretreatment, arguments.table)
+    steps = _steps(given, arguments)
+    check_steps(given, steps, arguments.table)
+    if steps:
+        table = replace(given, values=recoded_for_fit(steps, given.values))
     constant = _constant(table)
     _check_size(table, len(constant), arguments)
-    method = [of_the_table(table), *of_the_pretreatment(pretreatment, table.variables)]
+    method = [of_the_table(table), *of_the_steps(steps, table.variables)]
     if constant:
         method.append(
             f"Constant here: {in_words('', constant, 8)}. Such a column has no weight, and a new "
@@ -94,7 +98,7 @@ def _fit(arguments: argparse.Namespace) -> None:
             result, choice, of_groups = _fitted(table, arguments, begin)
             if choice is not None and not choice.k:
                 warn("no component stands out from noise, so the one fitted may be chance")
-            result = result if pretreatment is None else result._pretreated(pretreatment)
+            result = result._recoding(steps)
             if arguments.missing or given.codes:
                 result.parameters["missing_marks"] = arguments.missing, given.codes
             begin("checking the rows")
@@ -158,7 +162,7 @@ def _check_options(arguments: argparse.Namespace) -> None:
         raise ValueError(f"--fit {arguments.fit} leaves out no rows; drop --inlier-fraction")
 
 
-def _pretreatment(table: Sheet, arguments: argparse.Namespace) -> Pretreatment | None:
+def _steps(table: Sheet, arguments: argparse.Namespace) -> tuple[Step, ...]:
     log = np.zeros(len(table.variables), bool)
     if arguments.log:
         from stiefel_spca.cli.tables.columns import places_of
@@ -167,7 +171,7 @@ def _pretreatment(table: Sheet, arguments: argparse.Namespace) -> Pretreatment |
             log[places_of(arguments.log, table.variables)] = True
         except ValueError as error:
             raise ValueError(f"--log takes variables of {arguments.table}, but {error}") from None
-    return Pretreatment(log, arguments.snv) if log.any() or arguments.snv else None
+    return (Logarithm(log),) * bool(log.any()) + (StandardNormalVariate(),) * arguments.snv
 
 
 def _constant(table: Sheet) -> list[str]:

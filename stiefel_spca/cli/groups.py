@@ -10,6 +10,8 @@ import stiefel_spca as spca
 from stiefel_spca.algebra import Array
 from stiefel_spca.cli.rows import colouring_of
 from stiefel_spca.cli.tables import Sheet
+from stiefel_spca.data.storage.reading import read_rows
+from stiefel_spca.data.subsample import subsample
 from stiefel_spca.results.summary import keeping_fraction
 
 _FRACTION = 0.75  # as in ROBPCA (Hubert, Rousseeuw and Vanden Branden, 2005)
@@ -75,7 +77,10 @@ class Screening:
 
     def _larger_groups(self, result: spca.Result, out: Array) -> list[str]:
         n, k = len(out), result.loadings.shape[1]
-        drawn = np.sort(np.random.default_rng(0).permutation(n)[:_SAMPLED])
+        drawn = np.arange(n)
+        if n > _SAMPLED:
+            scores = read_rows(result.transform(self.table.values))[0]
+            drawn = np.sort(subsample(scores, _SAMPLED).numbers)
         with warnings.catch_warnings(action="ignore"):  # the fit itself has given them
             X = result.impute(self.table.values[drawn])
             problem = spca.robust_pca(X, k, scale=self.scale, inlier_fraction=0.5)

@@ -13,10 +13,12 @@ import stiefel_spca as spca
 from stiefel_spca.algebra import Array
 from stiefel_spca.cli.tables import Sheet
 from stiefel_spca.cli.tables.sheet import in_words
+from stiefel_spca.data.storage.reading import read_rows
+from stiefel_spca.data.subsample import subsample
 from stiefel_spca.files import write_csv
 from stiefel_spca.plots.scores import CLASSES, Colouring
 from stiefel_spca.plots.wavelengths import Axis
-from stiefel_spca.preparation.pretreatment import Pretreatment
+from stiefel_spca.preparation.recoding import Logarithm, Step
 from stiefel_spca.results.labels import heights_of, real_columns
 from stiefel_spca.results.summary import Summary, largest_bands, largest_loadings
 
@@ -55,7 +57,7 @@ class Rows:
         self.ratios, flagged = self.check._ratios, np.flatnonzero(self.check.flagged)
         self.causes: dict[int, int] = {}
         if flagged.size:
-            largest = result.contributions(table.values[flagged]).argmax(axis=1)
+            largest = result.contributions(table.values[flagged], rate=rate).argmax(axis=1)
             self.causes = dict(zip(flagged.tolist(), largest.tolist(), strict=True))
         ends = flagged[self.LASTING - 1 :]
         lasting = np.flatnonzero(ends - flagged[: len(ends)] == self.LASTING - 1)
@@ -118,7 +120,7 @@ class Rows:
     def usual(self, most: int) -> Array:
         """Some unflagged rows or, if there are none, any."""
         rows = np.flatnonzero(~self.check.flagged | self.check.flagged.all())
-        return np.random.default_rng(0).permutation(rows)[:most]
+        return rows[subsample(read_rows(self.scores[rows])[0], most).numbers]
 
     def write(self, folder: Path) -> None:
         """scores.csv and outliers.csv, in the table's order."""
@@ -165,28 +167,29 @@ def colouring_of(table: Sheet) -> Colouring | None:
     return None
 
 
-def treated(table: Sheet, pretreatment: Pretreatment, path: Path) -> Sheet:
-    """The table under a pretreatment. A cell that has no logarithm is named as in the file."""
-    if table.values.ndim != 2 or table.values.dtype.kind == "c":
+def check_steps(table: Sheet, steps: tuple[Step, ...], path: Path) -> None:
+    """Refuse a table that they cannot recode, and name the cell as the file does."""
+    if steps and (table.values.ndim != 2 or table.values.dtype.kind == "c"):
         raise ValueError(
             f"--log and --snv take real numbers, and {path} has others; leave them out"
         )
-    for row, j in np.argwhere((table.values <= 0) & pretreatment.log):
-        raise ValueError(
-            f"{path}: line {table.lines[row]} has {table.values[row, j]:g} under "
-            f"{table.variables[j]!r}, which has no logarithm; correct or empty the cell, or fit "
-            "that column without --log"
-        )
-    return replace(table, values=pretreatment.applied(table.values))
+    for step in (step for step in steps if isinstance(step, Logarithm)):
+        for row, j in np.argwhere((table.values <= 0) & step.columns):
+            raise ValueError(
+                f"{path}: line {table.lines[row]} has {table.values[row, j]:g} under "
+                f"{table.variables[j]!r}, which has no logarithm; correct or empty the cell, or "
+                "fit that column without --log"
+            )
 
 
-def of_the_pretreatment(pretreatment: Pretreatment | None, names: list[str]) -> list[str]:
-    """A sentence for each of its steps."""
-    if pretreatment is None:
-        return []
-    logged = list(compress(names, pretreatment.log))
-    said = [f"Took the logarithm of {in_words('', logged, 12)}."] if logged else []
-    return said + ["Centred and scaled each row (standard normal variate)."] * pretreatment.snv
+def of_the_steps(steps: tuple[Step, ...], names: list[str]) -> list[str]:
+    """A sentence for each."""
+    return [
+        f"Took the logarithm of {in_words('', list(compress(names, step.columns)), 12)}."
+        if isinstance(step, Logarithm)
+        else "Centred and scaled each row (standard normal variate)."
+        for step in steps
+    ]
 
 
 def of_the_table(table: Sheet) -> str:

@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stiefel_spca.algebra import Array
+from stiefel_spca.data.storage.reading import raw_mean
 from stiefel_spca.data.table import Table
+
+_ROUNDING = 1e-15  # a column whose deviation is a smaller share of its size is constant
 
 
 class Columns(NamedTuple):
@@ -26,8 +29,29 @@ class Columns(NamedTuple):
         return np.where(self.scales > 0, self.scales, np.where(sizes > 0, sizes, 1.0))
 
 
+def constant_columns(table: Table) -> tuple[Array, Array]:
+    """Which of the p columns are constant, and a real row with their values and zero elsewhere."""
+    mean, beta = raw_mean(table), table.field.beta
+    if not np.isfinite(mean).all():
+        columns = moments(table)
+        constant = columns.scales == 0
+        return constant, (columns.centers * constant[:, None]).ravel()
+    # Only a column whose mean is its first value may be constant, which mostly saves the pass.
+    (row,) = table.rows_at(np.argmax(table.weights > 0, keepdims=True))
+    constant = (np.abs(mean - row) <= 1e-9 * np.abs(row)).reshape(-1, beta).all(axis=1)
+    if constant.any():
+        with np.errstate(over="ignore", invalid="ignore"):
+            deviations = np.sqrt(table.shifted(row * np.repeat(constant, beta)).variances())
+        constant &= deviations <= _ROUNDING * np.abs(row).reshape(-1, beta).sum(axis=1)
+    return constant, np.where(np.repeat(constant, beta), row, 0.0)
+
+
 def moments(table: Table) -> Columns:
     """The means and the standard deviations, in two passes."""
+    return table.cached("moments", lambda: _moments(table))
+
+
+def _moments(table: Table) -> Columns:
     beta = table.field.beta
 
     def means(function: Callable[[Array, Any], list[Array]], splits: Any) -> list[Array]:
@@ -53,5 +77,5 @@ def moments(table: Table) -> Columns:
     with np.errstate(over="ignore"):  # in a row without weight
         drift, squares = (mean / shares for mean in means(second, 2))
     spreads = np.sqrt(np.maximum(squares - drift**2, 0).sum(axis=1))
-    scales = np.where(spreads > 1e-15, spreads * units[:, 0], 0.0)
+    scales = np.where(spreads > _ROUNDING, spreads * units[:, 0], 0.0)
     return Columns(centers + drift * units, scales, present[:, 0], nonzero[:, 0], units[:, 0])

@@ -213,7 +213,9 @@ class StiefelPCA(WeightedDecomposition):
         options = self._options(sample_weight)
         if (loss := self._loss()) is None:
             return geometric_pca(X, k, **options)
-        options |= {"inlier_fraction": self.inlier_fraction, "cells": self.cells}
+        options["cells"] = self.cells
+        if self.inlier_fraction != 0.5:  # the default suits every loss
+            options["inlier_fraction"] = self.inlier_fraction
         return robust_pca(X, k, loss=loss, seed=self._seed(), **options)
 
     def _chosen_components(self, X: Any, sample_weight: Any, *, robust: bool = False) -> int:

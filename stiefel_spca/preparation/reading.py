@@ -7,11 +7,13 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import Names, by_name, finite_array, named, row_weights, warn, whole_number
+from stiefel_spca.data.columns import constant_columns
 from stiefel_spca.data.covariance import Covariance, covariance_table
 from stiefel_spca.data.missing import IncompleteTable
 from stiefel_spca.data.storage.reading import checked_mean, raw_mean, read_rows
 from stiefel_spca.data.table import Table, Terms
 from stiefel_spca.preparation.transform import Transform
+from stiefel_spca.robust.kinds import Kinds
 
 
 class Input(NamedTuple):
@@ -24,7 +26,12 @@ class Input(NamedTuple):
     estimates_scale: bool
     is_complete: bool
     has_rows: bool  # not so for a `Covariance`, whose rows are made up
-    unfilled: Table  # the table as it was read
+
+    @property
+    def kinds(self) -> Kinds:
+        """The kinds of the columns of a table that has rows."""
+        assert self.transform.kinds is not None
+        return self.transform.kinds
 
 
 def checked_input(
@@ -60,10 +67,13 @@ def checked_input(
     rows = int(np.count_nonzero(table.weights)) if has_rows else X.n_samples
     _check_size(k, rows, table.p, centred=estimates_center and has_rows)
     transform = replace(
-        transform, center_is_known=has_rows or not estimates_center, fits_missing=fits
+        transform,
+        center_is_known=has_rows or not estimates_center,
+        fits_missing=fits,
+        kinds=Kinds.of_constants(*constant_columns(table)) if has_rows else None,
     )
     estimates = estimates_center and has_rows, estimates_scale
-    return Input(table, k, transform, *estimates, is_complete, has_rows, table)
+    return Input(table, k, transform, *estimates, is_complete, has_rows)
 
 
 def given_transform(table: Table, names: Names, center: Any, scale: Any) -> Transform:

@@ -1,5 +1,6 @@
 """The steps from checked input to the table of a fit. Each returns a value."""
 
+import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,22 +10,21 @@ from stiefel_spca.algebra import Array, norm
 from stiefel_spca.data import Table
 from stiefel_spca.data.columns import moments
 from stiefel_spca.data.covariance import condensed, condensing_pays
-from stiefel_spca.data.storage.reading import checked_mean
-from stiefel_spca.data.subsample import copy_labels
+from stiefel_spca.data.storage.reading import checked_mean, raw_mean
+from stiefel_spca.data.subsample import copy_labels, subsample
 from stiefel_spca.preparation.reading import Input, checked_input
+from stiefel_spca.preparation.recoding import Context, Step, recoded
 from stiefel_spca.preparation.transform import Transform
 from stiefel_spca.progress import stages
 from stiefel_spca.robust.cells import fitted_detector
 from stiefel_spca.robust.imputation import cells_of, fitted_imputer
 from stiefel_spca.robust.limits import reference_rows
 from stiefel_spca.robust.median import spatial_median
-from stiefel_spca.robust.scales import robust_columns
+from stiefel_spca.robust.scales import raw_subsample, robust_columns
 from stiefel_spca.robust.screening import screen
-from stiefel_spca.robust.ties import Probe
 
 _WIDEST_IMPUTED = 500  # of a complete table; new rows of a wider one are filled from the fit itself
-_MUTED = 1e15  # times a column's scale, which leaves mere rounding of it
-_PROBES = 8  # rows that are asked whether a column may be constant
+_CLASSIFIED_NUMBERS = 2**16  # in the rows that show the kinds of the columns: 40 to 500 rows
 
 
 class Prepared(NamedTuple):
@@ -55,6 +55,8 @@ def prepare(
     with stages(3, progress) as begin:
         begin("Scaling")
         given = checked_input(X, k, center, scale, sample_weight, missing, covariance=bool(passes))
+        if given.has_rows and (given.transform.fits_missing or (robust and given.estimates_scale)):
+            given = classified(given)
         given = scaled(given, robust=robust)
         begin("Filling cells")
         given = filled(given)
@@ -62,12 +64,36 @@ def prepare(
         return centred(given, robust=robust, passes=passes)
 
 
+def recoded_for_fit(steps: tuple[Step, ...], rows: Array) -> Array:
+    """Real rows after these steps. If a step must fill holes, a first recoding teaches it how."""
+    first = recoded(steps, rows, Context())
+    if not (any(step.needs_fills for step in steps) and np.isnan(rows).any()):
+        return first
+    with warnings.catch_warnings(action="ignore"):  # the fit will give the same ones
+        given = filled(classified(checked_input(first, 1, True, False, None, "fit")))
+    table, _ = replace(given.transform, steps=steps).read(rows, missing=True)
+    return table.gather(lambda block: block.dense())
+
+
+def classified(given: Input) -> Input:
+    """With the columns that vary told apart by their kinds, which all robust statistics read."""
+    table = given.table
+    most = int(np.clip(_CLASSIFIED_NUMBERS // table.width, 40, 500))
+    if given.estimates_scale or not given.is_complete:
+        drawn = raw_subsample(table, moments(table), most)
+    else:
+        with np.errstate(over="ignore", invalid="ignore"):  # `check_spread` will refuse such rows
+            drawn = subsample(table, most)
+    kinds = given.kinds.classified(drawn.rows(table), drawn.weights)
+    return given._replace(transform=replace(given.transform, kinds=kinds))
+
+
 def scaled(given: Input, *, robust: bool) -> Input:
     """With the scales that are to be estimated. A column without one keeps any that it had."""
     if not given.estimates_scale:
         return given
     table, earlier = given.table, given.transform.scale
-    columns = robust_columns(table) if robust else moments(table)
+    columns = robust_columns(table, given.kinds) if robust else moments(table)
     if not given.has_rows:
         columns = columns._replace(scales=np.sqrt(table.variances()))
     scale = (
@@ -81,18 +107,19 @@ def scaled(given: Input, *, robust: bool) -> Input:
 def filled(given: Input, *, cells: bool = False) -> Input:
     """With an estimate in each missing cell and, under `cells`, in each corrupt one."""
     table, transform, names = given.table, given.transform, given.transform.feature_names
-    is_whole, detector = given.is_complete and not cells, None
+    is_whole = given.is_complete and not cells
     if is_whole and not (
         transform.fits_missing and given.has_rows and table.width <= _WIDEST_IMPUTED
     ):
         return given
-    columns = robust_columns(table)
+    columns = robust_columns(table, given.kinds)
     if not columns.scales.any() and given.estimates_center:
         raise _no_variance(table)
     sample = cells_of(table, columns, given.k)
     transform = replace(transform, fits_missing=True)
     if cells:
-        transform = replace(transform, detector=(detector := fitted_detector(sample, given.k)))
+        detector = fitted_detector(sample, given.kinds, given.k)
+        transform = replace(transform, detector=detector)
         sample = sample.without(detector.marked)
     is_part = sample.is_drawn and not given.is_complete
     imputer = fitted_imputer(sample, given.k, transform.filled(table, names) if is_part else None)
@@ -109,41 +136,43 @@ def screened(given: Input, inlier_fraction: float, rng: np.random.Generator) -> 
 
     A row whose copies are the majority becomes the centre, and is thereby fitted exactly.
     """
-    transform, probe = given.transform, Probe(given.unfilled, given.transform.real_scale)
-    # The two values of an indicator always have a gap between them, so it gets no say.
-    mute, far = probe.indicators()
-    mute &= np.count_nonzero(~mute) > given.k + 1
-    table, groups = _screened_without(given, mute, inlier_fraction, rng)
-    # Nor do mostly zero columns, if the rows in which all of them are zero passed for an exact fit.
-    if (tied := probe.by_chance(groups == 0)).columns.any():
-        mute, far, groups = mute | tied.columns, far | tied.far, 0 * groups
-        if k := min(given.k, max(int(np.sum(~mute)) - 1, 0)):
-            groups = _screened_without(given._replace(k=k), mute, inlier_fraction, rng)[1]
-    if table.weights @ far <= (1 - inlier_fraction) * table.n:
-        groups[far & (groups == 0)] = -1
-    totals = np.bincount(labels := copy_labels(table), table.weights)
-    if given.estimates_center and totals.max() > (0.5 + 1e-9) * table.n:
-        row = given.table.rows_at(np.argmax(labels == totals.argmax(), keepdims=True))
-        given = given._replace(transform=transform.with_center(row), estimates_center=False)
-    return given._replace(table=given.table.restricted(groups == 0)), groups
-
-
-def _screened_without(
-    given: Input, mute: Array, inlier_fraction: float, rng: np.random.Generator
-) -> tuple[Table, Array]:
-    """The standardised table in which some columns have no say, and the groups of its rows."""
-    table, transform = given.table, given.transform
-    table = table.in_double() if table.dtype == np.float32 and not table.has_missing else table
-    if mute.any():
-        transform = replace(transform, scale=transform.real_scale * np.where(mute, _MUTED, 1))
-    origin = transform.real_center / transform.real_scale
-    table = transform.standardised(table, keep=table.is_sparse or not table.is_local)
+    transform, table = given.transform, given.table
+    if table.dtype == np.float32 and not table.has_missing:
+        table = table.in_double()
+    scale = _screening_scale(given, table)
+    units = replace(transform, scale=scale)
+    origin = units.real_center / units.real_scale
+    steps = np.repeat(given.kinds.step, table.field.beta) / units.real_scale
+    table = units.standardised(table, keep=table.is_sparse or not table.is_local)
     check_spread(table, norm(origin))
     with table.many_passes():
-        groups = screen(
-            table, origin, given.k, inlier_fraction, rng, centred=given.estimates_center
+        rule, groups = screen(
+            table, origin, steps, given.k, inlier_fraction, rng, centred=given.estimates_center
         )
-    return table, groups
+    transform = replace(transform, screen=rule and rule._replace(scale=scale))
+    labels = copy_labels(table)
+    totals = np.bincount(labels, table.weights)
+    if given.estimates_center and totals.max() > (0.5 + 1e-9) * table.n:
+        row = given.table.rows_at(np.argmax(labels == totals.argmax(), keepdims=True))
+        transform, given = transform.with_center(row), given._replace(estimates_center=False)
+    return given._replace(table=given.table.restricted(groups == 0), transform=transform), groups
+
+
+def _screening_scale(given: Input, table: Table) -> Array | None:
+    """The fit's scales, raised until no column's step is longer than a typical deviation.
+
+    Otherwise the rare level of an indicator would be far from every other row.
+    """
+    scale, kinds = given.transform.scale, given.kinds
+    if not kinds.step.any():
+        return scale
+    if given.estimates_scale and scale is not None:
+        return np.maximum(scale, kinds.step)
+    scale = np.ones(table.p) if scale is None else scale
+    with np.errstate(over="ignore", invalid="ignore"):
+        deviations = np.sqrt(table.shifted(raw_mean(table)).variances()) / scale
+    typical = np.median(deviations[~kinds.constant])
+    return np.maximum(scale, kinds.step / typical) if 0 < typical < np.inf else scale
 
 
 def centred(given: Input, *, robust: bool, passes: int | None = None) -> Prepared:
@@ -159,7 +188,9 @@ def centred(given: Input, *, robust: bool, passes: int | None = None) -> Prepare
                 rows = transform.scaled(held).shifted(None, keep=table.is_local)
                 center = spatial_median(rows, center / scale) * scale
             del rows
-        transform = transform.with_center(_exact_where_constant(held, center))
+        # Rounding in a sum would give a constant column a variance.
+        is_constant = np.repeat(given.kinds.constant, table.field.beta)
+        transform = transform.with_center(np.where(is_constant, given.kinds.value, center))
         del held
     condense = passes is not None and given.has_rows and condensing_pays(table, given.k, passes)
     seen = transform.standardised(table, keep=not condense)
@@ -180,16 +211,6 @@ def _overflows_single(table: Table) -> bool:
     return (
         table.dtype == np.float32 and not table.weights.all() and table.squared_norms().max() > 1e30
     )
-
-
-def _exact_where_constant(table: Table, center: Array) -> Array:
-    """Rounding in a sum would give a constant column a variance."""
-    weighted = np.flatnonzero(table.weights) if not table.weights.all() else range(table.n)
-    rows = table.rows_at(np.array(weighted[:: 1 + len(weighted) // _PROBES]))
-    is_constant = (rows == rows[0]).all(axis=0) & (
-        np.abs(center - rows[0]) <= 1e-12 * np.abs(center)
-    )
-    return np.where(is_constant, rows[0], center)
 
 
 def check_spread(table: Table, center_norm: float) -> None:

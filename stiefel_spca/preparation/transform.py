@@ -13,14 +13,21 @@ from stiefel_spca.data.missing import IncompleteTable
 from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.data.storage.reading import read_rows
 from stiefel_spca.frames import column_names, columns_at
-from stiefel_spca.preparation.pretreatment import Pretreatment
+from stiefel_spca.preparation.recoding import Context, Step, recoded, restored
 from stiefel_spca.robust.cells import CellDetector
 from stiefel_spca.robust.imputation import FactorModel
+from stiefel_spca.robust.kinds import Kinds
+from stiefel_spca.robust.screening import Screen
+from stiefel_spca.stored import Stored
 
 
 @dataclass(frozen=True, eq=False)
-class Transform:
-    """In turn: a pretreatment, the marks on corrupt cells, the fill, and (x − centre) / scale."""
+class Transform(Stored):
+    """In turn: the recoding `steps`, the marks on corrupt cells, the fill, (x − centre) / scale.
+
+    It also keeps what the fit learnt on the way: the kinds of the columns, and the `screen` that
+    left rows out.
+    """
 
     field: Field
     center: Array  # shaped like one sample, in the user's units
@@ -30,8 +37,10 @@ class Transform:
     fits_missing: bool = False  # whether rows may have missing cells
     imputer: FactorModel | None = None
     detector: CellDetector | None = None
-    pretreatment: Pretreatment | None = None
+    steps: tuple[Step, ...] = ()
     epsilon: float = 1.0  # the weight of a filled cell in a row's distance
+    kinds: Kinds | None = None  # None where no table of rows was fitted
+    screen: Screen | None = None
 
     @property
     def is_of_images(self) -> bool:
@@ -54,8 +63,20 @@ class Transform:
             self, center=self.field.parts_to_loadings(row.reshape(1, -1, self.field.beta))[0]
         )
 
-    def read(self, X: Any, *, missing: bool, treated: bool = True) -> tuple[Table, Names]:
-        """New rows, with their columns in the fitted order, and the names of those."""
+    def read(self, X: Any, *, missing: bool) -> tuple[Table, Names]:
+        """New rows, recoded, with their columns in the fitted order; and the names of those."""
+        table, names = self.in_order(X, missing=missing)
+        if self.steps:
+            rows = table.gather(lambda block: block.dense())
+            table = in_memory(recoded(self.steps, rows, self._context(names)), self.field)
+        return table, names
+
+    def restored(self, rows: Array, originals: Array | None = None) -> Array:
+        """Recoded rows in the user's units; see `recoding.restored`."""
+        return restored(self.steps, rows, originals, self._context(None))
+
+    def in_order(self, X: Any, *, missing: bool) -> tuple[Table, Names]:
+        """New rows as they are, but for the order of their columns."""
         if not self.center_is_known:
             warn(
                 "the fit was to a Covariance, which has no mean, so X is not centred; pass the "
@@ -69,11 +90,6 @@ class Transform:
             raise ValueError(
                 f"X has {table.p} features, but the loadings have {len(self.center)}; "
                 "pass the same columns as were fitted, with samples in rows"
-            )
-        if self.pretreatment is not None and treated:
-            rows = table.gather(lambda block: block.dense())
-            table = in_memory(
-                self.pretreatment.applied(rows, names or self.feature_names), self.field
             )
         return table, names
 
@@ -93,3 +109,25 @@ class Transform:
         """An uncentred table less the centre, over the scales."""
         center = self.real_center / self.real_scale if self.center.any() else None
         return self.scaled(table).shifted(center, keep=keep)
+
+    def groups(self, table: Table) -> Array:
+        """For each row of a filled table, 0 unless the screening would have left it out."""
+        if self.screen is None:
+            return np.zeros(table.n, int)
+        table = table if table.has_missing or table.dtype == float else table.in_double()
+        return self.screen.groups(replace(self, scale=self.screen.scale).scaled(table))
+
+    def directions(self) -> tuple[Array, Array]:
+        """The screen's directions and its centre, for rows that are `standardised`."""
+        if self.screen is None:
+            return np.zeros((self.real_center.size, 0)), self.real_center
+        factors = self.real_scale / replace(self, scale=self.screen.scale).real_scale
+        center = self.screen.center / factors - self.real_center / self.real_scale
+        return factors[:, None] * self.screen.directions, center
+
+    def _context(self, names: Names) -> Context:
+        def fill(rows: Array) -> Array:
+            table = self.filled(in_memory(rows, self.field), names, mended=True)
+            return np.where(np.isnan(rows), table.gather(lambda block: block.rows), rows)
+
+        return Context(names or self.feature_names, None if self.imputer is None else fill)

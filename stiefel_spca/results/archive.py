@@ -18,7 +18,7 @@ import numpy as np
 from stiefel_spca.algebra import Array, Field, field_named
 from stiefel_spca.files import staging
 
-FORMAT, VERSION = "stiefel-spca result", 2
+FORMAT, VERSION = "stiefel-spca result", 3
 
 _RUN = "loadings point cost converged message iterations trace explained_variance_ratio parameters"
 _MOMENTS = "score_covariance total_variance cross_covariance variances constant"
@@ -30,10 +30,13 @@ SCHEMA = {
     "Subspace": f"transform loadings {_MOMENTS} limits",
     "ImageSubspace": f"transform loadings {_MOMENTS} limits",
     "Transform": "field center feature_names scale center_is_known fits_missing imputer detector "
-    "pretreatment epsilon",
+    "steps epsilon kinds screen",
     "FactorModel": "center noise basis gains bounds",
     "CellDetector": "model residual_scales column_scales doubts limits",
-    "Pretreatment": "log snv",
+    "Logarithm": "columns",
+    "StandardNormalVariate": "",
+    "Kinds": "kind step value",
+    "Screen": "scale center axes variances typical bounds directions",
     "TailLimits": "whitening distances weights floor",
     "OutlierLimits": "whitening beta rank count scale dof floor",
 }

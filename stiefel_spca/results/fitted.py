@@ -27,7 +27,8 @@ def fitted_subspace(
     if rows is not None and np.isfinite(covariance).all():
         limits = limits_of(rows, loadings, covariance, bool(transform.center.any()), robust_weights)
         # A sparse table's empty columns are features yet unseen, and no sensors at rest.
-        constant = None if rows.is_sparse or variances.all() else variances == 0
+        if transform.kinds is not None and transform.kinds.constant.any() and not rows.is_sparse:
+            constant = transform.kinds.constant & (variances == 0)  # unless the centre is elsewhere
     kind = ImageSubspace if transform.is_of_images else Subspace
     given = table.field.to_loadings(loadings)
     moments = covariance, float(variances.sum()), cross, variances

@@ -25,7 +25,7 @@ class ImageSubspace(Subspace):
             features[span] = _as_images(columns @ basis)
         return features
 
-    def points(self, scores: Any, *, treated: bool = False) -> Array:
+    def points(self, scores: Any) -> Array:
         """centre + V(VᴴV)⁺F for features F; of RGB images, its three imaginary parts."""
         features = numeric_array(scores, "scores")[0]
         _, breadth, channels = self.transform.center.shape

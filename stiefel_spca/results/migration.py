@@ -1,6 +1,7 @@
-"""Results of releases 0.1 and 0.2, as pickled or saved, in today's form.
+"""Results of earlier releases, as pickled or saved, in today's form.
 
-They kept the fitted model in a `Layout`, a `Filler` and `OutlierLimits`, beside the result.
+Releases 0.1 and 0.2 kept the fitted model in a `Layout`, a `Filler` and `OutlierLimits`, beside the
+result. Release 0.3 kept the recoding steps in one `Pretreatment`.
 """
 
 from dataclasses import dataclass, replace
@@ -8,16 +9,25 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtri, fdtri, ndtr, stdtrit
+from scipy.special import chdtri, fdtri
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.preparation import Transform
+from stiefel_spca.preparation.recoding import Logarithm, StandardNormalVariate
 from stiefel_spca.results.images import ImageSubspace
 from stiefel_spca.results.subspace import Subspace
 from stiefel_spca.robust.cells import CORRUPT, CellDetector
 from stiefel_spca.robust.imputation import FactorModel
+from stiefel_spca.robust.limits import TailLimits
 
 Layout = ImageLayout = SimpleNamespace
+
+
+class Pretreatment:
+    """The logarithms of the columns in `log`, and then perhaps the standard normal variate."""
+
+    def __new__(cls, log: Array, snv: bool = False) -> Any:
+        return (Logarithm(log),) * bool(log.any()) + (StandardNormalVariate(),) * snv
 
 
 class Filler(NamedTuple):
@@ -32,11 +42,11 @@ class Filler(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class OutlierLimits:
-    """Limits for normal rows, which are all that those releases stored of the distances.
+    """The laws of the distances, which are all that releases 0.1 and 0.2 stored of them.
 
     With n rows, r directions of non-zero variance and β real parts in a number, sᴴC⁻¹s is
     r(n + 1)/(n − r) times an F(βr, β(n − r)) variable (Hotelling, 1931), and d² is taken to be
-    g·χ²_ν (Box, 1954).
+    g·χ²_ν (Box, 1954). Their quantiles stand in for the distances of the fitted rows.
     """
 
     whitening: Array
@@ -48,18 +58,20 @@ class OutlierLimits:
     floor: float  # a d² that is mere rounding
     typical = None
 
+    @property
+    def weights(self) -> Array:
+        return np.ones(min(round(self.count), 1000) if 0 < self.rank < self.count else 1)
+
+    @property
+    def distances(self) -> Array:
+        n, rank, beta, m = self.count, self.rank, self.beta, len(self.weights)
+        shares = (np.arange(m) + 0.5) / m
+        spare = max(n - rank, 1)
+        within = rank * (n + 1) / spare * fdtri(beta * max(rank, 1), beta * spare, shares)
+        return np.array([within, self.scale * chdtri(self.dof or 1, 1 - shares)])
+
     def squared(self, rate: float) -> tuple[float, float]:
-        n, rank, tail = self.count, self.rank, 1 - (1 - rate) ** 0.5 if self.scale else rate
-        within = np.inf
-        if 0 < rank < n:
-            within = (
-                rank * (n + 1) / (n - rank) / fdtri(self.beta * (n - rank), self.beta * rank, tail)
-            )
-        # g and ν are estimates, so the tail is thinned as for a normal prediction interval.
-        thinned = ndtr(stdtrit(max(n - 1, 1), tail) * (1 + 1 / n) ** 0.5)
-        return float(within), max(
-            float(self.scale * chdtri(self.dof, max(thinned, 1e-300))), self.floor
-        )
+        return TailLimits(self.whitening, self.distances, self.weights, self.floor).squared(rate)
 
 
 def upgraded(state: dict[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ class OutlierCheck(Stored):
     Attributes
     ----------
     flagged : bool array of shape (n,)
-        Whether a row passes either limit, or has `changed`.
+        Whether a row passes either limit, is `screened_out`, or has `changed`.
     score_distances : array of shape (n,)
         √(sᴴC⁻¹s), the Mahalanobis distance of the scores s under their fitted covariance C.
     orthogonal_distances : array of shape (n,)
@@ -29,6 +29,8 @@ class OutlierCheck(Stored):
         The index of X, if it is a frame with labelled rows.
     changed : bool array of shape (n,)
         Whether a row differs in a column that was constant in the fitted rows.
+    screened_out : bool array of shape (n,)
+        Whether the screening of `robust_pca` leaves out such a row, at any rate.
 
     References
     ----------
@@ -53,12 +55,14 @@ class OutlierCheck(Stored):
     rate: float
     labels: Names = None
     changed: Array | bool = False
+    screened_out: Array | bool = False
 
     @property
     def flagged(self) -> Array:
-        """Whether each row passes either limit, or differs in a column that was constant."""
+        """Whether each row passes either limit, is screened out, or has changed."""
         within, away = self.score_distances, self.orthogonal_distances
-        return (within > self.score_limit) | (away > self.orthogonal_limit) | self.changed
+        is_far = (within > self.score_limit) | (away > self.orthogonal_limit)
+        return is_far | self.changed | self.screened_out
 
     @property
     def worst(self) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.checks import column_names, row_labels
 from stiefel_spca.models.penalties import L1
-from stiefel_spca.preparation.pretreatment import Pretreatment
+from stiefel_spca.preparation.recoding import Step
 from stiefel_spca.results.migration import upgraded
 from stiefel_spca.results.outliers import OutlierCheck
 from stiefel_spca.results.reading import Reading
@@ -221,10 +221,11 @@ class Result(Reading):
         """Which rows lie too far within the subspace, or too far from it.
 
         The score distance is √(sᴴC⁻¹s), for the fitted covariance C of the scores, and the
-        orthogonal distance is d. Each limit continues the tail of the distances that the fitted
-        rows would have had, each left out, so the rows need not be normal. The two share the rate
-        equally. Outliers among the fitted rows widen the limits, unless the fit is robust. A row is
-        also flagged if it differs in a column that was constant, unless the fitted X was sparse.
+        orthogonal distance is d. Each limit comes from the distances that the fitted rows would
+        have had, each left out. It is that of a normal law for few rows, and follows their own tail
+        for many, as far as outliers among them cannot set it. The two limits share the rate
+        equally. A row is also flagged if the screening of `robust_pca` would have left it out, or
+        if it differs in a column that was constant, unless the fitted X was sparse.
 
         Parameters
         ----------
@@ -270,13 +271,17 @@ class Result(Reading):
         """
         return self._subspace.residuals(X)
 
-    def contributions(self, X: Any) -> Any:
+    def contributions(self, X: Any, *, rate: float = 0.025) -> Any:
         """How much of each row's outlyingness each variable explains: real, of shape (n, p).
 
         With P the inverse of `covariance`, it is |(Px)_j|²/P_jj for a centred row x: what the
         squared Mahalanobis distance xᴴPx would lose if variable j alone were set right. The largest
         names a faulty sensor even where the residuals cannot tell it from its twin. A missing cell
         explains nothing, and a change in a column that was constant more than any other.
+
+        A row that `outliers` flags at this `rate` mainly for its score distance xᴴQx gets the terms
+        of that sum, Re(conj(x_j)(Qx)_j). One that is flagged only as a member of a group gets the
+        terms of its projection on the group's direction. Negative terms count as zero.
 
         References
         ----------
@@ -292,7 +297,7 @@ class Result(Reading):
         >>> int(result.contributions(X)[0].argmax())
         7
         """
-        return self._subspace.contributions(X)
+        return self._subspace.contributions(X, rate)
 
     def mapped(self, A: Any) -> Array:
         """AU for the A of a penalty such as ``L1(w).of(A)``, with the zeros that were settled.
@@ -362,9 +367,9 @@ class Result(Reading):
         deviations = np.asarray(self._subspace.cell_deviations(X))
         return plot_cells(deviations, row_labels(X), column_names(X), ax)
 
-    def _pretreated(self, pretreatment: Pretreatment) -> Self:
-        """This result, of rows that were so treated, as one that takes them untreated."""
-        transform = replace(self._subspace.transform, pretreatment=pretreatment)
+    def _recoding(self, steps: tuple[Step, ...]) -> Self:
+        """This result, of rows that these steps had recoded, as one that takes the user's rows."""
+        transform = replace(self._subspace.transform, steps=steps)
         return replace(self, _subspace=replace(self._subspace, transform=transform))
 
     def __setstate__(self, state: dict[str, Any]) -> None:

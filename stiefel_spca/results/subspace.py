@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -16,24 +16,9 @@ from stiefel_spca.frames import column_names, row_labels
 from stiefel_spca.preparation import Transform
 from stiefel_spca.results.outliers import OutlierCheck
 from stiefel_spca.robust.imputation import FactorModel, gains_of
-from stiefel_spca.robust.limits import as_if_complete, span_of
+from stiefel_spca.robust.limits import TailLimits, as_if_complete, span_of
 
 _CHANGED = 1e-6  # of a constant column's level: more than single precision rounds away
-
-
-class Limits(Protocol):
-    """How far a new row may lie from a fit."""
-
-    @property
-    def whitening(self) -> Array:
-        """The real matrix that takes the parts of scores to unit variance."""
-
-    @property
-    def typical(self) -> float | None:
-        """The usual d² of a whole row, if it is known."""
-
-    def squared(self, rate: float) -> tuple[float, float]:
-        """The limits of the two squared distances."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +35,7 @@ class Subspace:
     cross_covariance: Array | None = None  # SV
     variances: Array | None = None  # the diagonal of S
     constant: Array | None = None  # (p,) bool: the columns in which any change is an alarm
-    limits: Limits | None = None
+    limits: TailLimits | None = None
 
     @property
     def field(self) -> Field:
@@ -65,8 +50,13 @@ class Subspace:
         """Vᴴ((x − centre) / scale), of the row as `impute` fills it if it is incomplete."""
         return self._times(*self._seen(X), self.field.embed(self.matrix), 0.0, "X")
 
-    def points(self, scores: Any, *, treated: bool = False) -> Any:
-        """centre + scale · V(VᴴV)⁺s: the points of the subspace that have these scores."""
+    def points(self, scores: Any) -> Any:
+        """The points of the subspace that have these scores, in the user's units."""
+        points = self._recoded_points(scores)
+        return self.transform.restored(np.asarray(points)) if self.transform.steps else points
+
+    def _recoded_points(self, scores: Any) -> Any:
+        """centre + scale · V(VᴴV)⁺s."""
         try:
             table, names = read_rows(scores, self.field)
         except ValueError as error:
@@ -75,10 +65,7 @@ class Subspace:
             raise ValueError(f"scores has {table.p} columns, but there are {k} components")
         dual = self.field.structured(dagger(np.linalg.pinv(self.matrix, rtol=1e-10)))
         transform, matrix = self.transform, self.field.embed(dual).T * self.transform.real_scale
-        points = self._times(table, names, matrix, transform.real_center, "scores")
-        if treated or transform.pretreatment is None:
-            return points
-        return transform.pretreatment.undone(np.asarray(points))
+        return self._times(table, names, matrix, transform.real_center, "scores")
 
     def distances(self, X: Any) -> Any:
         """The Euclidean distance of each centred, scaled row from the span of the loadings.
@@ -91,8 +78,8 @@ class Subspace:
 
     def residuals(self, X: Any) -> Any:
         """X less its point in the subspace, in the order of its own columns."""
-        fitted, field = self.points(self.scores(X), treated=True), self.field
-        table = self.transform.read(X, missing=self.transform.fits_missing)[0]
+        fitted, field = self._recoded_points(self.scores(X)), self.field
+        table = self._read(X, missing=self.transform.fits_missing)[0]
         center = self.transform.center
         rows = table.map_rows(lambda b: _as_samples(field, b.dense()), center.shape, center.dtype)
         return self._in_order_of(X, (rows - fitted).astype(fitted.dtype, copy=False))
@@ -105,7 +92,8 @@ class Subspace:
                 "to a Covariance, to images or to a cost without data, or stored without them; fit "
                 "the data again, as in solve(robust_pca(X, k)), or rank them by distances(X)"
             )
-        rate, (table, names) = share(rate, "rate"), self._seen(X)
+        rate, (filled, names) = share(rate, "rate"), self._filled(X)
+        table = self.transform.standardised(filled)
         whitening = self.field.embed(self.matrix) @ limits.whitening
         distances, changes = self._distance_kernel(table), self._change_kernel()
 
@@ -115,24 +103,38 @@ class Subspace:
 
         found = table.gather(checking(kernel, "X", names, self.field.beta))
         within, away = np.sqrt(limits.squared(rate)).tolist()
+        changed, screened_out = found[:, 2] > 0, self.transform.groups(filled) != 0
         return OutlierCheck(
-            found[:, 0], found[:, 1], within, away, rate, row_labels(X), found[:, 2] > 0
+            found[:, 0], found[:, 1], within, away, rate, row_labels(X), changed, screened_out
         )
 
-    def contributions(self, X: Any) -> Any:
-        """|(Px)_j|²/P_jj for the precision P of the model (Alcala and Qin, 2009)."""
+    def contributions(self, X: Any, rate: float) -> Any:
+        """The share of each variable in what sets a row apart; see `Result.contributions`."""
         field, (table, names), (axes, variances, noise) = self.field, self._seen(X), self.spectrum()
         least = 1e-14 * variances[0]
         gains, noise = 1 / np.maximum(variances, least), max(noise, least)
         squares, basis = field.squared_moduli(axes), field.embed(axes)
         diagonal = np.maximum(1 - squares.sum(axis=1), 0) / noise + squares @ gains
-        watched, changes = self._watched(), self._change_kernel()
+        rate, watched, changes = share(rate, "rate"), self._watched(), self._change_kernel()
+        limits = np.full(2, np.inf) if self.limits is None else self.limits.squared(rate)
+        distances, (directions, center) = self._distance_kernel(table), self.transform.directions()
+
+        def by_variable(terms: Array) -> Array:
+            return np.maximum(terms.reshape(len(terms), -1, field.beta).sum(axis=2), 0)
 
         def kernel(block: Block) -> Array:
-            scores = block.times(basis)
-            pulls = (block.dense() - scores @ basis.T) / noise
-            pulls += (scores * np.repeat(gains, field.beta)) @ basis.T
-            found = np.square(pulls).reshape(block.height, -1, field.beta).sum(axis=2) / diagonal
+            rows, scores = block.dense(), block.times(basis)
+            within = (scores * np.repeat(gains, field.beta)) @ basis.T
+            # |(Px)_j|²/P_jj, for the precision P of the model (Alcala and Qin, 2009).
+            found = by_variable(np.square((rows - scores @ basis.T) / noise + within)) / diagonal
+            by_score = np.vecdot(rows, within) / limits[0]
+            by_residual = distances(block) ** 2 / (limits[1] or 1)
+            is_leverage = by_score > np.fmax(by_residual, 1)
+            found[is_leverage] = by_variable(rows[is_leverage] * within[is_leverage])
+            for direction in directions.T[::-1]:
+                terms = (rows - center) * direction
+                is_member = (terms.sum(axis=1) > 1) & (np.fmax(by_score, by_residual) <= 1)
+                found[is_member] = by_variable(terms[is_member])
             moved = changes(block)
             found[:, watched] += np.where(moved > 1, moved**2 + found.max(axis=1, keepdims=True), 0)
             return found * ~block.missing if isinstance(block, IncompleteBlock) else found
@@ -144,15 +146,15 @@ class Subspace:
         """X with the conditional mean in each missing or corrupt cell, and the rest as it is."""
         transform = self._filling()
         field = self.field
-        table, names = self.transform.read(X, missing=True)
+        table, names = transform.read(X, missing=True)
         filled, dtype = transform.filled(table, names, mended=True), _dtype(table)
         rows = filled.map_rows(
             lambda b: _as_samples(field, b.rows).astype(dtype), transform.center.shape, dtype
         )
-        if transform.pretreatment is not None:
-            given = transform.read(X, missing=True, treated=False)[0].gather(lambda b: b.dense())
+        if transform.steps:
+            given = transform.in_order(X, missing=True)[0].gather(lambda b: b.dense())
             changed = filled.gather(lambda block: block.missing)
-            rows = np.where(changed, transform.pretreatment.undone(rows, given), given)
+            rows = np.where(changed, transform.restored(rows, given), given)
         return self._in_order_of(X, rows)
 
     def cell_deviations(self, X: Any) -> Any:
@@ -198,16 +200,26 @@ class Subspace:
         own = self.transform
         return own if own.imputer is not None else replace(own, imputer=self.as_factor_model())
 
-    def _seen(self, X: Any) -> tuple[Table, Names]:
-        """The rows as a fit sees them: filled where that was asked for, centred and scaled."""
+    def _read(self, X: Any, *, missing: bool) -> tuple[Table, Names]:
+        """The recoded rows. A step may need to fill their holes."""
+        needs_fills = missing and any(step.needs_fills for step in self.transform.steps)
+        return (self._filling() if needs_fills else self.transform).read(X, missing=missing)
+
+    def _filled(self, X: Any) -> tuple[Table, Names]:
+        """The recoded rows, filled where that was asked for."""
         transform = self.transform
-        table, names = transform.read(X, missing=transform.fits_missing)
+        table, names = self._read(X, missing=transform.fits_missing)
         is_whole = not transform.fits_missing or (
             table.is_local and np.isfinite(raw_mean(table)).all()
         )
         if transform.detector is not None or not is_whole:
             table = self._filling().filled(table, names)
-        return transform.standardised(table), names
+        return table, names
+
+    def _seen(self, X: Any) -> tuple[Table, Names]:
+        """The rows as a fit sees them: filled, centred and scaled."""
+        table, names = self._filled(X)
+        return self.transform.standardised(table), names
 
     def _distance_kernel(self, table: Table) -> Any:
         basis = span_of(self.field, self.matrix)

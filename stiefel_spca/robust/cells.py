@@ -12,7 +12,6 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.data.missing import IncompleteBlock
 from stiefel_spca.numerics.batched import invert_each
 from stiefel_spca.numerics.regression import Regression, by_cell
-from stiefel_spca.robust.gaps import column_gaps
 from stiefel_spca.robust.imputation import (
     LEAST_RIDGE,
     Cells,
@@ -20,7 +19,9 @@ from stiefel_spca.robust.imputation import (
     converged,
     first_estimate,
 )
-from stiefel_spca.robust.scales import MEDIAN_MODULUS, quantile
+from stiefel_spca.robust.kinds import Kinds
+from stiefel_spca.robust.quantiles import MEDIAN_MODULUS, quantile
+from stiefel_spca.robust.valleys import valley
 
 # By the count of real parts, the moduli that a normal number of unit variance passes once in a
 # hundred times, and once in a thousand.
@@ -30,7 +31,6 @@ CORRUPT = {1: 3.291, 2: 2.628, 4: 2.149}
 _BISQUARE = 1.5  # times CORRUPT is where a cell's weight reaches zero
 _DOUBTFUL = 0.8  # times SUSPECT: a row with most of its cells beyond that is wrong as a whole
 _LENIENT = 2  # a row's residuals may be this much above the usual before its limits widen
-_LONGEST_STEP = 15  # scales: that of an indicator which is set in one row of 200
 _ROUNDS, _MOST_REFITS = 3, 40
 # Many mildly corrupt cells widen the very scales that should reveal them, so the first steps are
 # then strict. These are set on the dirty tables of `demos/speed.py cells`.
@@ -98,7 +98,7 @@ class CellDetector(NamedTuple):
         )
 
 
-def fitted_detector(cells: Cells, k: int) -> CellDetector:
+def fitted_detector(cells: Cells, kinds: Kinds, k: int) -> CellDetector:
     """Fit the cells that are not suspect, and judge all of them anew, until the verdicts stand."""
     field, (m, p, beta), table = cells.field, cells.values.shape, cells.table()
     # Until the rows are screened, a cluster of outliers may hold a component of its own.
@@ -110,9 +110,7 @@ def fitted_detector(cells: Cells, k: int) -> CellDetector:
     freedom = np.maximum(1 - (rank + 1) / np.maximum(present.sum(axis=0), 1), 0.5)
     estimate, doubts = first_estimate(cells.table(suspect), rank), np.full(p, CORRUPT[beta])
     # An indicator or a count has at least the noise of rounding to its steps (Sheppard, 1898).
-    steps = np.where(sizes > 1e-9, sizes, np.inf).min(axis=0)
-    is_discrete = np.sum(sizes <= 1e-9, axis=0) > max(m / 20, 1)
-    steps = np.where(is_discrete & (steps < _LONGEST_STEP), steps, 0)
+    steps = kinds.step / cells.scales
     estimate = estimate._replace(least=np.maximum(steps / 12**0.5, estimate.least))
     for step in range(_MOST_REFITS):
         before, estimate = estimate.noise, converged(cells.table(suspect), estimate, 2)
@@ -148,16 +146,22 @@ def _clipped_deviation(sizes: Array, weights: Array, beta: int) -> Array:
 def _tail_limits(deviations: Array, weights: Array, beta: int) -> Array:
     """The limits of a normal law, widened on each side where a column's own tail is long.
 
-    Cells beyond a gap are no part of that tail, however many they are.
+    Cells beyond a valley are no part of that tail, however many they are.
     """
-    limits = []
-    for sign in (-1, 1) if beta == 1 else (1, 1):
-        inside = weights * (sign * deviations < column_gaps(sign * deviations)[1])
-        low, high = (quantile(sign * deviations, share, inside) for share in (0.75, 0.9))
+
+    def limit(values: Array, counts: Array) -> Array:
+        low, high = (quantile(values, share, counts) for share in (0.75, 0.9))
         reach = high + _EXPONENTIAL * (high - low)
-        limits.append(
-            np.maximum(np.minimum(reach, 2 * reach - _NORMAL_REACH * CORRUPT[beta]), CORRUPT[beta])
-        )
+        least = CORRUPT[beta]
+        return np.maximum(np.minimum(reach, 2 * reach - _NORMAL_REACH * least), least)
+
+    limits, counts = [], weights / weights[weights > 0].mean()
+    for values in (-deviations, deviations) if beta == 1 else (deviations, deviations):
+        cuts = np.full(values.shape[1], np.inf)
+        for j in np.flatnonzero(limit(values, counts) > CORRUPT[beta]):
+            found = valley(values[:, j], counts[:, j], 1, max(values[:, j].max(), 1))
+            cuts[j] = found.cut if found.is_significant else np.inf
+        limits.append(limit(values, counts * (values < cuts)))
     return np.array(limits)
 
 

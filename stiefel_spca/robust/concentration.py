@@ -1,22 +1,19 @@
-"""From the least outlying rows of a subsample to all that agree with them, by refitting in turn."""
+"""The PCA of some rows of a subsample, and the core: the rows that agree with the most central."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtri
+from scipy.special import fdtri, ndtri
 
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.data.axes import improved_axes
 from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.robust.limits import as_if_complete, left_out
 from stiefel_spca.robust.outlyingness import outlyingness
-from stiefel_spca.robust.scales import cutoff
+from stiefel_spca.robust.quantiles import cutoff
 
-_CORE = 0.75  # of h rows set out, as a tight cluster makes the last of the good rows look bad
-_MOST_ROUNDS, _SETTLED = 8, 0.02  # the share of the rows that may still change sides
-_SCORE_TAIL, _SCORE_SLACK = 1e-3, 1.1
-_GROUP, _NEIGHBOURING = 0.1, 3  # a share of the rows, and how many times the score bound
-_FLAT = 0.25  # the relative spread of the cube root of a χ² variable with 3.5 degrees of freedom
+_FIRST = 0.75  # the share of h rows fitted first: a tight cluster makes the last good rows look bad
+_CORE_TAIL = 0.01  # the share of normal rows that each bound of the core leaves out
 
 
 class Sample(NamedTuple):
@@ -27,8 +24,18 @@ class Sample(NamedTuple):
     counts: Array  # how often each was drawn
     freedom: Array  # the share of a whole row's d² that the cells of each leave it
     k: int
+    h: int  # the least number of rows to keep, by their counts
     centred: bool
     precision: float
+    total: float  # how many rows the whole table is worth
+
+    def smallest(self, values: Array, rank: int) -> float:
+        """The value of this rank, from 1, if each row's is repeated by its count."""
+        return float(np.sort(np.repeat(values, self.counts))[rank - 1])
+
+    def is_exact(self, subset: "Subset") -> bool:
+        """Whether h rows lie in the subspace, to within rounding."""
+        return self.smallest(subset.squared_distances, self.h) <= subset.floor
 
 
 class Subset(NamedTuple):
@@ -43,44 +50,42 @@ class Subset(NamedTuple):
     squared_distances: Array
     floor: float  # a d² that is mere rounding
     distances: Array  # (2, m): squared, within the subspace and from it, with each row left out
-    bounds: Array = np.zeros(2)  # on those, within which another row would be kept too
 
 
-def concentrated(sample: Sample, h: int, rng: np.random.Generator) -> Subset:
-    """The rows, h or more, that agree with the most concentrated of them."""
-    k, counts, everyone = sample.k, sample.counts, np.full(len(sample.rows), True)
-    if h >= counts.sum() or len(counts) <= k + 2:
-        return _refitted(sample, everyone, None)._replace(bounds=np.full(2, np.inf))
-    core = min(max(int(_CORE * h), 3 * (k + 1)), h)
+def core_of(sample: Sample, rng: np.random.Generator) -> Subset:
+    """The least outlying rows, refitted twice on all rows within normal-theory bounds of them.
+
+    These are the steps of ROBPCA (Hubert, Rousseeuw and Vanden Branden, 2005).
+    """
+    k, h, counts = sample.k, sample.h, sample.counts
     drawn = np.repeat(sample.rows, counts, axis=0)
     depths = outlyingness(drawn, h, (2 * k + 2) * sample.field.beta, rng)[np.cumsum(counts) - 1]
-    subset, is_forced = _grown(sample, depths <= _smallest(depths, counts, core) * (1 + 1e-9), h)
-    if is_forced:
-        # The densest group is short of h rows, and was filled up with strays. Its equals may all
-        # share one subspace, which a start from every row finds.
-        wider, is_forced = _grown(sample, everyone, h)
-        if not is_forced and 2 * wider.bounds[1] < subset.bounds[1]:
-            return wider
-    return subset
+    first = min(max(int(_FIRST * h), 3 * (k + 1)), h)
+    core = fitted(sample, depths <= sample.smallest(depths, first) * (1 + 1e-9))
+    for _ in range(2):
+        within = hotelling(core, sample.field.beta, _CORE_TAIL)
+        away = cutoff(core.distances[1], core.shares, -ndtri(_CORE_TAIL))
+        excess = np.maximum(core.distances[0] / within, core.distances[1] / away)
+        core = fitted(sample, excess <= max(sample.smallest(excess, h), 1), core.axes)
+    return core if sample.is_exact(core) else _exact_fit(sample, core) or core
 
 
-def _refitted(sample: Sample, kept: Array, start: Array | None) -> Subset:
+def fitted(sample: Sample, kept: Array, start: Array | None = None) -> Subset:
     """The fit to some rows, from axes that may be near its own."""
     field, k = sample.field, sample.k
     shares = sample.counts * kept / (sample.counts @ kept)
     center = shares[kept] @ sample.rows[kept] * sample.centred
     rows = sample.rows - center
-    fitted = in_memory(rows[kept], field).weighted(shares[kept])
+    table = in_memory(rows[kept], field).weighted(shares[kept])
     if start is None:  # mixtures of the rows leave the order of the columns no say
-        mixtures = np.random.default_rng(0).standard_normal(
-            (fitted.n, min(k + 2, fitted.p) * field.beta)
-        )
-        start = field.fold(rows[kept].T @ mixtures)
-    axes = improved_axes(fitted, k, start)
+        shape = table.n, min(k + 2, table.p) * field.beta
+        start = field.fold(rows[kept].T @ np.random.default_rng(0).standard_normal(shape))
+    axes = improved_axes(table, k, start)
     basis = field.embed(axes)
     scores = rows @ basis
     rows -= scores @ basis.T
-    squared, energies = np.vecdot(rows, rows) / sample.freedom, shares @ (scores * scores)
+    squared = np.vecdot(rows, rows) / sample.freedom
+    energies = shares @ (scores * scores)
     total = shares @ squared + energies.sum() or np.square(sample.rows).max() or 1.0
     floor = (1e3 * sample.precision) ** 2 * float(total)
     squared = np.maximum(as_if_complete(squared, sample.freedom, shares @ squared), floor)
@@ -90,73 +95,28 @@ def _refitted(sample: Sample, kept: Array, start: Array | None) -> Subset:
     return Subset(kept, shares, center, axes, scores, variances, squared, floor, distances)
 
 
-def _grown(sample: Sample, kept: Array, h: int) -> tuple[Subset, bool]:
-    """Fit the kept rows, and keep those near that fit in both distances, until they stand.
-
-    Also whether the bounds had to be stretched to take in h rows.
-    """
-    counts, subset, invited = sample.counts, _refitted(sample, kept, None), False
-    seen = [kept]
-    for turn in range(_MOST_ROUNDS + 1):
-        roots = np.cbrt(subset.distances[1] / (unit := subset.shares @ subset.distances[1]))
-        mean = subset.shares @ roots
-        deviation = (subset.shares @ (roots - mean) ** 2) ** 0.5
-        # Real rows have longer tails than their densest half shows, so once the kept rows can be
-        # trusted, their plain moments count too.
-        away = max(
-            cutoff(subset.distances[1], subset.shares),
-            (turn > 0) * unit * (mean + 3 * deviation) ** 3,
-        )
-        bounds = np.array([_score_bound(subset, sample.field.beta), away])
-        within, away = subset.distances / bounds[:, None]
-        # The first fit rests on few rows, and its last axis may lean towards a cluster. The edge
-        # of that cluster is then just within both bounds, and would draw in all the rest.
-        excess = np.maximum(away, within) if turn else away + within
-        stretch = max(_smallest(excess, counts, h), 1)
-        kept = excess <= stretch
-        stands = turn > 0 and any(counts @ (kept != old) <= _SETTLED * h for old in seen)
-        if stands and not invited and counts @ ~kept > _GROUP * counts.sum():
-            # Many rows just beside the others, and in their subspace, are a class of the data.
-            # Where most of those beside them lie off the subspace, the rest are there by chance.
-            beside, invited = ~kept & (within <= _NEIGHBOURING), True
-            if 2 * counts @ (beside & (away <= 1)) > counts @ beside:
-                kept, stands = kept | (beside & (away <= 1)), False
-        if stands or turn == _MOST_ROUNDS:
-            break
-        subset = _refitted(sample, kept, subset.axes)
-        seen.append(kept)
-    if deviation > _FLAT * mean and (exact := _exact_subset(sample, subset, h)) is not None:
-        return exact._replace(bounds=np.array([np.inf, 30 * exact.floor])), False
-    return subset._replace(bounds=stretch * bounds), stretch > 1
-
-
-def _score_bound(subset: Subset, beta: int) -> float:
-    """A far quantile of Σ_j |s_j|²/λ_j for a row that the subset has not seen (Hotelling, 1931)."""
-    n, k = 1 / float(subset.shares @ subset.shares), len(subset.variances) // beta
+def hotelling(subset: Subset, beta: int, tail: float) -> float:
+    """The Σ_j |s_j|²/λ_j that a new normal row passes with this chance (Hotelling, 1931)."""
+    n = 1 / float(subset.shares @ subset.shares)
+    k = len(subset.variances) // beta
     spare = max(n - k, 1)
-    quantile = fdtri(beta * k, beta * spare, 1 - _SCORE_TAIL)
-    return float(_SCORE_SLACK * k * (n + 1) / spare * quantile)
+    return float(k * (n + 1) / spare * fdtri(beta * k, beta * spare, 1 - tail))
 
 
-def _exact_subset(sample: Sample, subset: Subset, h: int) -> Subset | None:
+def _exact_fit(sample: Sample, subset: Subset) -> Subset | None:
     """The rows that lie exactly in one subspace, if trimmed least squares leads to h of them.
 
-    With few directions left for the residuals, many outliers lie near the subspace by chance, and
-    no bound in deviations sheds them. These are the steps of Rousseeuw and Van Driessen (1999).
+    These are the concentration steps of Rousseeuw and Van Driessen (1999), for as long as each
+    brings the nearest rows markedly nearer.
     """
-    # Fewer than h rows are fitted, as the last of those are the likeliest to be outliers.
-    counts, fewer, previous = sample.counts, max(3 * h // 4, len(subset.variances) + 2), np.inf
-    for _ in range(3 * _MOST_ROUNDS):
-        squared = subset.squared_distances
-        if _smallest(squared, counts, h) <= subset.floor:
-            return _refitted(sample, squared <= subset.floor, None)
-        if not (reach := _smallest(squared, counts, fewer)) < 0.9 * previous:
-            break
-        subset, previous = _refitted(sample, squared <= reach, subset.axes), reach
-    return None
-
-
-def _smallest(values: Array, counts: Array, h: int) -> float:
-    """The h-th smallest of the values, each repeated by its count."""
-    ordered = np.sort(np.repeat(values, counts))
-    return float(ordered[min(h, len(ordered)) - 1])
+    fewer = min(max(int(_FIRST * sample.h), len(subset.variances) + 2), sample.h)
+    reach = sample.smallest(subset.squared_distances, fewer)
+    while not sample.is_exact(subset):
+        # Residuals in many directions leave no outlier near the subspace by chance.
+        if sample.smallest(subset.squared_distances, 1 + fewer // 5) > reach / 3:
+            return None
+        subset = fitted(sample, subset.squared_distances <= reach, subset.axes)
+        previous, reach = reach, sample.smallest(subset.squared_distances, fewer)
+        if not reach < 0.9 * previous:
+            return None
+    return fitted(sample, subset.squared_distances <= subset.floor)

@@ -20,7 +20,8 @@ from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.numerics.anderson import Mixer
 from stiefel_spca.numerics.lanczos import orthonormal_extension
 from stiefel_spca.numerics.regression import Regression, by_cell, resolvent
-from stiefel_spca.robust.scales import quantile, raw_subsample
+from stiefel_spca.robust.quantiles import quantile
+from stiefel_spca.robust.scales import raw_subsample
 
 LEAST_RIDGE = 1e-9  # it bounds the condition of the system of a row with very few cells
 

@@ -3,20 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from stiefel_spca.algebra import Array, Field, dagger
 from stiefel_spca.data import Block, Table
-from stiefel_spca.data.axes import APPROXIMATE, leading_axes
 from stiefel_spca.data.storage.dense import in_memory
-from stiefel_spca.data.subsample import Subsample, subsample
-from stiefel_spca.robust.gaps import beyond_gap
-from stiefel_spca.robust.scales import cutoff, quantile
+from stiefel_spca.data.subsample import Subsample, stratified_counts, subsample
+from stiefel_spca.robust.quantiles import fence, quantile
 
 _ROWS = 1000  # enough to place a limit within a few percent
-_FEWEST_IN_TAIL, _TAIL = 10, 0.05  # the rows from which a tail is continued
+_TRUSTED = 80  # rows, whose own tail then counts as much as the normal law
+_WIDEST = 2  # the factor by which a tail may raise a limit of d², for each normal deviation
 _MOST_GROWTH = 25  # for a row that decides a component alone, where the formula divides by zero
-_RUNS, _DEPENDENT = 5, 0.3  # runs of rows, and the correlation of neighbours from which they serve
-_FIRST_COMPARED, _MOST_COMPARED = 2**13, 2**23  # numbers in the rows that show it, and in the runs
+_IN_ORDER = 1.5**2  # the most by which rows that resemble their neighbours widen a limit of d²
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,22 +35,46 @@ class TailLimits:
     def squared(self, rate: float) -> tuple[float, float]:
         """The limits of sᴴC⁻¹s and of d² that together flag this share of such rows."""
         each = 1 - (1 - rate) ** 0.5 if self.distances[1].max() > self.floor else rate
-        within, away = (_tail_limit(row, self.weights, each) for row in self.distances)
+        # The copies of one row would be a peak, and say nothing of the spread.
+        weights = np.minimum(self.weights, max(self.weights.sum() / 10, self.weights.min()))
+        distances = np.maximum(self.distances, 1e-12 * self.distances.max(axis=1)[:, None] + 1e-300)
+        within, away = (_limit(row, weights, each) for row in distances)
         return within, max(away, self.floor)
 
 
-def _tail_limit(values: Array, weights: Array, tail: float) -> float:
-    """The value that a new row passes with this chance, under a Pareto tail (Weissman, 1978).
+def _limit(values: Array, weights: Array, tail: float) -> float:
+    """The squared distance that a new row passes with this chance.
+
+    It starts as a prediction bound for normal cube roots (Wilson and Hilferty, 1931). The more rows
+    there are, the further it moves to the bound from their own tail. Outliers in that tail can
+    raise it only so far.
+    """
+    n = len(values)
+    if n < 2:
+        return np.inf
+    deviations = -stdtrit(n - 1, tail) * (1 + 1 / n) ** 0.5
+    median, upper = (quantile(values, share, weights) for share in (0.5, 0.9))
+    # Nor can they raise the moments: values are clipped where a log-normal law has this tail.
+    reach = min(max(deviations, 2) / ndtri(0.9) * np.log(upper / median), 50)
+    roots = np.cbrt(np.minimum(values / median, np.exp(reach)))
+    mean = np.average(roots, weights=weights)
+    variance = np.average((roots - mean) ** 2, weights=weights) * n / (n - 1)
+    normal = median * max(mean + deviations * variance**0.5, 1e-3 * mean) ** 3
+    ratio = min(_pareto_limit(values, weights, tail) / normal, _WIDEST ** min(abs(deviations), 10))
+    return float(normal * ratio ** (n / (n + _TRUSTED)))
+
+
+def _pareto_limit(values: Array, weights: Array, tail: float) -> float:
+    """The same under a Pareto tail (Weissman, 1978) of the largest twentieth, or ten, of the rows.
 
     Hill's (1975) estimate of its index is uncertain, and the formula allows for that.
     """
     order, n = np.argsort(-values), len(values)
-    logs = np.log(np.maximum(values[order], 1e-12 * values.max() + 1e-300))
+    logs = np.log(values[order])
     shares = weights[order] / weights.sum() * n / (n + 1)
     beyond = np.cumsum(shares)
-    m = max(min(max(_FEWEST_IN_TAIL, round(_TAIL * n)), n // 2), int(np.searchsorted(beyond, tail)))
-    if (m := min(m, n - 1)) < 1:
-        return float(values.max()) if tail >= beyond[0] else np.inf
+    m = min(max(10, round(n / 20)), n // 2)
+    m = min(max(m, int(np.searchsorted(beyond, tail))), n - 1)
     excess = m * shares[:m] @ (logs[:m] - logs[m]) / beyond[m - 1]
     return float(np.exp(min(logs[m] + ((beyond[m] / tail) ** (1 / m) - 1) * excess, 700)))
 
@@ -126,15 +149,12 @@ def limits_of(
 ) -> TailLimits:
     """The limits for loadings whose scores have this covariance.
 
-    A robust fit gives its weight for each row. Rows beyond a gap then have no say in the limits.
-    The table holds this `portion` of the weight that was fitted.
+    A robust fit gives its weight for each row, and rows beyond the `fence` then have no say. The
+    table holds this `portion` of the weight that was fitted.
     """
     field, k = table.field, len(covariance) // table.field.multiplicity
-    drawn = _in_order(
-        subsample(
-            table.weighted(1.0 * complete_enough(table, k)) if table.has_missing else table, _ROWS
-        )
-    )
+    usable = table.weighted(1.0 * complete_enough(table, k)) if table.has_missing else table
+    drawn = _in_order(subsample(usable, _ROWS))
     basis = span_of(field, loadings)
     scores, squared, freedom = _coordinates(table, drawn.numbers, basis)
     scores = scores @ field.embed(dagger(basis) @ loadings)
@@ -155,29 +175,16 @@ def limits_of(
     density = np.count_nonzero(field.moduli(loadings)) / (table.p * k)
     energies, variances = (scores @ whitening) ** 2, np.repeat(variances, field.beta)
     distances = left_out(squared, energies, variances, say * own * portion, centred, density)
-    if correlation := _serial_correlation(table, drawn.numbers, basis):
-        growth = _growth_without_neighbours(
-            table, drawn._replace(weights=weights * say), basis, centred
-        )
-        distances = np.array([energies.sum(axis=1), squared]) * growth
-    if robust is not None and say.min() < say.max():
-        clear = np.maximum(distances, np.array([[0], [floor]]))
-        outside = [beyond_gap(d, (say > 0) & (d <= cutoff(d, weights * (say > 0)))) for d in clear]
-        inside = ~np.any(outside, axis=0)
+    distances *= _widening(table, drawn.numbers, basis)
+    if say.min() < say.max():
+        clear = np.maximum(distances.T, [1e-300, floor])
+        inside = (clear <= fence(clear, weights * (say > 0), 0.25)).all(axis=1)
         distances, weights = distances[:, inside], weights[inside]
     is_saturated = (
         portion > 0.99
         and len(weights) <= rank + centred
         and rank < np.count_nonzero(table.variances())
     )
-    if correlation:
-        # Such rows show as little of a tail as so many independent ones (Bartlett, 1946).
-        worth = max(
-            round(len(weights) * (1 - correlation) / (1 + correlation)), 2 * _FEWEST_IN_TAIL
-        )
-        shares = np.arange(1, worth + 1) / (worth + 1)
-        distances = np.quantile(distances, shares, axis=1, weights=weights, method="inverted_cdf").T
-        weights = np.ones(worth)
     return TailLimits(whitening, distances, weights, np.inf if is_saturated else floor)
 
 
@@ -201,48 +208,24 @@ def _coordinates(table: Table, chosen: Array, basis: Array) -> tuple[Array, Arra
     return found[:, :-2], found[:, -2], found[:, -1]
 
 
-def _serial_correlation(table: Table, chosen: Array, basis: Array) -> float:
-    """That of each row's residual with the next one's, if it is marked and beyond doubt; else 0."""
-    k, real = basis.shape[1] // table.field.multiplicity, table.field.embed(basis)
-    if len(chosen) < _RUNS * (k + 2) or len(chosen) * table.width > _MOST_COMPARED:
-        return 0.0
-    # A few pairs of neighbours, from all over the table.
-    pairs = np.arange(
-        0, len(chosen) - 1, 1 + len(chosen) // max(_FIRST_COMPARED // table.width, 12)
-    )
+def _widening(table: Table, chosen: Array, basis: Array) -> float:
+    """The factor on squared distances for rows that resemble their neighbours, as in a process.
+
+    If the residuals of neighbours have the correlation ρ, then (1 + ρ)/(1 − ρ) rows are worth one
+    (Bartlett, 1946), and the fit has followed its m rows that much more closely.
+    """
+    m, real = len(chosen), table.field.embed(basis)
+    pairs = np.flatnonzero(stratified_counts(np.ones(m), max(2**13 // table.width, 12))[:-1])
+    if len(pairs) < 11 or len(pairs) * table.width > 2**21:
+        return 1.0
     places = np.union1d(pairs, pairs + 1)
     rows = table.rows_at(chosen[places])
     rows = rows - (rows @ real) @ real.T
     rows /= np.sqrt(np.vecdot(rows, rows))[:, None] + 1e-300
-    cosines, mean = np.vecdot(rows[1:], rows[:-1])[np.diff(places) == 1], rows.mean(axis=0)
+    cosines = np.vecdot(rows[1:], rows[:-1])[np.diff(places) == 1]
+    mean = rows.mean(axis=0)
     correlation = float(cosines.mean() - mean @ mean)  # skewed rows share a direction in any order
-    return correlation * (correlation > max(4 * cosines.std() / len(cosines) ** 0.5, _DEPENDENT))
-
-
-def _growth_without_neighbours(
-    table: Table, drawn: Subsample, basis: Array, centred: bool
-) -> Array:
-    """The (2, m) factors by which the squared distances grow in a fit without the rows nearby.
-
-    Rows of a slow process resemble their neighbours, which stand in for a row that is left out. So
-    runs of consecutive rows are left out together (Burman, Chow and Nolan, 1994).
-    """
-    field, m, k = table.field, len(drawn.numbers), basis.shape[1] // table.field.multiplicity
-    rows, runs = table.rows_at(drawn.numbers), np.arange(m) * _RUNS // m
-
-    def distances(run: int) -> Array:
-        weights = drawn.weights * (runs != run)
-        fitted = in_memory(rows - centred * np.average(rows, 0, weights), field).weighted(weights)
-        axes, variances, _ = leading_axes(fitted, k, APPROXIMATE, basis)
-        project = fitted.projector(axes)
-        inverse = 1 / np.maximum(variances[:k], 1e-14 * variances[0] + 1e-300)
-        return fitted.gather(
-            lambda b: np.column_stack(
-                [(seen := project(b)).energies @ inverse, seen.squared_distances]
-            )
-        )
-
-    apart = np.concatenate([distances(run)[runs == run] for run in range(_RUNS)])
-    inside = distances(-1)
-    slack = 0.05 * inside.mean(axis=0) + 1e-300
-    return ((apart + slack) / (inside + slack)).T
+    if correlation <= max(4 * cosines.std() / len(cosines) ** 0.5, 0.3):  # it may be chance
+        return 1.0
+    k = basis.shape[1] // table.field.multiplicity
+    return min(1 + 16 * (k + 1) / m * correlation / (1 - correlation + 1e-9), _IN_ORDER)

@@ -6,6 +6,7 @@ from scipy.special import chdtr, ndtri
 from stiefel_spca.algebra import REAL, Array
 from stiefel_spca.data.axes import improved_axes
 from stiefel_spca.data.storage.dense import in_memory
+from stiefel_spca.data.subsample import stratified_counts
 
 _PAIRS = 150
 _STARTS, _SKEW_STEPS, _SPLIT_STEPS = 24, 3, 7
@@ -68,9 +69,11 @@ def _bounded(rows: Array, h: int) -> Array:
     Outlyingness over all directions would not depend on the columns' units, and a shortened row
     stays outlying.
     """
-    few = np.sort(rows[:: 1 + len(rows) // 25], axis=0)
-    rows, spreads = rows - few[len(few) // 2], few[-1 - len(few) // 4] - few[len(few) // 4]
-    if (varying := np.sort(spreads[spreads > 0])).size:
+    few = np.sort(np.repeat(rows, stratified_counts(np.ones(len(rows)), 25), axis=0), axis=0)
+    low, median, high = few[6:19:6]
+    rows, spreads = rows - median, high - low
+    varying = np.sort(spreads[spreads > 0])
+    if varying.size:
         widest = _WIDEST * varying[(len(varying) - 1) // 2]
         rows *= widest / np.maximum(spreads, widest)
     lengths = np.sqrt(np.vecdot(rows, rows))

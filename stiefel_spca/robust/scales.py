@@ -1,10 +1,7 @@
-"""Medians under weights, the robust scale of a column, and the cut-off for squared distances.
-
-A weight of 2 counts as a repeated value.
-"""
+"""The robust scale of a column, and of the rows of a table."""
 
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +11,13 @@ from stiefel_spca.data.columns import Columns, moments
 from stiefel_spca.data.missing import IncompleteBlock, IncompleteTable
 from stiefel_spca.data.storage.reading import raw_mean
 from stiefel_spca.data.subsample import Subsample, copy_labels, subsample
-
-# The median modulus of a circular normal number with unit variance, by its count of real parts.
-MEDIAN_MODULUS = {1: 0.6744897501960817, 2: 0.8325546111576977, 4: 0.9160641325847937}
+from stiefel_spca.robust.kinds import Kind, Kinds
+from stiefel_spca.robust.quantiles import (
+    MEDIAN_MODULUS,
+    quantile,
+    quantile_of_sorted,
+    sorted_columns,
+)
 
 _MOST_ROWS = 20_000  # a median of so many has an error below 1% of the deviation
 _MOST_NUMBERS = 2**21  # in the columns that are sorted together
@@ -27,68 +28,26 @@ _CLIPPING = 4  # deviations: a normal law loses next to nothing, and a gap of tw
 _SKEWED = 1.5  # a ratio of the clipped deviation to the MAD that normal samples do not reach
 
 
-def quantile(values: Array, share: float, weights: Array | None = None) -> Any:
-    """Along the first axis, the value below which `share` of the weight lies. NaN has no weight.
-
-    Where that is a whole gap between two values it is the gap's middle, as for the usual median.
-    `weights` has one entry for each row, or is shaped like `values`.
-    """
-    return _of_sorted(*_sorted(values, weights), share)
-
-
-def _sorted(values: Array, weights: Array | None) -> tuple[Array, Array | None]:
-    """Each column in order with NaN last, and the weights of its cells unless all are equal."""
-    if weights is None or weights.min() == weights.max():
-        return np.sort(values, axis=0), None
-    order = np.argsort(np.fmin(values, np.inf), axis=0)  # NumPy's quick way takes no NaN
-    own = weights[order] if weights.ndim == 1 else np.take_along_axis(weights, order, axis=0)
-    return np.take_along_axis(values, order, axis=0), own
-
-
-def _of_sorted(ordered: Array, weights: Array | None, share: float) -> Any:
-    if weights is None:
-        counts = len(ordered) - np.isnan(ordered).sum(axis=0)
-        places = [np.minimum((share * counts + e).astype(int), counts - 1) for e in (-1e-9, 1e-9)]
-    else:
-        below = np.cumsum(weights * ~np.isnan(ordered), axis=0)
-        ends = (min(max(share + e, 1e-12), 1 - 1e-12) * below[-1] for e in (-1e-10, 1e-10))
-        places = [(below < end).sum(axis=0) for end in ends]
-    low, high = (np.take_along_axis(ordered, place[None], 0)[0] for place in places)
-    return (low + high) / 2
-
-
-def cutoff(squared: Array, weights: Array | None = None) -> float:
-    """(median + 3 · 1.4826 · MAD)³ of the cube roots of squared distances.
-
-    Those roots are nearly normal (Wilson and Hilferty, 1931), so few good rows lie beyond.
-    """
-    middle = float(quantile(squared, 0.5, weights))
-    unit = middle or float(squared.max()) or 1.0  # cube roots do not scale exactly
-    roots = np.cbrt(squared / unit)
-    middle = quantile(roots, 0.5, weights)
-    spread = quantile(np.abs(roots - middle), 0.5, weights) / MEDIAN_MODULUS[1]
-    return unit * float(max(middle + 3 * spread, 1.01 * middle)) ** 3
-
-
-def median_and_scale(cells: Array, weights: Array, deviations: Array) -> tuple[Array, Array]:
+def median_and_scale(
+    cells: Array, weights: Array, is_tied: Array, deviations: Array
+) -> tuple[Array, Array]:
     """For (rows, p, β) cells with NaN where missing: (p, β) medians, and (p,) robust scales.
 
     The scale is the median absolute deviation, in which no repeated value has much of the weight.
     Skew would still leave it too small, so it is raised to within a factor of the standard
     deviation that sigma clipping reaches from there, which follows a long tail and stops at a gap.
-    Where most cells are equal the standard `deviations` stay, unless wild cells have raised them
-    far above what that scale of the other cells allows.
+    A tied column keeps its standard deviation, from `deviations`, unless wild cells have raised
+    that far above what this scale of its other cells allows.
     """
     missing = np.isnan(cells).any(axis=2, keepdims=True)
     cells = np.asfortranarray(np.where(missing, np.nan, cells))  # whole columns sort faster
     medians = np.nan_to_num(quantile(cells, 0.5, weights))
-    sizes, own = _sorted(reduce(np.hypot, np.abs(cells - medians).T).T, weights)
+    sizes, own = sorted_columns(reduce(np.hypot, np.abs(cells - medians).T).T, weights)
     shares = ~np.isnan(sizes) * (1.0 if own is None else own)
     rounding = 1e-14 * np.abs(medians).sum(axis=1)
     sizes = sizes * (sizes > rounding)
 
     varying = np.sum(shares * (sizes > 0), axis=0) / (shares.sum(axis=0) + 1e-300)
-    is_tied = varying < 0.5 - 1e-9
     shares *= (sizes > 0) | ~is_tied
     shares /= shares.sum(axis=0) + 1e-300
 
@@ -97,7 +56,7 @@ def median_and_scale(cells: Array, weights: Array, deviations: Array) -> tuple[A
     tied = below - np.maximum.accumulate(is_new * (below - shares), axis=0)
     most = np.maximum(_MOST_TIED, 2 / np.maximum(is_new.sum(axis=0), 4))  # two middle values tie
     capped = np.minimum(tied, most) - np.minimum(tied - shares, most)
-    mad = np.nan_to_num(_of_sorted(sizes, capped, 0.5)) / MEDIAN_MODULUS[cells.shape[2]]
+    mad = np.nan_to_num(quantile_of_sorted(sizes, capped, 0.5)) / MEDIAN_MODULUS[cells.shape[2]]
 
     unit = np.where(mad > 0, mad, np.inf)
     sizes = np.minimum(np.fmax(sizes, 0), 1e100 * mad) / unit
@@ -110,12 +69,12 @@ def median_and_scale(cells: Array, weights: Array, deviations: Array) -> tuple[A
     return medians, np.where(scales > 0, scales, deviations)
 
 
-def robust_columns(table: Table) -> Columns:
+def robust_columns(table: Table, kinds: Kinds) -> Columns:
     """The medians and the robust scales."""
-    return table.cached("robust columns", lambda: _robust_columns(table))
+    return table.cached("robust columns", lambda: _robust_columns(table, kinds))
 
 
-def _robust_columns(table: Table) -> Columns:
+def _robust_columns(table: Table, kinds: Kinds) -> Columns:
     known = moments(table)
     drawn = Subsample(*(numbers := np.flatnonzero(table.weights), table.weights[numbers], numbers))
     if len(numbers) > _MOST_ROWS:
@@ -130,9 +89,9 @@ def _robust_columns(table: Table) -> Columns:
     for variables in (filled[first : first + step] for first in range(0, len(filled), step)):
         cells = drawn.rows(table, variables).reshape(len(drawn.numbers), len(variables), -1)
         centers[variables], scales[variables] = median_and_scale(
-            cells, drawn.weights, scales[variables]
+            cells, drawn.weights, kinds.kind[variables] == Kind.TIED, scales[variables]
         )
-    return known._replace(centers=centers, scales=scales * (known.scales > 0))
+    return known._replace(centers=centers, scales=scales * ~kinds.constant)
 
 
 def raw_subsample(table: Table, columns: Columns, most: int) -> Subsample:

@@ -1,219 +1,216 @@
-"""High breakdown: which rows a robust fit is to use at all, and which of the others form groups."""
+"""High breakdown: which rows a robust fit leaves out, and the rule that knows new rows like them.
 
+The least outlying half of the rows is the core. Rows outside it that point one way suggest a
+direction, and those beyond a valley along it are a group. The fit then grows from the core to all
+other rows within a far fence, which a long tail does not pass. Groups and rows beyond the fence
+are left out. A jump of a step or two in a tied or discrete column is neither a valley nor far.
+"""
+
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.data import Block, Table
+from stiefel_spca.data.blocks import Projection
 from stiefel_spca.data.subsample import Subsample, copy_labels, stratified_counts, subsample
 from stiefel_spca.data.table import real_columns
-from stiefel_spca.robust.concentration import Sample, Subset, concentrated
-from stiefel_spca.robust.gaps import beyond_gap, column_gaps
+from stiefel_spca.robust.concentration import Sample, Subset, core_of, fitted, hotelling
 from stiefel_spca.robust.limits import as_if_complete, complete_enough
+from stiefel_spca.robust.quantiles import fence, quantile
+from stiefel_spca.robust.valleys import Group, groups_of
 
-_FEWEST, _PER_COMPONENT = 500, 12  # rows of the subsample
+_ROWS = 500  # of the subsample, or 12 for each component if that is more
 _WIDEST = 4096  # real numbers in a row; wider rows are hashed into that many
-_MOST_APART = 0.45  # gaps in single columns that set more rows apart show classes, not faults
-# A tail has no variance if it raises the mean d² so many times. A row of it may then add no more
-# to the scatter than this share of the weakest component.
-_HEAVIEST, _MOST_INFLUENCE = 3, 0.35
-_ALIKE, _MEMBER = 0.7, 0.5  # cosines of shifts: between rows of a group, and with its mean
-_LEAST_GROUP, _FEWEST_IN_GROUP = 0.03, 4  # a share of all the rows, and a number
+_REFITS = 3  # more take in hardly a row
+_MOST_INFLUENCE = 0.35  # of the weakest component's scatter, for the d² of one row
+_LEAST_GROUP = 0.03  # a smaller share of the rows, or fewer than four, are single outliers
+
+
+class Screen(NamedTuple):
+    """The rule by which rows are left out. It applies to rows x that are divided by `scale`."""
+
+    scale: Array | None  # (p,)
+    center: Array  # a real row, c
+    axes: Array  # U, in matrix form
+    variances: Array  # of the scores, repeated for each part
+    typical: float  # the usual d²
+    bounds: Array  # on the two squared distances of x − c
+    directions: Array  # real (pβ, groups): x is in a group if (x − c)·direction > 1
+
+    def groups(self, table: Table) -> Array:
+        """For each row 0 if it passes, else the number of its direction from 1, or −1 for none."""
+        table = table.shifted(self.center if self.center.any() else None)
+        return table.gather(partial(self._of_block, table.refitter(self.axes)))
+
+    def _of_block(self, project: Callable[[Block], Projection], block: Block) -> Array:
+        seen = project(block)
+        away = as_if_complete(seen.squared_distances, seen.shares, self.typical)
+        is_far = (seen.scores**2 @ (1 / self.variances) > self.bounds[0]) | (away > self.bounds[1])
+        groups = -1 * is_far
+        if self.directions.size:
+            is_beyond = block.times(self.directions) > 1
+            groups = np.where(is_beyond.any(axis=1), 1 + is_beyond.argmax(axis=1), groups)
+        return groups
 
 
 def screen(
     table: Table,
     origin: Array,
+    steps: Array,
     k: int,
     inlier_fraction: float,
     rng: np.random.Generator,
     *,
     centred: bool,
-) -> Array:
-    """Leave out the rows that a gap parts from the most concentrated `inlier_fraction` of all.
+) -> tuple[Screen | None, Array]:
+    """The rule, if it leaves out any row; and the group of each row.
 
-    It returns 0 for a kept row, 1, 2, … for one of a group, largest first, and −1 for any other.
+    That is 0 for a kept row, 1, 2, … for a row of a group, largest first, and −1 for any other.
     The table has had the real row `origin` taken off, which stays its centre unless `centred`.
+    `steps` are those of its real columns.
     """
-    # 1. A subsample, in which no row has so many copies that k + 1 rows are near a majority.
-    drawn, sample = _sample_of(table, k, centred)
-    m = int(sample.counts.sum())
-    h = min(max(int(inlier_fraction * m + 1e-9), (m + k + 1) // 2), m)
+    # 1. A subsample, hashed into fewer columns if it is very wide.
+    says = _says(table, k)
+    sketch = _sketch(table, max(_WIDEST, 64 * k))
+    drawn, sample = _sample(table, says, sketch, k, inlier_fraction, centred)
+    if sample.h >= sample.counts.sum() or len(sample.counts) <= k + 2:
+        return None, np.zeros(table.n, int)
+    if sketch is not None:
+        steps = abs(sketch * steps).max(axis=1).toarray().ravel()
 
-    # 2. The rows beyond a gap in a single column, which a pursuit of directions may miss.
-    apart = _apart_in_columns(table, drawn, sample, min(m - h, _MOST_APART * m))
+    # 2. The core, and the groups outside it.
+    core = core_of(sample, rng)
+    if sample.is_exact(core) and _is_more_than_ties(sample, core, steps):
+        steps = 0 * steps
+    groups = groups_of(sample, core, steps)
 
-    # 3. The concentrated rows among the others, and their fit.
-    rest = ~apart[drawn.numbers]
-    others = sample._replace(
-        rows=sample.rows[rest], counts=sample.counts[rest], freedom=sample.freedom[rest]
-    )
-    subset = concentrated(others, h, rng)
-    if sample.rows.shape[1] < table.width:
-        subset = _unhashed(table, drawn.numbers[rest], subset, centred)
+    # 3. The fit to all the other rows that lie within the fence.
+    subset, bounds = _grown(sample, core, groups, steps)
 
-    # 4. Both distances of every row from that fit, as if it had been left out.
-    centred_table = table.shifted(origin + subset.center) if centred else table
+    # 4. The rule, applied to every row.
+    directions = np.reshape([group.direction for group in groups], (-1, len(steps))).T
+    directions = directions / ([group.cut for group in groups] - subset.center @ directions)
+    if sketch is not None:
+        subset, directions = _unhashed(table, drawn, subset, centred), sketch.T @ directions
+    typical = float(subset.shares @ subset.squared_distances)
+    center = origin + subset.center
+    rule = Screen(None, center, subset.axes, subset.variances, typical, bounds, directions)
+    found = rule.groups(table)
+    if table.weights @ (found != 0) > (1 - inlier_fraction) * table.n:
+        found[says < 1] = 0  # the subsample could not show that these rows are so many
+    return rule if table.weights @ (found != 0) else None, _by_size(table, found)
+
+
+def _says(table: Table, k: int) -> Array:
+    """The share of its weight that each row keeps in the subsample.
+
+    Any k + 1 rows are fitted exactly, so their copies must stay far from a majority. A row with
+    too few cells has no say.
+    """
     labels = copy_labels(table)
-    distances = _distances(centred_table, subset)
-    places = np.full(table.n, -1)
-    places[drawn.labels[rest]] = np.arange(len(subset.kept))
-    known = places[labels] >= 0
-    distances[:, known] = subset.distances[:, places[labels[known]]]
-    near = (distances <= subset.bounds[:, None]).all(axis=0) & ~apart
-    near[known] |= subset.kept[places[labels[known]]]
-
-    # 5. A long tail belongs to the data, so only the rows beyond a gap stay out; and any that
-    #    is so far along a tail without variance that it would turn an axis on its own.
-    totals = np.bincount(labels, table.weights)
-    distinct = subsample(table, table.n).numbers
-    outside = np.zeros(table.n, bool)
-    for row in distances:
-        if (beyond := beyond_gap(own := row[distinct], near[distinct])).any():
-            outside |= row > (own[beyond].min() * own[~beyond].max()) ** 0.5
-    outside |= apart
-    core, tail = (
-        np.average(distances[1], weights=table.weights * rows) for rows in (near, near | ~outside)
-    )
-    if tail > _HEAVIEST * core:
-        outside |= distances[1] > _MOST_INFLUENCE * subset.variances.min() * table.count
-    outside = outside & ~near & (totals[labels] <= (1 - inlier_fraction) * table.n)
-    if table.has_missing and table.weights @ outside > (1 - inlier_fraction) * table.n:
-        outside &= complete_enough(table, k)  # the others had no say in who is the majority
-    return _groups(centred_table, subset, distances, outside)
+    weights = np.bincount(labels, table.weights)[labels] + 1e-300
+    most = table.n / (4 * k + 4)
+    # Cap each row's weight, then compute the cap again from the reduced total.
+    most *= np.mean(table.weights * np.minimum(most / weights, 1))
+    most = max(most, weights[table.weights > 0].min())
+    return np.minimum(most / weights, 1) * complete_enough(table, k)
 
 
-def _sample_of(table: Table, k: int, centred: bool) -> tuple[Subsample, Sample]:
-    most = max(_FEWEST, _PER_COMPONENT * k)
-    weights = np.bincount(labels := copy_labels(table), table.weights)[labels]
-    most_weight, least = table.n / (4 * k + 4), weights[weights > 0].min()
-    # What the copies of one row lose is no longer part of the whole.
-    most_weight = max(
-        most_weight * np.mean(table.weights * np.minimum(most_weight / (weights + 1e-300), 1)),
-        least,
-    )
-    factors = np.minimum(most_weight / (weights + 1e-300), 1) * complete_enough(table, k)
-    drawn = subsample(
-        table.weighted(factors, table.count * (table.weights @ factors) / table.n), most
-    )
-    is_whole = (
-        drawn.weights.sum() > most or np.abs(drawn.weights - drawn.weights.round()).max() <= 1e-6
-    )
-    size = round(drawn.weights.sum()) if is_whole else 4 * len(drawn.weights)
-    counts = stratified_counts(drawn.weights, min(size, most))
+def _sample(
+    table: Table, says: Array, sketch: csr_array | None, k: int, fraction: float, centred: bool
+) -> tuple[Subsample, Sample]:
+    most = max(_ROWS, 12 * k)
+    drawn = subsample(table.weighted(says, table.count * (table.weights @ says) / table.n), most)
+    total = drawn.weights.sum()
+    is_whole = total > most or np.abs(drawn.weights - drawn.weights.round()).max() <= 1e-6
+    size = min(round(total) if is_whole else 4 * len(drawn.weights), most)
+    counts = stratified_counts(drawn.weights, size)
     drawn = drawn._replace(weights=counts).taken(counts > 0)
-    is_hashed = table.width > max(_WIDEST, 64 * k)
-    rows = _hashed(table, drawn.numbers, max(_WIDEST, 64 * k)) if is_hashed else drawn.rows(table)
+    rows = drawn.rows(table) if sketch is None else _hashed(table, drawn.numbers, sketch)
     freedom = np.ones(len(rows))
     if table.has_missing:
         freedom = table.gather(lambda block: block.freedom(k))[drawn.numbers]
-    sample = Sample(table.field, rows, drawn.weights, freedom, k, centred, table.precision)
-    return drawn, sample
+    h = max(int(fraction * size + 1e-9), (size + k + 1) // 2)
+    return drawn, Sample(
+        table.field, rows, drawn.weights, freedom, k, h, centred, table.precision, table.count
+    )
 
 
-def _hashed(table: Table, numbers: Array, width: int) -> Array:
-    """Some rows, with their variables added up in buckets under random signs.
+def _is_more_than_ties(sample: Sample, core: Subset, steps: Array) -> bool:
+    """Whether most rows off an exact fit leave it in continuous columns too, as no step does."""
+    residuals = sample.rows - core.center - core.scores @ sample.field.embed(core.axes).T
+    continuous = np.square(residuals[:, steps == 0]).sum(axis=1)
+    return 2 * np.sum(continuous > core.floor) > np.sum(core.squared_distances > core.floor)
+
+
+def _grown(sample: Sample, core: Subset, groups: list[Group], steps: Array) -> tuple[Subset, Array]:
+    """The fit to the rows in no group that lie within its own fence, and that fence.
+
+    The fence follows the farthest rows that are fitted, so it moves out along a tail without a gap.
+    """
+    subset, beta = core, sample.field.beta
+    is_grouped = np.any([group.members for group in groups], axis=0)
+    for remaining in reversed(range(_REFITS + 1)):
+        counts = sample.counts * (subset.kept & ~is_grouped)
+        bounds = fence(subset.distances.T + 1e-300, counts, 0.98)
+        bounds[0] = max(bounds[0], hotelling(subset, beta, 1e-4))
+        # In a tail without variance, a row within the fence could still turn an axis on its own.
+        usual = quantile(subset.distances[1], 0.5, counts)
+        turning = _MOST_INFLUENCE * sample.total * subset.variances.min()
+        bounds[1] = min(bounds[1], max(turning, 10 * usual))
+        # A row may also lie three steps out in any one column.
+        in_scores = sample.field.embed(subset.axes) ** 2 @ (1 / subset.variances)
+        bounds += 9 * np.array([np.max(in_scores * steps**2), np.max(steps**2)])
+        excess = np.where(is_grouped, np.inf, (subset.distances / bounds[:, None]).max(axis=0))
+        stretch = max(sample.smallest(excess, sample.h) * (1 + 1e-9), 1)
+        kept = excess <= stretch
+        if not remaining or np.array_equal(kept, subset.kept):
+            break
+        subset = fitted(sample, kept, subset.axes)
+    # The rule sees a fitted row as it is, and not as if it had been left out.
+    within = np.max(subset.scores[kept] ** 2 @ (1 / subset.variances))
+    return subset, np.maximum(stretch * bounds, [within * (1 + 1e-6), 0])
+
+
+def _by_size(table: Table, groups: Array) -> Array:
+    sizes = np.bincount(np.maximum(groups, 0), table.weights)[1:]
+    numbers = 1 + np.argsort(np.argsort(-sizes, kind="stable"))
+    is_small = sizes < max(_LEAST_GROUP, 3.5 / table.count) * table.n
+    return np.array([0, *np.where(is_small, -1, numbers), -1])[groups]
+
+
+def _sketch(table: Table, width: int) -> csr_array | None:
+    """The matrix that adds up the variables of wider rows in buckets, under random signs.
 
     That keeps lengths and angles nearly as they are (Clarkson and Woodruff, 2013).
     """
-    rng, beta, chosen = np.random.default_rng(0), table.field.beta, np.sort(numbers)
+    if table.width <= width:
+        return None
+    rng, beta = np.random.default_rng(0), table.field.beta
     buckets = real_columns(rng.permutation(table.p) % (width // beta), beta)
     signs = np.repeat(rng.choice([-1.0, 1.0], table.p), beta)
-    sketch, step = csr_array((signs, (buckets, np.arange(table.width)))), 1 + 2**18 // table.width
+    return csr_array((signs, (buckets, np.arange(table.width))))
+
+
+def _hashed(table: Table, numbers: Array, sketch: csr_array) -> Array:
+    is_chosen = np.isin(np.arange(table.n), numbers)
 
     def kernel(block: Block) -> Array:
-        first, last = np.searchsorted(chosen, [block.span.start, block.span.stop])
-        own = chosen[first:last] - block.span.start
-        few = (own[top : top + step] for top in range(0, len(own) or 1, step))
-        return np.concatenate([(sketch @ block.dense(rows).T).T for rows in few])
+        runs = block.few_at_a_time(is_chosen[block.span], sketch.shape[1])
+        parts = [(sketch @ block.dense(rows).T).T for rows in runs]
+        return np.concatenate([np.zeros((0, sketch.shape[0])), *parts])
 
-    return table.gather(kernel)[np.searchsorted(chosen, numbers)]
+    return table.gather(kernel)[np.argsort(np.argsort(numbers))]
 
 
-def _unhashed(table: Table, numbers: Array, subset: Subset, centred: bool) -> Subset:
+def _unhashed(table: Table, drawn: Subsample, subset: Subset, centred: bool) -> Subset:
     """The subset with its centre at the full width, and the axes that give its scores there."""
     factors = np.zeros((table.n, 1 + len(subset.variances)))
-    slopes = np.column_stack([np.full(len(numbers), centred), subset.scores / subset.variances])
-    factors[numbers] = subset.shares[:, None] * slopes
+    slopes = np.insert(subset.scores / subset.variances, 0, centred, axis=1)
+    factors[drawn.numbers] = subset.shares[:, None] * slopes
     (sums,) = table.reduce(lambda block: (block.transposed_times(factors[block.span]),))
     return subset._replace(center=sums[:, 0], axes=table.field.polar(table.field.fold(sums[:, 1:])))
-
-
-def _apart_in_columns(table: Table, drawn: Subsample, sample: Sample, most: float) -> Array:
-    """The rows beyond a gap in any real column, unless they are more than `most` of the sample."""
-    nobody = np.zeros(table.n, bool)
-    if sample.rows.shape[1] < table.width:
-        return nobody
-    rows = sample.rows
-    if table.has_missing:  # fills would give an indicator or a count new values, and then gaps
-        rows = np.where(np.repeat(drawn.missing(table), table.field.beta, axis=1), np.nan, rows)
-        middles = np.sort(rows, axis=0)[np.sum(~np.isnan(rows), axis=0) // 2, range(table.width)]
-        rows = np.where(np.isnan(rows), np.nan_to_num(middles), rows)
-    low, high = column_gaps(rows := np.repeat(rows, sample.counts, axis=0))
-    columns = np.flatnonzero(np.isfinite(low) | np.isfinite(high))
-    if not 0 < np.sum(((rows < low) | (rows > high)).any(axis=1)) <= most:
-        return nobody
-    low, high = low[columns], high[columns]
-
-    def kernel(block: Block) -> Array:
-        return np.concatenate(
-            [((x < low) | (x > high)).any(axis=1) for _, x in block.strips(columns)]
-        )
-
-    return table.gather(kernel)
-
-
-def _distances(table: Table, subset: Subset) -> Array:
-    project, inverse = table.refitter(subset.axes), 1 / subset.variances
-    typical, floor = float(subset.shares @ subset.squared_distances), subset.floor
-
-    def kernel(block: Block) -> Array:
-        seen = project(block)
-        squared = np.maximum(as_if_complete(seen.squared_distances, seen.shares, typical), floor)
-        return np.column_stack([seen.scores**2 @ inverse, squared])
-
-    return table.gather(kernel).T
-
-
-def _groups(table: Table, subset: Subset, distances: Array, outside: Array) -> Array:
-    """Rows that are shifted in one direction form a group.
-
-    Directions are taken in the metric of the fit, and lengths less what a kept row has by chance.
-    """
-    groups, k = -1 * outside, len(subset.variances) // table.field.beta
-    least = max(_LEAST_GROUP * table.n, _FEWEST_IN_GROUP * table.n / table.count)
-    if table.weights @ outside < least:
-        return groups
-    basis, rest = table.field.embed(subset.axes), max(table.p - k, 1)
-    noise = float(subset.shares @ subset.distances[1]) / rest
-    shifts = distances[0] + distances[1] / noise
-    shifts = np.sqrt(np.maximum(shifts - k - rest, 0.05 * shifts))
-    drawn = subsample(table.weighted(1.0 * outside), min(200, 2**22 // table.width + 20))
-    rows = drawn.rows(table) / shifts[drawn.numbers, None]
-    scores = rows @ basis
-    duals = (rows - scores @ basis.T) / noise + (scores / subset.variances) @ basis.T
-    alike, weights = rows @ duals.T > _ALIKE, drawn.weights.copy()
-    found, free = [], outside.copy()
-    while weights.any():
-        members = alike[np.argmax(alike @ weights)] * weights
-        square = (members @ rows) @ (direction := members @ duals)
-        along = table.gather(partial(_along, direction[:, None] / (abs(square) ** 0.5 or 1.0)))
-        inside = free & (along > _MEMBER * shifts)
-        # Among many scattered rows, a few share a direction by chance.
-        if (
-            table.weights @ inside < max(least, table.weights @ free / 4)
-            or 5 * members.sum() < weights.sum()
-        ):
-            break
-        found.append(inside)
-        free &= ~inside
-        weights *= free[drawn.numbers] & (members == 0)
-    for number, inside in enumerate(sorted(found, key=lambda rows: -table.weights @ rows), 1):
-        groups[inside] = number
-    return groups
-
-
-def _along(direction: Array, block: Block) -> Array:
-    return block.times(direction)[:, 0]

@@ -15,8 +15,8 @@ from stiefel_spca.models.model import Model
 from stiefel_spca.models.starts import start_of
 from stiefel_spca.plots.variance import plot_scree
 from stiefel_spca.preparation.reading import Input, checked_input
-from stiefel_spca.preparation.steps import centred, filled, scaled, screened
-from stiefel_spca.robust.scales import quantile
+from stiefel_spca.preparation.steps import centred, classified, filled, scaled, screened
+from stiefel_spca.robust.quantiles import quantile
 from stiefel_spca.selection.sign_flips import Sample, Verdicts, bounded_sample, stand_out
 
 if TYPE_CHECKING:
@@ -135,7 +135,8 @@ def choose_components(
     rng = generator(0 if seed is None else seed)
     if isinstance(X, Covariance):
         raise ValueError("X is a Covariance, but signs are flipped in the samples; pass those")
-    given = scaled(checked_input(X, 1, center, scale, sample_weight, missing), robust=robust)
+    given = checked_input(X, 1, center, scale, sample_weight, missing)
+    given = scaled(classified(given) if robust or not given.is_complete else given, robust=robust)
     given, has_mean = given if given.is_complete else filled(given), given.estimates_center
     if robust:
         given = scaled(_without_outliers(given, rng), robust=False)

@@ -102,7 +102,10 @@ def assert_as_released(found, prefix="", folder=V2):
     found = stored_v2.flat(found)
     assert set(expected) - set(found) <= {f"{prefix}back"} and len(expected) > 3
     for name in expected.keys() & found.keys():
-        np.testing.assert_allclose(found[name], expected[name], 1e-7, 1e-7, err_msg=name)
+        if name.endswith((": limits", ": flagged")):
+            continue  # they follow today's rule; see the test of stored limits
+        tolerance = 1e-5 if name == "estimator" else 1e-7  # that one is solved again, to its tol
+        np.testing.assert_allclose(found[name], expected[name], tolerance, tolerance, err_msg=name)
 
 
 @pytest.mark.filterwarnings("ignore:.*Covariance")

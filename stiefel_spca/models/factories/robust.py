@@ -17,8 +17,10 @@ from stiefel_spca.models.problem import Problem
 from stiefel_spca.models.starts import spherical_start
 from stiefel_spca.preparation import Prepared, prepare
 from stiefel_spca.preparation.reading import checked_input
-from stiefel_spca.preparation.steps import centred, filled, scaled, screened
+from stiefel_spca.preparation.steps import centred, classified, filled, scaled, screened
 from stiefel_spca.progress import stages
+
+_HALF = 0.5  # the default fraction, known by identity, as one that is passed may not be ignored
 
 
 def huber_pca(
@@ -94,7 +96,7 @@ def robust_pca(
     penalty: Summand | None = None,
     center: Any = True,
     loss: Loss = Truncated(),  # noqa: B008 (it is frozen)
-    inlier_fraction: float | None = 0.5,
+    inlier_fraction: float | None = _HALF,
     cells: bool = False,
     seed: Seed = None,
     scale: Any = False,
@@ -106,10 +108,11 @@ def robust_pca(
 
     d_i is the distance of sample i from the subspace, and ρ is any concave, increasing loss.
     Outliers that share a direction take a component for themselves, and then no loss of d_i can
-    see them. So the screening first finds the least outlying rows along many projections. It then
-    leaves out the rows that a gap parts from their fit, whether from the subspace, within it or in
-    a single column. A long tail without a gap is kept. The default loss then gives the PCA of the
-    kept rows.
+    see them. So the screening first fits the least outlying half of the rows. It leaves out each
+    group that a valley in the density separates from them along some direction, and any row that
+    lies very far from the fit to the rest. A long tail is kept, as are the levels of a discrete
+    column. The default loss then gives the PCA of the kept rows. The result's `outliers` flags the
+    rows that were left out, and new rows like them.
 
     Parameters
     ----------
@@ -174,9 +177,10 @@ def robust_pca(
     fraction = _screened_fraction(inlier_fraction, loss)
 
     with stages(4, progress) as begin:
-        # 1. Check the input, and scale each column so that no outlier has a say.
+        # 1. Check the input, decide the kind of each column, and give it a robust scale.
         begin("Scaling")
-        given = scaled(checked_input(X, k, center, scale, sample_weight, missing), robust=True)
+        given = classified(checked_input(X, k, center, scale, sample_weight, missing))
+        given = scaled(given, robust=True)
 
         # 2. Fill the missing cells and, if asked, the corrupt ones.
         begin("Filling cells")
@@ -184,7 +188,7 @@ def robust_pca(
         if fraction is None:
             return _problem(centred(given, robust=True), given.k, loss, penalty)
 
-        # 3. Leave out the rows that a gap parts from the most concentrated ones.
+        # 3. Leave out the rows beyond a valley or a far fence, as seen from the core.
         begin("Screening rows")
         kept, groups = screened(given, fraction, rng)
 
@@ -214,7 +218,7 @@ def _screened_fraction(inlier_fraction: Any, loss: Loss) -> float | None:
         )
     if isinstance(loss, ThresholdLoss) and loss._redescends and loss.squared_threshold is None:
         return float(inlier_fraction)
-    if inlier_fraction != 0.5:
+    if inlier_fraction is not _HALF:
         raise ValueError(
             f"inlier_fraction={inlier_fraction!r} has no effect with loss={loss!r}; rows are "
             "screened only for Truncated, Cauchy and GemanMcClure with an open threshold"

@@ -1,0 +1,93 @@
+"""The kind of each column, which scales, screening and corrupt cells all read."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from stiefel_spca.algebra import Array
+from stiefel_spca.robust.quantiles import quantile, sorted_columns
+
+_LEVEL = 0.05  # the least share of the rows that makes a repeated value a level
+_ON_LEVELS = 0.75  # the share of the rows that the levels of a discrete column hold
+_CODE = 10  # a level so many ranges beyond all the others is a code, as 99 is among ratings
+
+
+class Kind(IntEnum):
+    """What values a column takes."""
+
+    CONSTANT = 0
+    TIED = 1  # one value in most rows, as in an indicator or an amount that is mostly zero
+    DISCRETE = 2  # a few levels, as in ratings, doses or small counts
+    CONTINUOUS = 3
+
+
+class Kinds(NamedTuple):
+    """The kind of each of p columns, and its step: a jump between two values that is ordinary."""
+
+    kind: Array  # (p,) values of `Kind`
+    step: Array  # (p,) in the column's units; zero unless it is tied or discrete
+    value: Array  # a real row with what each constant column holds
+
+    @classmethod
+    def of_constants(cls, constant: Array, value: Array) -> "Kinds":
+        """For a fit that treats alike all columns that vary."""
+        kind = np.where(constant, Kind.CONSTANT, Kind.CONTINUOUS)
+        return cls(kind, np.zeros(len(constant)), value)
+
+    @property
+    def constant(self) -> Array:
+        """Which columns are constant."""
+        return self.kind == Kind.CONSTANT
+
+    def classified(self, rows: Array, weights: Array) -> "Kinds":
+        """With the columns that vary told apart, from distinct real rows with NaN where missing.
+
+        A complex or quaternion column is as continuous as the most continuous of its parts.
+        """
+        kind, step = (each.reshape(len(self.kind), -1) for each in _of_real_columns(rows, weights))
+        kind = np.where(self.constant, Kind.CONSTANT, kind.max(axis=1))
+        return self._replace(kind=kind, step=step.max(axis=1))
+
+
+def _of_real_columns(rows: Array, weights: Array) -> tuple[Array, Array]:
+    width = rows.shape[1]
+    column, value, share, repeated = _distinct_values(rows, weights)
+    is_level = repeated & (share >= _LEVEL)
+    is_discrete = np.bincount(column, share * is_level, width) >= _ON_LEVELS
+    is_discrete &= np.bincount(column, is_level, width) > 1
+    kind = np.where(is_discrete, Kind.DISCRETE, Kind.CONTINUOUS)
+    tied = column[share > 0.5]
+    kind[tied] = Kind.TIED
+
+    # A tied column steps from its common value to the upper quartile of the others, if two.
+    step = np.zeros(width)
+    jumps = np.abs(rows[:, tied] - value[share > 0.5])
+    is_other = jumps > 1e-14 * np.abs(value[share > 0.5])
+    typical = quantile(np.where(is_other, jumps, np.nan), 0.75)
+    step[tied] = np.where(is_other.sum(axis=0) > 1, typical, 0)
+
+    # A discrete column steps from each level to the nearest other value, and the longest counts.
+    gaps = np.where(np.diff(column) == 0, np.diff(value), np.inf)
+    nearest = np.minimum(np.append(np.inf, gaps), np.append(gaps, np.inf))
+    levels = np.flatnonzero(is_level & is_discrete[column])
+    ranges = np.zeros(width)
+    np.add.at(ranges, column[levels[1:]], np.diff(value[levels]) * (np.diff(column[levels]) == 0))
+    others = ranges[column[levels]] - nearest[levels]
+    is_code = (nearest[levels] > _CODE * others) & (np.bincount(column[levels])[column[levels]] > 2)
+    step[is_discrete] = 0
+    np.maximum.at(step, column[levels[~is_code]], nearest[levels[~is_code]])
+    return kind, step
+
+
+def _distinct_values(rows: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
+    """The values of all columns in order: the column, the value, its share, and if it repeats."""
+    ordered, own_weights = sorted_columns(np.asfortranarray(rows), weights)
+    shares = ~np.isnan(ordered) * (1.0 if own_weights is None else own_weights)
+    shares /= shares.sum(axis=0) + 1e-300
+    is_new = np.diff(ordered, axis=0, prepend=-np.inf) > 1e-14 * np.abs(ordered)
+    is_new[0] = True
+    starts = np.flatnonzero(is_new.T)
+    counts = np.add.reduceat((shares > 0).T.ravel(), starts, dtype=int)
+    totals = np.add.reduceat(shares.T.ravel(), starts)
+    return starts // len(rows), ordered.T.ravel()[starts], totals, counts > 1
