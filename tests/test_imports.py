@@ -23,7 +23,6 @@ LADDER = [
     "data",
     "robust",
     "preparation",
-    "elastic_net",
     "plots",
     "models",
     "results",

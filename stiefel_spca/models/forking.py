@@ -12,7 +12,7 @@ from stiefel_spca.data.table import PassCounter
 
 T = TypeVar("T")
 
-_CACHING_PACKAGES = ("stiefel_spca.data.", "stiefel_spca.elastic_net.", "stiefel_spca.models.")
+_CACHING_PACKAGES = ("stiefel_spca.data.", "stiefel_spca.models.")
 # The counter adds up the passes of all runs, and a block is part of the stored data.
 _SHARED = (PassCounter, Block, tuple, int)
 

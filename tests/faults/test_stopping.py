@@ -11,8 +11,8 @@ from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import stiefel_spca as spca
-from stiefel_spca.elastic_net import gram
 from stiefel_spca.estimators import ElasticNetPCA, StiefelPCA
+from stiefel_spca.models.fits.elastic_net import gram
 from stiefel_spca.solvers.cardinality.greedy import Greedy
 from stiefel_spca.solvers.driver import loop
 

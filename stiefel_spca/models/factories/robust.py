@@ -6,9 +6,9 @@ from typing import Any
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import Seed, flag, generator
 from stiefel_spca.models.factories.subspace import expected_passes
-from stiefel_spca.models.factories.threshold import ThresholdFit, TrimmedFit, guarded_fit
 from stiefel_spca.models.fits.base import Fit
 from stiefel_spca.models.fits.distance import RobustFit
+from stiefel_spca.models.fits.threshold import ThresholdFit, TrimmedFit, guarded_fit
 from stiefel_spca.models.losses import Huber, Loss, ThresholdLoss, Truncated
 from stiefel_spca.models.losses.checks import require_loss
 from stiefel_spca.models.model import Model, snapshot

@@ -7,7 +7,8 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import warn
 from stiefel_spca.data import Table
-from stiefel_spca.elastic_net.columns import (
+from stiefel_spca.models.fits.base import Fit, FitValue
+from stiefel_spca.models.fits.elastic_net.columns import (
     TINY,
     dots,
     each,
@@ -16,9 +17,8 @@ from stiefel_spca.elastic_net.columns import (
     to_columns,
     truncated,
 )
-from stiefel_spca.elastic_net.gram import Gram
-from stiefel_spca.elastic_net.solver import ElasticNet, Solution, Splitting
-from stiefel_spca.models.fits.base import Fit, FitValue
+from stiefel_spca.models.fits.elastic_net.gram import Gram
+from stiefel_spca.models.fits.elastic_net.solver import ElasticNet, Solution, Splitting
 from stiefel_spca.models.penalties import L1, Cardinality, Summand
 from stiefel_spca.models.symmetry import Symmetry
 

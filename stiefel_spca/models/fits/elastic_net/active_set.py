@@ -11,13 +11,13 @@ import numpy as np
 
 from stiefel_spca import tuning
 from stiefel_spca.algebra import Array
-from stiefel_spca.elastic_net.columns import (
+from stiefel_spca.models.fits.elastic_net.columns import (
     TINY,
     each,
     moduli,
     solve_each,
 )
-from stiefel_spca.elastic_net.gram import Gram
+from stiefel_spca.models.fits.elastic_net.gram import Gram
 
 _STEPS, _PLAIN_STEPS, _PIVOTS = 9, 40, 30
 _TIED = 1e-9

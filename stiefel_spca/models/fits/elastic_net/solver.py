@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.elastic_net.active_set import ActiveSetNewton, runner_up
-from stiefel_spca.elastic_net.columns import TINY, dots, each, moduli, truncated
-from stiefel_spca.elastic_net.gram import Gram
+from stiefel_spca.models.fits.elastic_net.active_set import ActiveSetNewton, runner_up
+from stiefel_spca.models.fits.elastic_net.columns import TINY, dots, each, moduli, truncated
+from stiefel_spca.models.fits.elastic_net.gram import Gram
 
 _ROUNDS, _STEPS_PER_ROUND = 60, 25  # for one solution, however many levels it tries
 _MOST_LEVELS = 40
