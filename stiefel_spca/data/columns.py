@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.data.storage.reading import raw_mean
+from stiefel_spca.data.storage.reading import first_row, raw_mean
 from stiefel_spca.data.table import Table
 
 _ROUNDING = 1e-15  # a column whose deviation is a smaller share of its size is constant
@@ -37,7 +37,7 @@ def constant_columns(table: Table) -> tuple[Array, Array]:
         constant = columns.scales == 0
         return constant, (columns.centers * constant[:, None]).ravel()
     # Only a column whose mean is its first value may be constant, which mostly saves the pass.
-    (row,) = table.rows_at(np.argmax(table.weights > 0, keepdims=True))
+    row = first_row(table)
     constant = (np.abs(mean - row) <= 1e-9 * np.abs(row)).reshape(-1, beta).all(axis=1)
     if constant.any():
         with np.errstate(over="ignore", invalid="ignore"):

@@ -120,7 +120,7 @@ class Subspace:
         distances, (directions, center) = self._distance_kernel(table), self.transform.directions()
 
         def by_variable(terms: Array) -> Array:
-            return np.maximum(terms.reshape(len(terms), -1, field.beta).sum(axis=2), 0)
+            return np.maximum(terms.reshape(len(terms), len(diagonal), field.beta).sum(axis=2), 0)
 
         def kernel(block: Block) -> Array:
             rows, scores = block.dense(), block.times(basis)

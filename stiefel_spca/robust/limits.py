@@ -12,8 +12,8 @@ from stiefel_spca.data.subsample import Subsample, stratified_counts, subsample
 from stiefel_spca.robust.quantiles import fence, quantile
 
 _ROWS = 1000  # enough to place a limit within a few percent
-_TRUSTED = 80  # rows, whose own tail then counts as much as the normal law
-_WIDEST = 2  # the factor by which a tail may raise a limit of d², for each normal deviation
+_TRUSTED = 100  # rows, whose own tail then counts as much as the normal law
+_WIDEST = 1.8  # the factor by which a tail may raise a limit of d², for each normal deviation
 _MOST_GROWTH = 25  # for a row that decides a component alone, where the formula divides by zero
 _IN_ORDER = 1.5**2  # the most by which rows that resemble their neighbours widen a limit of d²
 
@@ -228,4 +228,4 @@ def _widening(table: Table, chosen: Array, basis: Array) -> float:
     if correlation <= max(4 * cosines.std() / len(cosines) ** 0.5, 0.3):  # it may be chance
         return 1.0
     k = basis.shape[1] // table.field.multiplicity
-    return min(1 + 16 * (k + 1) / m * correlation / (1 - correlation + 1e-9), _IN_ORDER)
+    return min(1 + 14 * (k + 1) / m * correlation / (1 - correlation + 1e-9), _IN_ORDER)

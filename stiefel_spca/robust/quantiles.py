@@ -48,19 +48,15 @@ def quantile_of_sorted(ordered: Array, weights: Array | None, share: float) -> A
     return (low + high) / 2
 
 
-def median_and_deviation(values: Array, weights: Array | None = None) -> tuple[Any, Any]:
-    """The median, and 1.4826 times the median absolute deviation from it."""
-    median = quantile(values, 0.5, weights)
-    return median, quantile(np.abs(values - median), 0.5, weights) / MEDIAN_MODULUS[1]
-
-
 def cutoff(squared: Array, weights: Array | None = None, deviations: float = 3) -> float:
     """(median + `deviations` · 1.4826 · MAD)³ of the cube roots of squared distances.
 
     Those roots are nearly normal (Wilson and Hilferty, 1931), so few good rows lie beyond.
     """
     unit = float(squared.max()) or 1.0  # cube roots do not scale exactly
-    median, deviation = median_and_deviation(np.cbrt(squared / unit), weights)
+    roots = np.cbrt(squared / unit)
+    median = quantile(roots, 0.5, weights)
+    deviation = quantile(np.abs(roots - median), 0.5, weights) / MEDIAN_MODULUS[1]
     return unit * float(max(median + deviations * deviation, 1.01 * median)) ** 3
 
 

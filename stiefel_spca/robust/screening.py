@@ -1,9 +1,10 @@
 """High breakdown: which rows a robust fit leaves out, and the rule that knows new rows like them.
 
 The least outlying half of the rows is the core. Rows outside it that point one way suggest a
-direction, and those beyond a valley along it are a group. The fit then grows from the core to all
-other rows within a far fence, which a long tail does not pass. Groups and rows beyond the fence
-are left out. A jump of a step or two in a tied or discrete column is neither a valley nor far.
+direction, and those beyond a valley along it are a group, if the fit to all the other rows would
+flag most of them. The fit then grows from the core to every other row within a far fence, which a
+long tail does not pass. Groups and rows beyond the fence are left out. A jump of a step or two in a
+tied or discrete column makes no valley, and is never far.
 """
 
 from collections.abc import Callable
@@ -19,12 +20,13 @@ from stiefel_spca.data.blocks import Projection
 from stiefel_spca.data.subsample import Subsample, copy_labels, stratified_counts, subsample
 from stiefel_spca.data.table import real_columns
 from stiefel_spca.robust.concentration import Sample, Subset, core_of, fitted, hotelling
-from stiefel_spca.robust.limits import as_if_complete, complete_enough
+from stiefel_spca.robust.limits import TailLimits, as_if_complete, complete_enough
 from stiefel_spca.robust.quantiles import fence, quantile
 from stiefel_spca.robust.valleys import Group, groups_of
 
 _ROWS = 500  # of the subsample, or 12 for each component if that is more
 _WIDEST = 4096  # real numbers in a row; wider rows are hashed into that many
+_CERTAIN = 35  # the evidence of a valley from which its group needs no further proof
 _REFITS = 3  # more take in hardly a row
 _MOST_INFLUENCE = 0.35  # of the weakest component's scatter, for the d² of one row
 _LEAST_GROUP = 0.03  # a smaller share of the rows, or fewer than four, are single outliers
@@ -88,8 +90,12 @@ def screen(
         steps = 0 * steps
     groups = groups_of(sample, core, steps)
 
-    # 3. The fit to all the other rows that lie within the fence.
+    # 3. The fit to all the other rows within the fence. It takes back the groups that it explains.
     subset, bounds = _grown(sample, core, groups, steps)
+    outlying = [group for group in groups if _is_outlying(sample, subset, group, groups)]
+    if len(outlying) < len(groups):
+        groups = outlying
+        subset, bounds = _grown(sample, subset, groups, steps)
 
     # 4. The rule, applied to every row.
     directions = np.reshape([group.direction for group in groups], (-1, len(steps))).T
@@ -102,6 +108,8 @@ def screen(
     found = rule.groups(table)
     if table.weights @ (found != 0) > (1 - inlier_fraction) * table.n:
         found[says < 1] = 0  # the subsample could not show that these rows are so many
+    if not (found < 0).any():  # the fence stays in the rule only if it has left a row out
+        rule = rule._replace(bounds=np.full(2, np.inf))
     return rule if table.weights @ (found != 0) else None, _by_size(table, found)
 
 
@@ -174,6 +182,19 @@ def _grown(sample: Sample, core: Subset, groups: list[Group], steps: Array) -> t
     # The rule sees a fitted row as it is, and not as if it had been left out.
     within = np.max(subset.scores[kept] ** 2 @ (1 / subset.variances))
     return subset, np.maximum(stretch * bounds, [within * (1 + 1e-6), 0])
+
+
+def _is_outlying(sample: Sample, subset: Subset, group: Group, groups: list[Group]) -> bool:
+    """Whether the fit to all the other rows would flag most of a group. One class of many passes."""
+    if group.evidence > _CERTAIN:
+        return True
+    others = [each.members for each in groups if each is not group]
+    if others:
+        subset = fitted(sample, subset.kept | np.any(others, axis=0), subset.axes)
+    kept = subset.kept
+    limits = TailLimits(np.zeros(0), subset.distances[:, kept], sample.counts[kept], subset.floor)
+    is_flagged = (limits.squared(0.025) < subset.distances.T).any(axis=1)
+    return bool(np.average(is_flagged, weights=sample.counts * group.members) > 0.5)
 
 
 def _by_size(table: Table, groups: Array) -> Array:

@@ -13,24 +13,23 @@ from scipy.special import xlogy
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.robust.concentration import Sample, Subset, fitted
-from stiefel_spca.robust.quantiles import median_and_deviation
 
 # These are set on the real tables of `demos/speed.py outliers`.
 _EVIDENCE = 9  # the G statistic from which a valley counts
 _DEPTH = 6  # a group is at least so many times as dense as the valley before it
-_APART = 4  # and its median lies so many robust deviations from that of the other rows
 _ALIKE = 0.5  # the cosine between a group's direction and each of the rows that suggest it
 _STEPS = 2.25  # a valley is wider than so many steps of a column: a change of category takes two
 _DIRECTIONS = 6  # that are tried
+_PAIR = 1.5  # rows, by their weights: a single one is no group
 _BINS = 24
 _WINDOWS = np.array(list(combinations(range(_BINS + 1), 3))).T  # the edges of two adjacent ones
 
 
 class Valley(NamedTuple):
-    """The deepest valley among some values."""
+    """The clearest valley among some values; by default, none."""
 
-    evidence: float  # the G statistic against a density that does not rise
-    cut: float  # a value within it
+    evidence: float = 0.0  # the G statistic against a density that does not rise
+    cut: float = np.inf  # a value within it
 
     @property
     def is_significant(self) -> bool:
@@ -43,6 +42,7 @@ class Group(NamedTuple):
     direction: Array
     cut: float
     members: Array  # (m,) bool: those of the sample
+    evidence: float  # of its valley
 
 
 def valley(values: Array, counts: Array, deviation: float, end: float, step: float = 0) -> Valley:
@@ -60,12 +60,12 @@ def valley(values: Array, counts: Array, deviation: float, end: float, step: flo
     inner = below[middle] - below[first]
     outer = below[last] - below[middle]
     share = (last - middle) / (last - first)
-    is_valley = (outer * (1 - share) > _DEPTH * inner * share) & (outer > 1.5)
+    is_valley = (outer * (1 - share) > _DEPTH * inner * share) & (outer > _PAIR)
     is_valley &= edges[middle] - edges[first] + edges[1] >= _STEPS * step
     # A ripple in a long tail is none: the outer window must hold most of the rows beyond it.
     is_valley &= outer >= 0.7 * (counts.sum() - below[middle])
     if not is_valley.any():
-        return Valley(0.0, np.inf)
+        return Valley()
     inner, outer, share = inner[is_valley], outer[is_valley], share[is_valley]
     total = inner + outer
     evidence = 2 * (xlogy(inner, inner / total / (1 - share)) + xlogy(outer, outer / total / share))
@@ -74,64 +74,77 @@ def valley(values: Array, counts: Array, deviation: float, end: float, step: flo
 
 
 def groups_of(sample: Sample, core: Subset, steps: Array) -> list[Group]:
-    """The groups among the rows outside the core, as long as they leave h rows.
+    """The groups that the rows outside the core suggest, as long as they leave h rows.
 
     `steps` are those of the real columns.
     """
     # Copies of a row add weight but no evidence, so all the rows count as many as are distinct.
     counts = sample.counts / sample.counts.mean()
-    candidates = ~core.kept
-    if counts @ candidates < 1.5:
+    untried = counts[~core.kept]
+    if untried.sum() < _PAIR:
         return []
-    whiten = _whitening(sample, core)
-    white = whiten(sample.rows - core.center)
-    lengths = np.sqrt(np.vecdot(white, white)) + 1e-300
-    # Only candidates suggest a direction, so it is enough to know each row's projection on those.
-    suggesting = np.flatnonzero(candidates)
-    units = white[suggesting] / lengths[suggesting, None]
-    projections = white @ units.T
-    cosines = projections[suggesting] / lengths[suggesting, None]
-
-    def group_along(chosen: Array, others: Array) -> tuple[Valley, Array, Array]:
-        """The valley along the mean of some units, who is beyond it, and the direction."""
-        masses = counts[suggesting] * chosen
-        total = masses @ units
-        along = projections @ masses
-        norms = np.full(len(along), total @ total)
-        # A row is projected on the direction that the others give, or it would seem to join them.
-        own = np.minimum(masses, 1)
-        norms[suggesting] += own * (own - 2 * (cosines @ masses))
-        along[suggesting] -= own * lengths[suggesting]
-        along /= np.sqrt(np.abs(norms)) + 1e-300
-        direction = whiten(total[None] / np.linalg.norm(total))[0]
-        deviation = np.sqrt(core.shares @ along**2)
-        end = along[suggesting[chosen]].max() * (1 + 1e-9)
-        if not end > 0:
-            return Valley(0.0, np.inf), ~others & others, direction
-        step = np.abs(direction * steps).max()
-        found = valley(along[others], counts[others], deviation, end, step)
-        beyond = others & (along > found.cut)
-        if found.is_significant and not _is_apart(along, counts * others, beyond):
-            found = found._replace(evidence=0.0)
-        return found, beyond, direction
-
+    candidates = _Candidates(sample, core, counts)
     groups: list[Group] = []
-    rest, untried = np.full(len(counts), True), counts[suggesting].copy()
+    rest = np.full(len(counts), True)
     for _ in range(_DIRECTIONS):
-        chosen = _alike(cosines, untried)
-        if untried @ chosen < 1.5:
+        chosen = candidates.alike(untried)
+        if untried @ chosen < _PAIR:
             break
         untried[chosen] = 0
-        # The rows beyond a first valley give a better direction than those that suggested it.
-        trials = [group_along(chosen, rest)]
-        if counts[suggesting] @ trials[0][1][suggesting] > 1.5:
-            trials.append(group_along(trials[0][1][suggesting], rest))
-        found, beyond, direction = max(trials, key=lambda trial: trial[0].evidence)
-        if found.is_significant and sample.counts @ (rest & ~beyond) >= sample.h:
-            groups.append(Group(direction, found.cut + core.center @ direction, beyond))
-            rest &= ~beyond
-            untried[beyond[suggesting]] = 0
+        found, group = candidates.group_along(chosen, rest, steps)
+        # The rows beyond a first valley may give a better direction than those that suggested it.
+        second, better = candidates.group_along(group.members[~core.kept], rest, steps)
+        if second.evidence > found.evidence:
+            found, group = second, better
+        if found.is_significant and sample.counts @ (rest & ~group.members) >= sample.h:
+            groups.append(group)
+            rest &= ~group.members
+            untried[group.members[~core.kept]] = 0
     return groups
+
+
+class _Candidates:
+    """The directions of the rows outside the core, in the metric in which the core is round."""
+
+    def __init__(self, sample: Sample, core: Subset, counts: Array) -> None:
+        self.core, self.counts, self.outside = core, counts, ~core.kept
+        self.whiten = _whitening(sample, core)
+        white = self.whiten(sample.rows - core.center)
+        self.lengths = np.linalg.norm(white[self.outside], axis=1) + 1e-300
+        self.units = white[self.outside] / self.lengths[:, None]
+        self.projections = white @ self.units.T
+        self.cosines = self.projections[self.outside] / self.lengths[:, None]
+
+    def alike(self, counts: Array) -> Array:
+        """The heaviest set that points one way: about one of them, and then about their mean."""
+        is_free, alike = counts > 0, self.cosines > _ALIKE
+        chosen = is_free & alike[np.argmax(alike @ counts * is_free)]
+        for _ in range(2):
+            along = self.cosines @ (counts * chosen)
+            length = np.sqrt(abs(counts * chosen @ along))
+            chosen = is_free & (along > _ALIKE * length)
+        return chosen
+
+    def group_along(self, chosen: Array, rest: Array, steps: Array) -> tuple[Valley, Group]:
+        """The valley among the `rest` along the mean direction of some, and who is beyond it."""
+        masses = self.counts[self.outside] * chosen
+        total = masses @ self.units
+        along = self.projections @ masses
+        squared_norms = np.full(len(along), total @ total)
+        # A row is projected on the direction that the others give, or it would seem to join them.
+        own = np.minimum(masses, 1)
+        along[self.outside] -= own * self.lengths
+        squared_norms[self.outside] += own * (own - 2 * self.cosines @ masses)
+        along /= np.sqrt(np.maximum(squared_norms, 1e-9))
+        end = along[self.outside][chosen].max(initial=0) * (1 + 1e-9)
+        found, direction = Valley(), total
+        if end > 0:
+            (direction,) = self.whiten(total[None] / np.linalg.norm(total))
+            deviation = np.sqrt(self.core.shares @ along**2)
+            step = np.abs(direction * steps).max()
+            found = valley(along[rest], self.counts[rest], deviation, end, step)
+        cut = found.cut + self.core.center @ direction
+        return found, Group(direction, cut, rest & (along > found.cut), found.evidence)
 
 
 def _whitening(sample: Sample, core: Subset) -> Callable[[Array], Array]:
@@ -146,23 +159,3 @@ def _whitening(sample: Sample, core: Subset) -> Callable[[Array], Array]:
     variances = np.maximum(wider.variances, 1e-9 * wider.variances[0])
     shrinkage = 1 - np.sqrt(variances[-1] / variances)
     return lambda rows: rows - (rows @ basis * shrinkage) @ basis.T
-
-
-def _alike(cosines: Array, counts: Array) -> Array:
-    """The largest set of rows that point one way: about one of them, and then about their mean."""
-    alike = cosines > _ALIKE
-    chosen = alike[np.argmax(alike @ counts * (counts > 0))] & (counts > 0)
-    for _ in range(2):
-        masses = counts * chosen
-        along = cosines @ masses
-        chosen = (along > _ALIKE * np.sqrt(np.abs(masses @ along))) & (counts > 0)
-    return chosen
-
-
-def _is_apart(along: Array, counts: Array, beyond: Array) -> bool:
-    """Whether a group is an outlier to the others as a whole, and not just a second mode."""
-    group, others = counts * beyond, counts * ~beyond
-    median, deviation = median_and_deviation(along[others > 0], others[others > 0])
-    allowance = 1 + 5 / others.sum()  # for a deviation from few rows
-    distance = median_and_deviation(along[group > 0], group[group > 0])[0] - median
-    return bool(distance > _APART * allowance * deviation)

@@ -237,8 +237,10 @@ def test_every_class_of_real_data_keeps_most_of_its_rows(name, shared_data):
     else:
         X, y = getattr(pytest.importorskip("sklearn.datasets"), f"load_{name}")(return_X_y=True)
     X = stats.zscore(X) if name == "wine" else X
+    # Setosa lies as far from the other irises as any strangers do, and is a third of the rows.
+    fraction = 0.75 if name == "iris" else 0.5
     for k in (1, 2, 3, 4):
-        rows = kept(fit(X, k))
+        rows = kept(fit(X, k, inlier_fraction=fraction))
         assert min(rows[y == label].mean() for label in set(y)) >= 0.75
 
 

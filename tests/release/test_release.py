@@ -99,12 +99,12 @@ def test_the_flags_of_every_command_remain(command, capsys):
 def assert_as_released(found, prefix="", folder=V2):
     released = json.loads(np.load(folder / "answers.npz")["answers"].item())
     expected = {name: value for name, value in released.items() if name.startswith(prefix)}
-    found = stored_v2.flat(found)
+    found, solved_again = stored_v2.flat(found), ("estimator", "stream", "stream: distances")
     assert set(expected) - set(found) <= {f"{prefix}back"} and len(expected) > 3
     for name in expected.keys() & found.keys():
         if name.endswith((": limits", ": flagged")):
             continue  # they follow today's rule; see the test of stored limits
-        tolerance = 1e-5 if name == "estimator" else 1e-7  # that one is solved again, to its tol
+        tolerance = 1e-5 if name in solved_again else 1e-7
         np.testing.assert_allclose(found[name], expected[name], tolerance, tolerance, err_msg=name)
 
 

@@ -101,7 +101,7 @@ def test_other_files_are_refused(result, tmp_path):
     for name in ("cut", "pickled", "plain", "objects"):
         with pytest.raises(ValueError, match=f"{name}.npz is not a saved result"):
             load(tmp_path / f"{name}.npz")
-    later = json.dumps(json.loads(members["contents"].item()) | {"version": 3})
+    later = json.dumps(json.loads(members["contents"].item()) | {"version": 99})
     np.savez(tmp_path / "later.npz", **members | {"contents": np.bytes_(later)})
-    with pytest.raises(ValueError, match=r"format 3.*upgrade"):
+    with pytest.raises(ValueError, match=r"format 99.*upgrade"):
         load(tmp_path / "later.npz")

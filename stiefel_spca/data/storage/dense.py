@@ -7,6 +7,7 @@ import numpy as np
 from stiefel_spca import tuning
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.data.blocks import Block, DenseBlock
+from stiefel_spca.data.subsample import subsample
 from stiefel_spca.data.table import LocalTable, Table, real_columns
 
 
@@ -72,9 +73,8 @@ class DenseTable(LocalTable):
             rows = room[block.span.start - self._first_row : block.span.stop - self._first_row]
             rows[:] = block.rows
             held.append(DenseBlock(rows, block.span, block.squared_norms))
-        # A few rows of each block are enough to show columns of very different scales.
-        few = np.concatenate([block.rows[:: 1 + block.height // 32] for block in held])
-        if in_memory(few, self.field).is_graded():
+        # A few rows are enough to show columns of very different scales.
+        if in_memory(subsample(self, 64).rows(self), self.field).is_graded():
             return None
         return self._with(_held=dict(enumerate(held)), precision=2.0**-23)
 

@@ -12,7 +12,7 @@ from stiefel_spca.checks import Names, column_names, not_finite, numeric_array, 
 from stiefel_spca.data.blocks import Block
 from stiefel_spca.data.storage.dense import DenseTable
 from stiefel_spca.data.storage.sparse import SparseTable
-from stiefel_spca.data.table import LocalTable, Table
+from stiefel_spca.data.table import LocalTable, Table, Terms
 from stiefel_spca.frames import unwrapped
 
 
@@ -45,8 +45,22 @@ def checked_mean(table: Table, names: Names) -> Any:
 
 def raw_mean(table: Table) -> Array:
     """The real (width,) mean. It is finite only if every cell is."""
+    return _mean_and_first_row(table)[0]
+
+
+def first_row(table: Table) -> Array:
+    """The first real row that has a weight. It mostly comes with the mean, at no further pass."""
+    if table.weights[0] > 0:
+        return _mean_and_first_row(table)[1][0]
+    return table.rows_at(np.argmax(table.weights > 0, keepdims=True))[0]
+
+
+def _mean_and_first_row(table: Table) -> Terms:
+    def kernel(block: Block) -> Terms:
+        return block.column_sums, [block.dense(slice(0, int(block.span.start == 0)))]
+
     with np.errstate(invalid="ignore", over="ignore"):
-        return table.cached("mean", lambda: table.mean(lambda block: (block.column_sums,))[0])
+        return table.cached("mean", lambda: table.mean(kernel))
 
 
 def checking(
