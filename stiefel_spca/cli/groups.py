@@ -46,7 +46,7 @@ class Screening:
             lost = [
                 name
                 for name, count in Counter(self.classes[out].tolist()).items()
-                if name is not None and 2 * count > sizes[name] > 1
+                if name is not None and (5 if name in self.spared else 2) * count > sizes[name] > 1
             ]
             if not lost or self.fraction == 1:
                 break

@@ -18,6 +18,7 @@ from stiefel_spca.preparation.transform import Transform
 from stiefel_spca.progress import stages
 from stiefel_spca.robust.cells import fitted_detector
 from stiefel_spca.robust.imputation import cells_of, fitted_imputer
+from stiefel_spca.robust.kinds import Kind
 from stiefel_spca.robust.limits import reference_rows
 from stiefel_spca.robust.median import spatial_median
 from stiefel_spca.robust.scales import raw_subsample, robust_columns
@@ -139,10 +140,10 @@ def screened(given: Input, inlier_fraction: float, rng: np.random.Generator) -> 
     transform, table = given.transform, given.table
     if table.dtype == np.float32 and not table.has_missing:
         table = table.in_double()
-    scale = _screening_scale(given, table)
+    scale, steps = _screening_units(given, table)
     units = replace(transform, scale=scale)
     origin = units.real_center / units.real_scale
-    steps = np.repeat(given.kinds.step, table.field.beta) / units.real_scale
+    steps = np.repeat(steps, table.field.beta)
     table = units.standardised(table, keep=table.is_sparse or not table.is_local)
     check_spread(table, norm(origin))
     with table.many_passes():
@@ -158,21 +159,26 @@ def screened(given: Input, inlier_fraction: float, rng: np.random.Generator) -> 
     return given._replace(table=given.table.restricted(groups == 0), transform=transform), groups
 
 
-def _screening_scale(given: Input, table: Table) -> Array | None:
-    """The fit's scales, raised until no column's step is longer than a typical deviation.
+def _screening_units(given: Input, table: Table) -> tuple[Array | None, Array]:
+    """The scales for the screening, and the columns' steps in those units.
 
+    They are the fit's scales, raised until no step is longer than a typical column's deviation.
     Otherwise the rare level of an indicator would be far from every other row.
     """
-    scale, kinds = given.transform.scale, given.kinds
+    kinds, scale = given.kinds, given.transform.scale
     if not kinds.step.any():
-        return scale
-    if given.estimates_scale and scale is not None:
-        return np.maximum(scale, kinds.step)
+        return scale, kinds.step
     scale = np.ones(table.p) if scale is None else scale
-    with np.errstate(over="ignore", invalid="ignore"):
-        deviations = np.sqrt(table.shifted(raw_mean(table)).variances()) / scale
-    typical = np.median(deviations[~kinds.constant])
-    return np.maximum(scale, kinds.step / typical) if 0 < typical < np.inf else scale
+    steps, is_tied = kinds.step / scale, kinds.kind == Kind.TIED
+    if steps[is_tied].any():  # a column that too seldom varies to show its step takes the others'
+        steps[is_tied & (steps == 0)] = np.median(steps[is_tied & (steps > 0)])
+    typical = 1.0
+    if not given.estimates_scale:
+        with np.errstate(over="ignore", invalid="ignore"):
+            deviations = np.sqrt(table.shifted(raw_mean(table)).variances()) / scale
+        typical = np.median(deviations[~kinds.constant])
+    factors = np.fmax(steps / (typical or np.inf), 1)
+    return scale * factors, steps / factors
 
 
 def centred(given: Input, *, robust: bool, passes: int | None = None) -> Prepared:

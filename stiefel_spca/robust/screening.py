@@ -185,7 +185,7 @@ def _grown(sample: Sample, core: Subset, groups: list[Group], steps: Array) -> t
 
 
 def _is_outlying(sample: Sample, subset: Subset, group: Group, groups: list[Group]) -> bool:
-    """Whether the fit to all the other rows would flag most of a group. One class of many passes."""
+    """Whether a group is certain, or the fit to all the other rows would flag most of it."""
     if group.evidence > _CERTAIN:
         return True
     others = [each.members for each in groups if each is not group]

@@ -152,7 +152,7 @@ def _whitening(sample: Sample, core: Subset) -> Callable[[Array], Array]:
 
     A group may differ where the core varies little, so it takes more axes than the fit.
     """
-    rank = max(min(2 * sample.k + 2, np.count_nonzero(core.kept) // 5), sample.k) + 1
+    rank = max(min(2 * sample.k + 2, int(core.kept.sum()) // 5), sample.k) + 1
     rank = min(rank, sample.rows.shape[1] // sample.field.beta)
     wider = fitted(sample._replace(k=rank), core.kept)
     basis = sample.field.embed(wider.axes)

@@ -122,7 +122,8 @@ def test_apply_finds_where_a_fault_begins_to_last(run, drawn):
 def test_a_pretreatment_is_kept_in_the_model(run, undrawn, options):
     raw = factors(60)
     raw[["a", "c"]] = np.exp(raw[["a", "c"]] + 3)
-    raw.iloc[3, 0] = np.nan
+    if "--snv" not in options:  # there a hole changes its whole row, and has its own test
+        raw.iloc[3, 0] = np.nan
     raw.to_csv("t.csv", index=False)
     raw.iloc[:, ::-1].to_csv("new.csv", index=False)
 

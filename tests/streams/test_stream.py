@@ -256,9 +256,11 @@ def test_rows_without_noise_are_filled_exactly(p):
 
 
 def documents(n, p, seed=0):
-    """Counts of 20 words in each row, from three topics that have 30 words each, and any word."""
+    """Counts of 20 words in each row: any word, and a mixture of three topics of 30 words each."""
     rng = np.random.default_rng(seed)
-    words = 30 * rng.integers(3, size=(n, 1)) + rng.integers(30, size=(n, 20))
+    mixtures = rng.dirichlet(np.ones(3), n).cumsum(axis=1)
+    topics = np.sum(rng.random((n, 20, 1)) > mixtures[:, None, :2], axis=2)
+    words = 30 * topics + rng.integers(30, size=(n, 20))
     words[:, -1] = rng.integers(p, size=n)
     return sparse.csr_array((np.ones(20 * n), (np.arange(20 * n) // 20, words.ravel())), (n, p))
 
