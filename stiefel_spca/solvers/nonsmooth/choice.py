@@ -1,6 +1,7 @@
 """What "auto" runs under an exact penalty: proximal steps, unless it finds the fit stiff."""
 
 from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -10,13 +11,14 @@ from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.protocols import Quadratic, offered
 from stiefel_spca.models.metric import proximal_steps
 from stiefel_spca.models.model import Evaluation, Model
+from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.solvers.nonsmooth.lagrangian.moreau import towards_zeros
 from stiefel_spca.solvers.nonsmooth.lagrangian.multipliers import augmented_lagrangian, stages
 from stiefel_spca.solvers.nonsmooth.lagrangian.semismooth import smooth_hessian
 from stiefel_spca.solvers.nonsmooth.proximal import proximal
 from stiefel_spca.solvers.steps.quasi_newton import quasi_newton
 
-_STEEP = 3  # the condition of a concave fit, from which the augmented Lagrangian is quicker
+_STEEP = 15  # the condition of a concave fit, from which the augmented Lagrangian is quicker
 _STIFF = 2  # the spread of the fit's curvatures, over the penalty's curvature
 _PATIENCE = 300  # proximal steps, on a fit that may be stiff in a way that the probe missed
 _RELAXED = 1e-3  # the fit's gain in one round, over the penalty
@@ -30,20 +32,35 @@ def adaptive(
 ) -> Iterator[Evaluation]:
     """Proximal steps or the augmented Lagrangian; `announce` is told when the second takes over.
 
-    A proximal step is as short as the fit's greatest curvature demands. That is no handicap for
-    a concave fit, whose majoriser is linear, but under a convex one the penalty may barely act.
+    A proximal step is as short as the fit's greatest curvature demands. So it crawls where the fit
+    is ill conditioned, which is found in one way for a concave fit and in another for a convex one.
     """
-    model, at = evaluate.model, evaluate(point)
-    if model.fit.majorises:
-        if _condition(model, at) > _STEEP:
-            announce("augmented-lagrangian")
-            at = yield from towards_zeros(evaluate, at)
-        yield from proximal(evaluate, at.point)
-        return
+    route = _for_concave if evaluate.model.fit.majorises else _for_convex
+    return route(evaluate, evaluate(point), partial(announce, "augmented-lagrangian"))
+
+
+def _for_concave(
+    evaluate: Evaluator, at: Evaluation, announce: Callable[[], None]
+) -> Iterator[Evaluation]:
+    model, steps = evaluate.model, proximal(evaluate, at.point)
+    if model.fit.symmetry < Symmetry.ROTATION:  # it resists a turn, so less is to be gained
+        for at in islice(steps, _PATIENCE):
+            yield at
+    if _condition(model, at) > _STEEP:
+        announce()
+        at = yield from towards_zeros(evaluate, at)
+        steps = proximal(evaluate, at.point)
+    yield from steps
+
+
+def _for_convex(
+    evaluate: Evaluator, at: Evaluation, announce: Callable[[], None]
+) -> Iterator[Evaluation]:
+    model, point = evaluate.model, at.point
     bend = float(proximal_steps(model, at, model.exact).penalty.mean())
     mean, spread = _curvatures(evaluate, at)
     if mean > 0 and spread > _STIFF * bend:
-        announce("augmented-lagrangian")
+        announce()
         own = inner(point, smooth_hessian(model, at)(point)) / inner(point, point)
         best = yield from _opening(evaluate, at, bend, is_relaxed=own < mean - spread)
         if best is at:  # it is near a solution, and a few proximal steps make its zeros exact
@@ -54,11 +71,12 @@ def adaptive(
         at = best
     else:
         taken = 0
-        for taken, at in enumerate(islice(proximal(evaluate, point), _PATIENCE), 1):  # noqa: B007
+        for at in islice(proximal(evaluate, point), _PATIENCE):
+            taken += 1
             yield at
         if taken < _PATIENCE:
             return
-        announce("augmented-lagrangian")
+        announce()
     yield from augmented_lagrangian(evaluate, at.point)
 
 

@@ -18,8 +18,9 @@ _MOST_FAILURES = 40
 _MOST_RISES = 2  # steps in a row that may end above the least cost, before they are taken back
 _REVIEW = 8  # steps between new estimates of the curvatures
 _ROUGHEST = 0.3  # how far a step may end from the manifold, as a share of its length
-_ALIKE = 1.5
-_AIM, _GROW = 0.8, 1.2
+_ALIKE = 1.5  # steps within this factor are made equal, which spares a broadcast
+_AIM = 0.8  # the curvature along a step, over the 1/t that it assumed
+_GROW = 1.2  # the most that a step lengthens at a time
 _LONGEST = 1e3  # times the step that the majoriser vouches for
 
 
@@ -30,62 +31,88 @@ def proximal(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
     gradient is extrapolated along with the point, so a step takes one pass. Only points that lower
     the cost are yielded.
     """
-    yield from in_rounds(_accelerated, evaluate, evaluate(point))
+    at = evaluate(point)
+    yield from in_rounds(_Accelerated(evaluate, at).steps, evaluate, at)
 
 
-def _accelerated(evaluate: Evaluator, start: Evaluation) -> Iterator[tuple[Evaluation, float]]:
-    """Each point that lowers the cost, and the step's length in the units of the stationarity."""
-    field, model, term = evaluate.field, evaluate.model, evaluate.model.exact
-    best = current = previous = start
-    point = start.point
-    safe, stiffness = _safe_steps(model, current)
-    rounding, promising = model.rounding(current), evaluate.tol
-    prox = (
-        None if term is None else WarmProx(term, point, current.gradient, safe, evaluate.check_time)
-    )
-    travel, size, length = 0 * point, 1.0, 1.0
-    streak = rises = failures = taken = 0
-    while failures < _MOST_FAILURES:
-        momentum, steps = streak / (streak + 2), length * safe
-        centre = current.point + momentum * travel
-        gradient = current.gradient + momentum * (current.gradient - previous.gradient)
-        if prox is None:
-            target, multiplier = _smooth_step(field, centre, gradient, steps)
-        else:
-            # The retraction fills zeros in by the error, which must cost less than the step gains.
-            accuracy = min(_ROUGHEST, stiffness * norm(travel) or 1.0) / 4 ** (failures + rises)
-            target = prox(centre, gradient, steps, momentum, accuracy, size)
-            multiplier = prox.multiplier
-        trial = evaluate(retracted(field, target, steps))
-        rises = 0 if trial.cost <= best.cost + rounding else rises + 1
-        if rises > (_MOST_RISES if streak and np.isfinite(trial.cost) else 0):
-            length /= 1 if streak else 2
-            current, streak, rises, failures = best, 0, 0, failures + 1
-            continue
-        # The Lagrangian's curvature along the step, as a share of the 1/t that was assumed.
-        move, travel = trial.point - centre, trial.point - current.point
-        force = move * field.spread(1 / as_one(steps))
-        bend = inner(move, trial.gradient - gradient - move @ multiplier)
-        share = bend / (inner(move, force) or 1.0)
-        length = min(length * min(max(_AIM / max(share, 1e-3), 0.5), _GROW), _LONGEST)
-        previous, current, size, taken = current, trial, norm(move), taken + 1
-        streak = 0 if inner(force, travel) < 0 else streak + 1
-        if not rises:
-            best, failures = current, 0
-            error = 2 * size / length / len(multiplier) ** 0.5
-            if term is not None and error < promising:
-                # A point that comes with its subgradient is judged at once, and sooner.
-                promising = error / 2
-                yield replace(best, dual=best.point @ multiplier - best.gradient), error
-            else:
-                yield best, error
-        if not size:
-            return
-        if taken % _REVIEW == 0 or size > 0.5:
-            safe, stiffness = _safe_steps(model, current)
-            rounding = model.rounding(current)
-            if prox is not None:
-                prox.renew(safe)
+class _Accelerated:
+    """The momentum and the step length. They carry over from one majoriser to the next."""
+
+    def __init__(self, evaluate: Evaluator, at: Evaluation) -> None:
+        self.field, term = evaluate.field, evaluate.model.exact
+        self.safe, self.stiffness = _safe_steps(evaluate.model, at)
+        self.prox = None
+        if term is not None:
+            self.prox = WarmProx(term, at.point, at.gradient, self.safe, evaluate.check_time)
+        self.length = 1.0  # of a step, over the safe one
+        self.size = 1.0  # of the last step
+        self.streak = 0  # of steps that have kept their direction
+        self.travel = self.change = np.zeros_like(at.point)  # of the point and of the gradient
+        self.promising = evaluate.tol  # the error at which a point is worth judging
+
+    def steps(self, evaluate: Evaluator, at: Evaluation) -> Iterator[tuple[Evaluation, float]]:
+        """Each point that lowers the cost, and its step in the units of the stationarity."""
+        model, best = evaluate.model, at
+        rounding = model.rounding(at)
+        rises = failures = taken = 0
+        while failures < _MOST_FAILURES:
+            momentum = self.streak / (self.streak + 2)
+            centre = at.point + momentum * self.travel
+            gradient = at.gradient + momentum * self.change
+            steps = self.length * self.safe
+            target, multiplier = self._step(centre, gradient, steps, momentum, failures + rises)
+            trial = evaluate(retracted(self.field, target, steps))
+
+            rises = 0 if trial.cost <= best.cost + rounding else rises + 1
+            if rises > (_MOST_RISES if self.streak and np.isfinite(trial.cost) else 0):
+                self.length /= 1 if self.streak else 2
+                at, self.streak, rises = best, 0, 0
+                failures += 1
+                continue
+
+            move = trial.point - centre
+            self.travel, self.change = trial.point - at.point, trial.gradient - at.gradient
+            self._adapt(move, trial.gradient - gradient - move @ multiplier, steps)
+            at = trial
+            taken += 1
+            if not rises:
+                best, failures = at, 0
+                yield self._shown(best, multiplier)
+            if not self.size:
+                return
+            if taken % _REVIEW == 0 or self.size > 0.5:
+                self.safe, self.stiffness = _safe_steps(model, at)
+                rounding = model.rounding(at)
+                if self.prox is not None:
+                    self.prox.renew(self.safe)
+
+    def _step(
+        self, centre: Array, gradient: Array, steps: Array, momentum: float, setbacks: int
+    ) -> tuple[Array, Array]:
+        """The end of a step, just off the manifold, and its multiplier Λ."""
+        if self.prox is None:
+            return _smooth_step(self.field, centre, gradient, steps)
+        # The retraction fills zeros in by the error, which must cost less than the step gains.
+        accuracy = min(_ROUGHEST, self.stiffness * norm(self.travel) or 1.0) / 4**setbacks
+        target = self.prox(centre, gradient, steps, momentum, accuracy, self.size)
+        return target, self.prox.multiplier
+
+    def _adapt(self, move: Array, response: Array, steps: Array) -> None:
+        """Follow the Lagrangian's `response` to a move, and drop a momentum that opposes it."""
+        assumed = move * self.field.spread(1 / as_one(steps))
+        share = inner(move, response) / (inner(move, assumed) or 1.0)
+        factor = min(max(_AIM / max(share, 1e-3), 0.5), _GROW)
+        self.length = min(self.length * factor, _LONGEST)
+        self.size = norm(move)
+        self.streak = 0 if inner(assumed, self.travel) < 0 else self.streak + 1
+
+    def _shown(self, at: Evaluation, multiplier: Array) -> tuple[Evaluation, float]:
+        """A point that may have converged comes with its subgradient, and is judged at once."""
+        error = 2 * self.size / self.length / len(multiplier) ** 0.5
+        if self.prox is None or error >= self.promising:
+            return at, error
+        self.promising = error / 2
+        return replace(at, dual=at.point @ multiplier - at.gradient), error
 
 
 def _safe_steps(model: Model, at: Evaluation) -> tuple[Array, float]:

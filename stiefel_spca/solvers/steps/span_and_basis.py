@@ -101,6 +101,8 @@ class SpanAndBasis(Geometry[Frame]):
         self._memory, self._turn = Memory(_MEMORY), self._identity
         self._age, self._distance, self._rounding = np.inf, 0.0, 0.0
         self._unmixing: Array | None = None
+        # Where each column has a fit of its own, earlier steps turn with the columns, and Q = I.
+        self._carries = model.fit.symmetry == Symmetry.ROTATION
         # Ω has no entries for the changes of basis that the cost does not notice.
         self._turns = model.symmetry < Symmetry.ROTATION
         noticed = 1 - np.eye(model.k) * (model.symmetry >= Symmetry.PHASE)
@@ -154,7 +156,8 @@ class SpanAndBasis(Geometry[Frame]):
         else:
             return self._frame(self.evaluate(point), at.turn, direction)
         point = self.field.structured(point @ turn)
-        return self._frame(self.evaluate(point), at.turn @ turn, direction)
+        carried = at.turn @ turn if self._carries else at.turn
+        return self._frame(self.evaluate(point), carried, direction)
 
     def rise(self, old: Frame, new: Frame) -> float:
         """From the trapezoid rule on the gradients, once rounding hides it in the costs."""
