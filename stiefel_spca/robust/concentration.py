@@ -64,9 +64,11 @@ def core_of(sample: Sample, rng: np.random.Generator) -> Subset:
     core = fitted(sample, depths <= sample.smallest(depths, first) * (1 + 1e-9))
     for _ in range(2):
         within = hotelling(core, sample.field.beta, _CORE_TAIL)
-        away = cutoff(core.distances[1], core.shares, -ndtri(_CORE_TAIL))
+        away = cutoff(core.distances[1, core.kept], counts[core.kept], -ndtri(_CORE_TAIL))
         excess = np.maximum(core.distances[0] / within, core.distances[1] / away)
-        core = fitted(sample, excess <= max(sample.smallest(excess, h), 1), core.axes)
+        kept = excess <= max(sample.smallest(excess, h), 1)
+        if not np.array_equal(kept, core.kept):
+            core = fitted(sample, kept, core.axes)
     return core if sample.is_exact(core) else _exact_fit(sample, core) or core
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.robust.quantiles import quantile, sorted_columns
 
+_ROUNDING = 1e-14  # values that differ by a smaller share are one
 _LEVEL = 0.05  # the least share of the rows that makes a repeated value a level
 _ON_LEVELS = 0.75  # the share of the rows that the levels of a discrete column hold
 _CODE = 10  # a level so many ranges beyond all the others is a code, as 99 is among ratings
@@ -45,7 +46,14 @@ class Kinds(NamedTuple):
 
         A complex or quaternion column is as continuous as the most continuous of its parts.
         """
-        kind, step = (each.reshape(len(self.kind), -1) for each in _of_real_columns(rows, weights))
+        kind, step = np.full(rows.shape[1], Kind.CONTINUOUS), np.zeros(rows.shape[1])
+        ordered = np.sort(np.asfortranarray(rows), axis=0)
+        repeats = np.sum(~_is_new(ordered) & ~np.isnan(ordered), axis=0)
+        # Unless the weights differ, a column needs many ties to be tied or discrete.
+        is_open = (5 * repeats >= np.sum(~np.isnan(rows), axis=0)) | (weights.max() > weights.min())
+        if is_open.any():
+            kind[is_open], step[is_open] = _of_real_columns(rows[:, is_open], weights)
+        kind, step = (each.reshape(len(self.kind), -1) for each in (kind, step))
         kind = np.where(self.constant, Kind.CONSTANT, kind.max(axis=1))
         return self._replace(kind=kind, step=step.max(axis=1))
 
@@ -63,7 +71,7 @@ def _of_real_columns(rows: Array, weights: Array) -> tuple[Array, Array]:
     # A tied column steps from its common value to the upper quartile of the others, if two.
     step = np.zeros(width)
     jumps = np.abs(rows[:, tied] - value[share > 0.5])
-    is_other = jumps > 1e-14 * np.abs(value[share > 0.5])
+    is_other = jumps > _ROUNDING * np.abs(value[share > 0.5])
     typical = quantile(np.where(is_other, jumps, np.nan), 0.75)
     step[tied] = np.where(is_other.sum(axis=0) > 1, typical, 0)
 
@@ -85,9 +93,14 @@ def _distinct_values(rows: Array, weights: Array) -> tuple[Array, Array, Array, 
     ordered, own_weights = sorted_columns(np.asfortranarray(rows), weights)
     shares = ~np.isnan(ordered) * (1.0 if own_weights is None else own_weights)
     shares /= shares.sum(axis=0) + 1e-300
-    is_new = np.diff(ordered, axis=0, prepend=-np.inf) > 1e-14 * np.abs(ordered)
-    is_new[0] = True
-    starts = np.flatnonzero(is_new.T)
+    starts = np.flatnonzero(_is_new(ordered).T)
     counts = np.add.reduceat((shares > 0).T.ravel(), starts, dtype=int)
     totals = np.add.reduceat(shares.T.ravel(), starts)
     return starts // len(rows), ordered.T.ravel()[starts], totals, counts > 1
+
+
+def _is_new(ordered: Array) -> Array:
+    """Where each sorted column begins, or changes by more than rounding."""
+    is_new = np.full(ordered.shape, True, order="F")
+    is_new[1:] = np.diff(ordered, axis=0) > _ROUNDING * np.abs(ordered[1:])
+    return is_new

@@ -44,7 +44,8 @@ def quantile_of_sorted(ordered: Array, weights: Array | None, share: float) -> A
         below = np.cumsum(weights * ~np.isnan(ordered), axis=0)
         ends = (min(max(share + e, 1e-12), 1 - 1e-12) * below[-1] for e in (-1e-10, 1e-10))
         places = [(below < end).sum(axis=0) for end in ends]
-    low, high = (np.take_along_axis(ordered, place[None], 0)[0] for place in places)
+    columns = np.indices(ordered.shape[1:], sparse=True)
+    low, high = (ordered[place, *columns] for place in places)
     return (low + high) / 2
 
 
@@ -66,8 +67,9 @@ def fence(squared: Array, weights: Array, share: float) -> Any:
     It lies far out under the log-normal law that has their median and their quantile of this
     `share` (after Rousseeuw, Raymaekers and Hubert, 2018), and further if the rows are few.
     """
+    squared, weights = squared[weights > 0], weights[weights > 0]
     ordered = sorted_columns(np.log(squared), weights)
     median, other = (quantile_of_sorted(*ordered, each) for each in (0.5, share))
-    deviations = -stdtrit(max(np.count_nonzero(weights) - 1, 1), _FAR)
+    deviations = -stdtrit(max(len(weights) - 1, 1), _FAR)
     reach = deviations * (other - median) / ndtri(share)
     return np.exp(median + np.clip(reach, 0.01, np.log(_FARTHEST)))

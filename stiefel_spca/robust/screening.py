@@ -163,11 +163,11 @@ def _grown(sample: Sample, core: Subset, groups: list[Group], steps: Array) -> t
     subset, beta = core, sample.field.beta
     is_grouped = np.any([group.members for group in groups], axis=0)
     for remaining in reversed(range(_REFITS + 1)):
-        counts = sample.counts * (subset.kept & ~is_grouped)
-        bounds = fence(subset.distances.T + 1e-300, counts, 0.98)
+        own = subset.kept & ~is_grouped
+        bounds = fence(subset.distances.T[own] + 1e-300, sample.counts[own], 0.98)
         bounds[0] = max(bounds[0], hotelling(subset, beta, 1e-4))
         # In a tail without variance, a row within the fence could still turn an axis on its own.
-        usual = quantile(subset.distances[1], 0.5, counts)
+        usual = quantile(subset.distances[1, own], 0.5, sample.counts[own])
         turning = _MOST_INFLUENCE * sample.total * subset.variances.min()
         bounds[1] = min(bounds[1], max(turning, 10 * usual))
         # A row may also lie three steps out in any one column.
