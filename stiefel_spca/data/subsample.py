@@ -10,6 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stiefel_spca.algebra import Array, norm
+from stiefel_spca.data.columns import Columns
+from stiefel_spca.data.missing import IncompleteBlock, IncompleteTable
+from stiefel_spca.data.storage.reading import raw_mean
 from stiefel_spca.data.table import Table
 
 
@@ -50,6 +53,21 @@ def subsample(table: Table, most: int) -> Subsample:
     weighted = np.flatnonzero(table.weights)[::-1]
     numbers[labels[weighted]] = weighted
     return Subsample(numbers[drawn], totals[drawn], drawn, is_drawn)
+
+
+def raw_subsample(table: Table, columns: Columns, most: int) -> Subsample:
+    """The subsample of a table that is neither scaled, centred nor filled, whatever its units."""
+    scales = np.repeat(columns.divisors, table.field.beta)
+    center = columns.centers.ravel() / scales
+    if table.is_sparse and np.isfinite(raw_mean(table)).all():
+        return subsample(table.in_double().rescaled(scales).shifted(center), most)
+
+    def standardised(strip: IncompleteBlock) -> IncompleteBlock:
+        strip = strip.over(scales).blanked(center)
+        strip.rows.clip(-1e50, 1e50, out=strip.rows)
+        return strip
+
+    return subsample(IncompleteTable(table).then(standardised), most)
 
 
 def stratified_counts(weights: Array, size: int) -> Array:

@@ -13,7 +13,7 @@ from stiefel_spca.data.missing import IncompleteTable
 from stiefel_spca.data.storage.reading import checked_mean, raw_mean, read_rows
 from stiefel_spca.data.table import Table, Terms
 from stiefel_spca.preparation.transform import Transform
-from stiefel_spca.robust.kinds import Kinds
+from stiefel_spca.robust.kinds import Kind, Kinds
 
 
 class Input(NamedTuple):
@@ -70,10 +70,16 @@ def checked_input(
         transform,
         center_is_known=has_rows or not estimates_center,
         fits_missing=fits,
-        kinds=Kinds.of_constants(*constant_columns(table)) if has_rows else None,
+        kinds=_first_kinds(table) if has_rows else None,
     )
     estimates = estimates_center and has_rows, estimates_scale
     return Input(table, k, transform, *estimates, is_complete, has_rows)
+
+
+def _first_kinds(table: Table) -> Kinds:
+    """Constant or not, which is all that a plain fit asks. See `steps.classified` for the rest."""
+    constant, value = constant_columns(table)
+    return Kinds(np.where(constant, Kind.CONSTANT, Kind.CONTINUOUS), np.zeros(table.p), value)
 
 
 def given_transform(table: Table, names: Names, center: Any, scale: Any) -> Transform:

@@ -11,7 +11,7 @@ from stiefel_spca.data import Table
 from stiefel_spca.data.columns import moments
 from stiefel_spca.data.covariance import condensed, condensing_pays
 from stiefel_spca.data.storage.reading import checked_mean, raw_mean
-from stiefel_spca.data.subsample import copy_labels, subsample
+from stiefel_spca.data.subsample import copy_labels, raw_subsample, subsample
 from stiefel_spca.preparation.reading import Input, checked_input
 from stiefel_spca.preparation.recoding import Context, Step, recoded
 from stiefel_spca.preparation.transform import Transform
@@ -21,7 +21,7 @@ from stiefel_spca.robust.imputation import cells_of, fitted_imputer
 from stiefel_spca.robust.kinds import Kind
 from stiefel_spca.robust.limits import reference_rows
 from stiefel_spca.robust.median import spatial_median
-from stiefel_spca.robust.scales import raw_subsample, robust_columns
+from stiefel_spca.robust.scales import robust_columns
 from stiefel_spca.robust.screening import screen
 
 _WIDEST_IMPUTED = 500  # of a complete table; new rows of a wider one are filled from the fit itself

@@ -115,7 +115,7 @@ class Transform(Stored):
         if self.screen is None:
             return np.zeros(table.n, int)
         table = table if table.has_missing or table.dtype == float else table.in_double()
-        return self.screen.groups(replace(self, scale=self.screen.scale).scaled(table))
+        return self.screen.verdicts(replace(self, scale=self.screen.scale).scaled(table))[0]
 
     def directions(self) -> tuple[Array, Array]:
         """The screen's directions and its centre, for rows that are `standardised`."""

@@ -13,10 +13,11 @@ from stiefel_spca.data.missing import IncompleteBlock, IncompleteTable
 from stiefel_spca.data.storage.reading import checking, raw_mean, read_rows
 from stiefel_spca.data.table import real_columns
 from stiefel_spca.frames import column_names, row_labels
+from stiefel_spca.numerics.span import span_of
 from stiefel_spca.preparation import Transform
 from stiefel_spca.results.outliers import OutlierCheck
 from stiefel_spca.robust.imputation import FactorModel, gains_of
-from stiefel_spca.robust.limits import TailLimits, as_if_complete, span_of
+from stiefel_spca.robust.limits import TailLimits, as_if_complete
 
 _CHANGED = 1e-6  # of a constant column's level: more than single precision rounds away
 

@@ -11,6 +11,7 @@ from scipy.special import chdtr
 from stiefel_spca.algebra import Array
 from stiefel_spca.data.missing import IncompleteBlock
 from stiefel_spca.numerics.batched import invert_each
+from stiefel_spca.numerics.quantiles import quantile
 from stiefel_spca.numerics.regression import Regression, by_cell
 from stiefel_spca.robust.imputation import (
     LEAST_RIDGE,
@@ -20,8 +21,8 @@ from stiefel_spca.robust.imputation import (
     first_estimate,
 )
 from stiefel_spca.robust.kinds import Kinds
-from stiefel_spca.robust.quantiles import MEDIAN_MODULUS, quantile
-from stiefel_spca.robust.valleys import valley
+from stiefel_spca.robust.scales import MEDIAN_MODULUS
+from stiefel_spca.robust.valleys import EVIDENCE, valley
 
 # By the count of real parts, the moduli that a normal number of unit variance passes once in a
 # hundred times, and once in a thousand.
@@ -160,7 +161,7 @@ def _tail_limits(deviations: Array, weights: Array, beta: int) -> Array:
         cuts = np.full(values.shape[1], np.inf)
         for j in np.flatnonzero(limit(values, counts) > CORRUPT[beta]):
             found = valley(values[:, j], counts[:, j], 1, max(values[:, j].max(), 1))
-            cuts[j] = found.cut if found.is_significant else np.inf
+            cuts[j] = found.cut if found.evidence > EVIDENCE else np.inf
         limits.append(limit(values, counts * (values < cuts)))
     return np.array(limits)
 

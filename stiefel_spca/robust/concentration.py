@@ -10,7 +10,7 @@ from stiefel_spca.data.axes import improved_axes
 from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.robust.limits import as_if_complete, left_out
 from stiefel_spca.robust.outlyingness import outlyingness
-from stiefel_spca.robust.quantiles import cutoff
+from stiefel_spca.robust.scales import cutoff
 
 _FIRST = 0.75  # the share of h rows fitted first: a tight cluster makes the last good rows look bad
 _CORE_TAIL = 0.01  # the share of normal rows that each bound of the core leaves out

@@ -17,11 +17,11 @@ from stiefel_spca.data.axes import APPROXIMATE, leading_axes
 from stiefel_spca.data.columns import Columns
 from stiefel_spca.data.missing import IncompleteBlock, IncompleteTable, Step
 from stiefel_spca.data.storage.dense import in_memory
+from stiefel_spca.data.subsample import raw_subsample
 from stiefel_spca.numerics.anderson import Mixer
 from stiefel_spca.numerics.lanczos import orthonormal_extension
+from stiefel_spca.numerics.quantiles import quantile
 from stiefel_spca.numerics.regression import Regression, by_cell, resolvent
-from stiefel_spca.robust.quantiles import quantile
-from stiefel_spca.robust.scales import raw_subsample
 
 LEAST_RIDGE = 1e-9  # it bounds the condition of the system of a row with very few cells
 

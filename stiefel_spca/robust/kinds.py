@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.robust.quantiles import quantile, sorted_columns
+from stiefel_spca.numerics.quantiles import quantile, sorted_columns
 
 _ROUNDING = 1e-14  # values that differ by a smaller share are one
 _LEVEL = 0.05  # the least share of the rows that makes a repeated value a level
@@ -29,12 +29,6 @@ class Kinds(NamedTuple):
     kind: Array  # (p,) values of `Kind`
     step: Array  # (p,) in the column's units; zero unless it is tied or discrete
     value: Array  # a real row with what each constant column holds
-
-    @classmethod
-    def of_constants(cls, constant: Array, value: Array) -> "Kinds":
-        """For a fit that treats alike all columns that vary."""
-        kind = np.where(constant, Kind.CONSTANT, Kind.CONTINUOUS)
-        return cls(kind, np.zeros(len(constant)), value)
 
     @property
     def constant(self) -> Array:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from stiefel_spca.algebra import Array, Field, dagger
+from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.data import Block, Table
 from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.data.subsample import Subsample, stratified_counts, subsample
-from stiefel_spca.robust.quantiles import fence, quantile
+from stiefel_spca.numerics.quantiles import quantile
+from stiefel_spca.numerics.span import span_of
+from stiefel_spca.robust.scales import fence
 
 _ROWS = 1000  # enough to place a limit within a few percent
 _TRUSTED = 100  # rows, whose own tail then counts as much as the normal law
@@ -101,9 +103,8 @@ def left_out(
     shrinkage = [1 - shares * (centred + within), rests**2 + turning]
     # Where the rows are few, each has also turned the axes towards its own residual.
     pulls = np.maximum(1 - density * (shares * squared)[:, None] / variances, 0.5)
-    return np.array([np.vecdot(energies, pulls**2), squared]) / np.maximum(
-        shrinkage, 1 / _MOST_GROWTH
-    )
+    distances = np.array([np.vecdot(energies, pulls**2), squared])
+    return distances / np.maximum(shrinkage, 1 / _MOST_GROWTH)
 
 
 def as_if_complete(squared: Array, freedom: Array | float, typical: float) -> Array:
@@ -120,16 +121,6 @@ def complete_enough(table: Table, k: int) -> Array:
         return np.full(table.n, True)
     spare = table.gather(lambda block: block.present) - k
     return spare >= min(quantile(1.0 * spare, 0.9, table.weights) / 2, spare.max())
-
-
-def span_of(field: Field, loadings: Array) -> Array:
-    """An orthonormal basis of loadings that may be oblique or dependent. Zero ones stay."""
-    gram = dagger(loadings) @ loadings
-    if np.abs(gram - np.eye(len(gram))).max() < 1e-13 or not gram.any():
-        return loadings
-    values, vectors = field.eigh(gram)
-    spanning = np.flatnonzero(values > 1e-14 * values[0])
-    return field.polar(loadings @ field.columns(vectors, spanning))
 
 
 def reference_rows(table: Table) -> Table:

@@ -1,7 +1,7 @@
 """The spatial median: the point with the least mean distance to the samples."""
 
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,25 +18,12 @@ _SAMPLE_TEST_EVERY = 6
 _FEW_ROWS, _FEW_SHARE = 15, 0.25  # a median that rests on less than both is no centre
 
 
-@dataclass(frozen=True)
-class _Nearest:
-    """The sample nearest to the centre; a sum of these keeps the nearer one."""
-
-    distance: float
-    span: slice
-    row: int
-
-    def __add__(self, other: "_Nearest") -> "_Nearest":
-        return other if other.distance < self.distance else self
-
-
-@dataclass(frozen=True)
-class _Step:
+class _Step(NamedTuple):
     center: Array
     move: Array  # Weiszfeld's step from the centre; zero at the median
     total_distance: float
     typical_distance: float
-    nearest: _Nearest
+    nearest: int  # the number of the row that is nearest to the centre
     carriers: float  # how many rows the weighted mean of the step is worth
 
 
@@ -65,8 +52,8 @@ def spatial_median(table: Table, mean: Array) -> Array:
             break
         if count % _SAMPLE_TEST_EVERY == 0:
             # A median that is itself a sample is only ever approached, so it is tried outright.
-            sample = _stored_row(table, step.nearest)
-            if not (there := weiszfeld(sample)).move.any():
+            there = weiszfeld(table.shifted(None).rows_at(np.array([step.nearest]))[0])
+            if not there.move.any():
                 step = there
                 break
         cost = step.total_distance * (1 - tolerance) ** count  # a rise within rounding is none
@@ -114,21 +101,14 @@ def _weiszfeld(table: Table, origin: Array, center: Array) -> _Step:
             masses @ (distances == 0),
             masses @ distances,
             weights @ np.divide(1, distances, out=np.zeros_like(distances), where=distances > 0),
-            _Nearest(distances[row] if masses[row] else np.inf, block.span, row),
+            [(distances[row] if masses[row] else np.inf, block.span.start + row)],
         )
 
     drift, weight, coincident, total, squared_weight, nearest = table.reduce(kernel)
-    drift = drift - weight * offset
+    drift, nearest = drift - weight * offset, min(nearest)[1]
     copies = table.count / table.n  # of a row whose weight is 1
     if norm(drift) <= coincident:
         return _Step(center, np.zeros_like(center), total, 0.0, nearest, coincident * copies)
     move = (1 - coincident / norm(drift)) * drift / weight
     carriers = copies * weight**2 / squared_weight
     return _Step(center, move, total, (table.n - coincident) / weight, nearest, carriers)
-
-
-def _stored_row(table: Table, wanted: _Nearest) -> Array:
-    def kernel(block: Block) -> Terms:
-        return ([block.dense(np.array([wanted.row]))[0]] if block.span == wanted.span else [],)
-
-    return np.array(table.shifted(None).reduce(kernel)[0][0])

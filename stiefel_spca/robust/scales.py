@@ -1,24 +1,23 @@
-"""The robust scale of a column, and of the rows of a table."""
+"""Robust scales: bounds for squared distances, the scale of a column, and that of the rows."""
 
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.data import Table
 from stiefel_spca.data.columns import Columns, moments
-from stiefel_spca.data.missing import IncompleteBlock, IncompleteTable
-from stiefel_spca.data.storage.reading import raw_mean
-from stiefel_spca.data.subsample import Subsample, copy_labels, subsample
+from stiefel_spca.data.subsample import Subsample, copy_labels, raw_subsample
+from stiefel_spca.numerics.quantiles import quantile, quantile_of_sorted, sorted_columns
 from stiefel_spca.robust.kinds import Kind, Kinds
-from stiefel_spca.robust.quantiles import (
-    MEDIAN_MODULUS,
-    quantile,
-    quantile_of_sorted,
-    sorted_columns,
-)
 
+# The median modulus of a circular normal number with unit variance, by its count of real parts.
+MEDIAN_MODULUS = {1: 0.6744897501960817, 2: 0.8325546111576977, 4: 0.9160641325847937}
+
+_FAR = 1e-4  # the share of a log-normal law that lies beyond its fence
+_FARTHEST = 50  # times the median d²; beyond it, a row of a tail without variance turns the axes
 _MOST_ROWS = 20_000  # a median of so many has an error below 1% of the deviation
 _MOST_NUMBERS = 2**21  # in the columns that are sorted together
 _MOST_TIED = 0.2  # the share of the weight that one repeated value may have in a median deviation
@@ -26,6 +25,32 @@ _RARE = 0.05  # with a smaller share of non-zeros, a column always keeps its sta
 _UNEQUAL = 2  # the mean square of the non-zeros over their squared mean, under an exponential law
 _CLIPPING = 4  # deviations: a normal law loses next to nothing, and a gap of twice that holds
 _SKEWED = 1.5  # a ratio of the clipped deviation to the MAD that normal samples do not reach
+
+
+def cutoff(squared: Array, weights: Array | None = None, deviations: float = 3) -> float:
+    """(median + `deviations` · 1.4826 · MAD)³ of the cube roots of squared distances.
+
+    Those roots are nearly normal (Wilson and Hilferty, 1931), so few good rows lie beyond.
+    """
+    unit = float(squared.max()) or 1.0  # cube roots do not scale exactly
+    roots = np.cbrt(squared / unit)
+    median = quantile(roots, 0.5, weights)
+    deviation = quantile(np.abs(roots - median), 0.5, weights) / MEDIAN_MODULUS[1]
+    return unit * float(max(median + deviations * deviation, 1.01 * median)) ** 3
+
+
+def fence(squared: Array, weights: Array, share: float) -> Any:
+    """For each column of positive squared distances, a bound that even a long tail hardly passes.
+
+    It lies far out under the log-normal law that has their median and their quantile of this
+    `share` (after Rousseeuw, Raymaekers and Hubert, 2018), and further if the rows are few.
+    """
+    squared, weights = squared[weights > 0], weights[weights > 0]
+    ordered = sorted_columns(np.log(squared), weights)
+    median, other = (quantile_of_sorted(*ordered, each) for each in (0.5, share))
+    deviations = -stdtrit(max(len(weights) - 1, 1), _FAR)
+    reach = deviations * (other - median) / ndtri(share)
+    return np.exp(median + np.clip(reach, 0.01, np.log(_FARTHEST)))
 
 
 def median_and_scale(
@@ -92,21 +117,6 @@ def _robust_columns(table: Table, kinds: Kinds) -> Columns:
             cells, drawn.weights, kinds.kind[variables] == Kind.TIED, scales[variables]
         )
     return known._replace(centers=centers, scales=scales * ~kinds.constant)
-
-
-def raw_subsample(table: Table, columns: Columns, most: int) -> Subsample:
-    """The subsample of a table that is neither scaled, centred nor filled, whatever its units."""
-    scales = np.repeat(columns.divisors, table.field.beta)
-    center = columns.centers.ravel() / scales
-    if table.is_sparse and np.isfinite(raw_mean(table)).all():
-        return subsample(table.in_double().rescaled(scales).shifted(center), most)
-
-    def standardised(strip: IncompleteBlock) -> IncompleteBlock:
-        strip = strip.over(scales).blanked(center)
-        strip.rows.clip(-1e50, 1e50, out=strip.rows)
-        return strip
-
-    return subsample(IncompleteTable(table).then(standardised), most)
 
 
 class Informative(NamedTuple):

@@ -7,8 +7,6 @@ long tail does not pass. Groups and rows beyond the fence are left out. A jump o
 tied or discrete column makes no valley, and is never far.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +14,12 @@ from scipy.sparse import csr_array
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.data import Block, Table
-from stiefel_spca.data.blocks import Projection
+from stiefel_spca.data.hashing import hashed, sketch_for
 from stiefel_spca.data.subsample import Subsample, copy_labels, stratified_counts, subsample
-from stiefel_spca.data.table import real_columns
+from stiefel_spca.numerics.quantiles import quantile
 from stiefel_spca.robust.concentration import Sample, Subset, core_of, fitted, hotelling
 from stiefel_spca.robust.limits import TailLimits, as_if_complete, complete_enough
-from stiefel_spca.robust.quantiles import fence, quantile
+from stiefel_spca.robust.scales import fence
 from stiefel_spca.robust.valleys import Group, groups_of
 
 _ROWS = 500  # of the subsample, or 12 for each component if that is more
@@ -43,20 +41,28 @@ class Screen(NamedTuple):
     bounds: Array  # on the two squared distances of x − c
     directions: Array  # real (pβ, groups): x is in a group if (x − c)·direction > 1
 
-    def groups(self, table: Table) -> Array:
-        """For each row 0 if it passes, else the number of its direction from 1, or −1 for none."""
-        table = table.shifted(self.center if self.center.any() else None)
-        return table.gather(partial(self._of_block, table.refitter(self.axes)))
+    def verdicts(self, table: Table) -> tuple[Array, Array]:
+        """Each row's group, and the larger ratio of its squared distances to their bounds.
 
-    def _of_block(self, project: Callable[[Block], Projection], block: Block) -> Array:
-        seen = project(block)
-        away = as_if_complete(seen.squared_distances, seen.shares, self.typical)
-        is_far = (seen.scores**2 @ (1 / self.variances) > self.bounds[0]) | (away > self.bounds[1])
-        groups = -1 * is_far
-        if self.directions.size:
-            is_beyond = block.times(self.directions) > 1
-            groups = np.where(is_beyond.any(axis=1), 1 + is_beyond.argmax(axis=1), groups)
-        return groups
+        The group is the number of a direction from 1, or −1 beyond the bounds, and else 0.
+        """
+        table = table.shifted(self.center if self.center.any() else None)
+        project = table.refitter(self.axes)
+
+        def kernel(block: Block) -> Array:
+            seen = project(block)
+            within = seen.scores**2 @ (1 / self.variances)
+            away = as_if_complete(seen.squared_distances, seen.shares, self.typical)
+            excess = np.maximum(within / self.bounds[0], away / self.bounds[1])
+            groups = -1 * (excess > 1)
+            if self.directions.size:
+                is_beyond = block.times(self.directions) > 1
+                groups = np.where(is_beyond.any(axis=1), 1 + is_beyond.argmax(axis=1), groups)
+            return np.column_stack([groups, excess])
+
+        with np.errstate(over="ignore"):
+            groups, excess = table.gather(kernel).T
+        return groups.astype(int), excess
 
 
 def screen(
@@ -77,7 +83,7 @@ def screen(
     """
     # 1. A subsample, hashed into fewer columns if it is very wide.
     says = _says(table, k)
-    sketch = _sketch(table, max(_WIDEST, 64 * k))
+    sketch = sketch_for(table, max(_WIDEST, 64 * k))
     drawn, sample = _sample(table, says, sketch, k, inlier_fraction, centred)
     if sample.h >= sample.counts.sum() or len(sample.counts) <= k + 2:
         return None, np.zeros(table.n, int)
@@ -105,11 +111,11 @@ def screen(
     typical = float(subset.shares @ subset.squared_distances)
     center = origin + subset.center
     rule = Screen(None, center, subset.axes, subset.variances, typical, bounds, directions)
-    found = rule.groups(table)
+    found, excess = rule.verdicts(table)
     if table.weights @ (found != 0) > (1 - inlier_fraction) * table.n:
         found[says < 1] = 0  # the subsample could not show that these rows are so many
-    if not (found < 0).any():  # the fence stays in the rule only if it has left a row out
-        rule = rule._replace(bounds=np.full(2, np.inf))
+    # New rows are held to a fence halfway to the nearest row that it left out, or to none.
+    rule = rule._replace(bounds=bounds * np.sqrt(excess[found < 0].min(initial=np.inf)))
     return rule if table.weights @ (found != 0) else None, _by_size(table, found)
 
 
@@ -138,14 +144,13 @@ def _sample(
     size = min(round(total) if is_whole else 4 * len(drawn.weights), most)
     counts = stratified_counts(drawn.weights, size)
     drawn = drawn._replace(weights=counts).taken(counts > 0)
-    rows = drawn.rows(table) if sketch is None else _hashed(table, drawn.numbers, sketch)
+    rows = drawn.rows(table) if sketch is None else hashed(table, drawn.numbers, sketch)
     freedom = np.ones(len(rows))
     if table.has_missing:
         freedom = table.gather(lambda block: block.freedom(k))[drawn.numbers]
     h = max(int(fraction * size + 1e-9), (size + k + 1) // 2)
-    return drawn, Sample(
-        table.field, rows, drawn.weights, freedom, k, h, centred, table.precision, table.count
-    )
+    model = k, h, centred, table.precision, table.count
+    return drawn, Sample(table.field, rows, drawn.weights, freedom, *model)
 
 
 def _is_more_than_ties(sample: Sample, core: Subset, steps: Array) -> bool:
@@ -193,7 +198,7 @@ def _is_outlying(sample: Sample, subset: Subset, group: Group, groups: list[Grou
         subset = fitted(sample, subset.kept | np.any(others, axis=0), subset.axes)
     kept = subset.kept
     limits = TailLimits(np.zeros(0), subset.distances[:, kept], sample.counts[kept], subset.floor)
-    is_flagged = (limits.squared(0.025) < subset.distances.T).any(axis=1)
+    is_flagged = np.greater(subset.distances.T, limits.squared(0.025)).any(axis=1)
     return bool(np.average(is_flagged, weights=sample.counts * group.members) > 0.5)
 
 
@@ -202,30 +207,6 @@ def _by_size(table: Table, groups: Array) -> Array:
     numbers = 1 + np.argsort(np.argsort(-sizes, kind="stable"))
     is_small = sizes < max(_LEAST_GROUP, 3.5 / table.count) * table.n
     return np.array([0, *np.where(is_small, -1, numbers), -1])[groups]
-
-
-def _sketch(table: Table, width: int) -> csr_array | None:
-    """The matrix that adds up the variables of wider rows in buckets, under random signs.
-
-    That keeps lengths and angles nearly as they are (Clarkson and Woodruff, 2013).
-    """
-    if table.width <= width:
-        return None
-    rng, beta = np.random.default_rng(0), table.field.beta
-    buckets = real_columns(rng.permutation(table.p) % (width // beta), beta)
-    signs = np.repeat(rng.choice([-1.0, 1.0], table.p), beta)
-    return csr_array((signs, (buckets, np.arange(table.width))))
-
-
-def _hashed(table: Table, numbers: Array, sketch: csr_array) -> Array:
-    is_chosen = np.isin(np.arange(table.n), numbers)
-
-    def kernel(block: Block) -> Array:
-        runs = block.few_at_a_time(is_chosen[block.span], sketch.shape[1])
-        parts = [(sketch @ block.dense(rows).T).T for rows in runs]
-        return np.concatenate([np.zeros((0, sketch.shape[0])), *parts])
-
-    return table.gather(kernel)[np.argsort(np.argsort(numbers))]
 
 
 def _unhashed(table: Table, drawn: Subsample, subset: Subset, centred: bool) -> Subset:

@@ -15,7 +15,7 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.robust.concentration import Sample, Subset, fitted
 
 # These are set on the real tables of `demos/speed.py outliers`.
-_EVIDENCE = 9  # the G statistic from which a valley counts
+EVIDENCE = 9  # the G statistic from which a valley counts
 _DEPTH = 6  # a group is at least so many times as dense as the valley before it
 _ALIKE = 0.5  # the cosine between a group's direction and each of the rows that suggest it
 _STEPS = 2.25  # a valley is wider than so many steps of a column: a change of category takes two
@@ -30,10 +30,6 @@ class Valley(NamedTuple):
 
     evidence: float = 0.0  # the G statistic against a density that does not rise
     cut: float = np.inf  # a value within it
-
-    @property
-    def is_significant(self) -> bool:
-        return self.evidence > _EVIDENCE
 
 
 class Group(NamedTuple):
@@ -91,12 +87,11 @@ def groups_of(sample: Sample, core: Subset, steps: Array) -> list[Group]:
         if untried @ chosen < _PAIR:
             break
         untried[chosen] = 0
-        found, group = candidates.group_along(chosen, rest, steps)
+        group = candidates.group_along(chosen, rest, steps)
         # The rows beyond a first valley may give a better direction than those that suggested it.
-        second, better = candidates.group_along(group.members[~core.kept], rest, steps)
-        if second.evidence > found.evidence:
-            found, group = second, better
-        if found.is_significant and sample.counts @ (rest & ~group.members) >= sample.h:
+        second = candidates.group_along(group.members[~core.kept], rest, steps)
+        group = second if second.evidence > group.evidence else group
+        if group.evidence > EVIDENCE and sample.counts @ (rest & ~group.members) >= sample.h:
             groups.append(group)
             rest &= ~group.members
             untried[group.members[~core.kept]] = 0
@@ -125,8 +120,8 @@ class _Candidates:
             chosen = is_free & (along > _ALIKE * length)
         return chosen
 
-    def group_along(self, chosen: Array, rest: Array, steps: Array) -> tuple[Valley, Group]:
-        """The valley among the `rest` along the mean direction of some, and who is beyond it."""
+    def group_along(self, chosen: Array, rest: Array, steps: Array) -> Group:
+        """Those of the `rest` that lie beyond a valley along the mean direction of some."""
         masses = self.counts[self.outside] * chosen
         total = masses @ self.units
         along = self.projections @ masses
@@ -144,7 +139,7 @@ class _Candidates:
             step = np.abs(direction * steps).max()
             found = valley(along[rest], self.counts[rest], deviation, end, step)
         cut = found.cut + self.core.center @ direction
-        return found, Group(direction, cut, rest & (along > found.cut), found.evidence)
+        return Group(direction, cut, rest & (along > found.cut), found.evidence)
 
 
 def _whitening(sample: Sample, core: Subset) -> Callable[[Array], Array]:

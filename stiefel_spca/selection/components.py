@@ -13,10 +13,10 @@ from stiefel_spca.data import Covariance
 from stiefel_spca.data.axes import APPROXIMATE, leading_axes
 from stiefel_spca.models.model import Model
 from stiefel_spca.models.starts import start_of
+from stiefel_spca.numerics.quantiles import quantile
 from stiefel_spca.plots.variance import plot_scree
 from stiefel_spca.preparation.reading import Input, checked_input
 from stiefel_spca.preparation.steps import centred, classified, filled, scaled, screened
-from stiefel_spca.robust.quantiles import quantile
 from stiefel_spca.selection.sign_flips import Sample, Verdicts, bounded_sample, stand_out
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from scipy import stats
 
 import stiefel_spca as spca
 from stiefel_spca.robust.cells import CORRUPT, SUSPECT
-from stiefel_spca.robust.quantiles import MEDIAN_MODULUS
+from stiefel_spca.robust.scales import MEDIAN_MODULUS
 from support.dirty import Faults, degrees, dirty_table
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from stiefel_spca import tuning
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.data.blocks import Block, DenseBlock
-from stiefel_spca.data.subsample import subsample
 from stiefel_spca.data.table import LocalTable, Table, real_columns
 
 
@@ -66,16 +65,13 @@ class DenseTable(LocalTable):
 
     def _rounded(self) -> Self | None:
         """The blocks in single precision, unless they would overflow or lose a column."""
-        if not 1e-20 < self.squared_norms().max() < 1e20:
+        if not 1e-20 < self.squared_norms().max() < 1e20 or self.is_graded():
             return None
         held, room = [], np.empty((self.n, self.width), np.float32)
         for block in map(self.block, range(self.block_count)):
             rows = room[block.span.start - self._first_row : block.span.stop - self._first_row]
             rows[:] = block.rows
             held.append(DenseBlock(rows, block.span, block.squared_norms))
-        # A few rows are enough to show columns of very different scales.
-        if in_memory(subsample(self, 64).rows(self), self.field).is_graded():
-            return None
         return self._with(_held=dict(enumerate(held)), precision=2.0**-23)
 
     def rescaled(self, scales: Array) -> Self:

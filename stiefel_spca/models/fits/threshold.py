@@ -17,9 +17,9 @@ from stiefel_spca.models.model import terms_of
 from stiefel_spca.models.penalties.count import Cardinality
 from stiefel_spca.models.penalties.terms import ProxTerm, SmoothTerm, Term
 from stiefel_spca.models.starts import varimax
+from stiefel_spca.numerics.quantiles import quantile
 from stiefel_spca.numerics.thresholding import soft_threshold, top
-from stiefel_spca.robust.quantiles import cutoff, quantile
-from stiefel_spca.robust.scales import informative
+from stiefel_spca.robust.scales import cutoff, informative
 
 _PENALISED_STEPS = 6
 _FEW_PER_COMPONENT = 8  # with fewer samples, a loss that rewards nearness locks onto k of them

@@ -11,7 +11,7 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.data import Table
 from stiefel_spca.data.subsample import copy_labels
-from stiefel_spca.robust.quantiles import quantile
+from stiefel_spca.numerics.quantiles import quantile
 
 # At equal lengths, rows with this many times the weight of ordinary ones lie 100,000 times closer
 # to the leading axes. A source that is 100 dB above the noise would be needed to explain that.
