@@ -26,6 +26,7 @@ Steps = Callable[[Evaluator, Evaluation], Iterator[tuple[Evaluation, float]]]
 
 _FALL = 20  # of the stationarity in a round: about what one renewal of Huber's weights gains
 _LONGEST_ROUND = 200  # steps, so that a run that is cut short loses little
+_FEW_PASSES = 5  # which do not repay a copy of the rows in single precision
 _SLOW_ROUNDS = 3  # in a row that fail to halve the weights' change; then the weights must move too
 
 
@@ -92,7 +93,7 @@ def _held_rounds(
         uses_matrix = served >= price - 1
         if uses_matrix:
             held: Fit = OnMatrix(model.fit, at.fit, scatter(weights))
-        elif table.in_single() is not table:
+        elif price > _FEW_PASSES and table.in_single() is not table:
             held = InSingle(model.fit, at.fit, table.in_single(), weights)
         elif price < np.inf:
             held = model.fit
@@ -108,8 +109,8 @@ def _held_rounds(
             following = evaluate.complete(fit.from_scores(end.point, None, scatter))
         else:
             following = evaluate(end.point)
-        if following.cost > end.cost + model.rounding(at) + 1e-7 * abs(end.cost - at.cost):
-            break  # a user's loss may lack the concavity that makes it a majoriser
+        if following.cost > max(at.cost, end.cost) + model.rounding(at):
+            break  # a user's loss may lack the concavity that gives it a majoriser
         at = following
         yield at
         # Where most weights change, each round needs a new M.
