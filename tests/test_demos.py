@@ -123,6 +123,13 @@ def check_own_solver(own_solver):
     np.testing.assert_allclose(cost["mine"], cost["manpg-ada"], rtol=1e-5)
 
 
+def check_stochastic(stochastic):
+    run = stochastic.set_index("method")
+    assert run.stationarity["mine (SVRG)"] < 1e-4 < run.stationarity["R-ProxSGD"]
+    assert run.cost["R-ProxSPB"] == pytest.approx(run.cost["mine (SVRG)"])
+    assert run.passes["R-ProxSGD"] == 30
+
+
 def check_scale(scale, scale_rounds):
     assert (scale[["pass_seconds", "mib"]] > 0).all(axis=None)
     assert complete(scale_rounds).converged.all()
