@@ -15,6 +15,7 @@ from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.penalties import Summand, summands
 from stiefel_spca.models.penalties.count import Cardinality
 from stiefel_spca.models.penalties.mapped import Mapped
+from stiefel_spca.models.penalties.stacked import with_norms_stacked
 from stiefel_spca.models.penalties.terms import ProxTerm, SmoothTerm, Term
 from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.numerics.support import orthonormal_on_support
@@ -102,7 +103,8 @@ class Model:
         nonsmooth = [term for term in terms if not isinstance(term, SmoothTerm)]
         if len(nonsmooth) > 1:
             raise ValueError(
-                f"penalty={self.penalty!r} has two exact parts; keep one, or make one smooth"
+                f"penalty={self.penalty!r} has two exact parts, and only L1, L21 and GroupL1 can "
+                "be added to one another; keep one, or make one smooth"
             )
         self.exact = next((term for term in nonsmooth if isinstance(term, ProxTerm)), None)
         self.count = next((term for term in nonsmooth if isinstance(term, Cardinality)), None)
@@ -117,6 +119,11 @@ class Model:
         """Whether a penalty on entries decides among bases that the fit finds equally good."""
         on_entries = (t.symmetry < Symmetry.ROTATION for t in self.terms if t.sparsifies)
         return self.fit.symmetry >= Symmetry.PERMUTATION and any(on_entries)
+
+    @property
+    def makes_zeros(self) -> bool:
+        """Whether its penalty sets loadings themselves to exactly zero."""
+        return bool(self.exact or self.count or (self.mapped and self.mapped.sparsifies))
 
     @property
     def maximises_adjusted_variance(self) -> bool:
@@ -173,7 +180,7 @@ class Model:
             return self.count.rounded(matrix)
         if error < 1e-13:
             return matrix
-        if (self.exact or self.count) and not field.moduli(matrix).all():
+        if self.makes_zeros and not field.moduli(matrix).all():
             point = orthonormal_on_support(field, matrix)
             if point is not None:
                 return point
@@ -195,4 +202,5 @@ def terms_of(penalty: Any, fit: Fit, names: Names) -> list[Term]:
             raise ValueError(
                 f"penalty={part!r} is not a penalty; pass one such as SmoothL1(0.1) or L1(0.1)"
             )
-    return [part._in_order(names)._term(fit.field, fit.p, fit.k) for part in summands(penalty)]
+    terms = [part._in_order(names)._term(fit.field, fit.p, fit.k) for part in summands(penalty)]
+    return with_norms_stacked(terms)

@@ -18,15 +18,18 @@ def conjugate_gradients(
     accuracy: float,
     most_steps: int,
     dot: Callable[[Array, Array], Any] = inner,
+    preconditioned: bool = False,
 ) -> Array:
     """The x with times(x) = side, up to a residual of `accuracy` times the side's norm.
 
     A `dot` that returns one number for each system of a batch, shaped to broadcast, solves them
     all at once. A system that turns out not to be positive definite keeps the x that it has.
+    With `preconditioned`, both norms are those that the preconditioner defines.
     """
     solution, residual = np.zeros_like(side), side
     direction = precondition(residual)
-    size, enough = dot(residual, direction), accuracy**2 * dot(side, side)
+    size = dot(residual, direction)
+    enough = accuracy**2 * (size if preconditioned else dot(side, side))
     going = size > 0
     for _ in range(most_steps):
         image = times(direction)
@@ -35,10 +38,11 @@ def conjugate_gradients(
         step = going * size / (abs(curvature) + _TINY)
         solution += step * direction
         residual = residual - step * image
-        going = going & (dot(residual, residual) > enough)
+        scaled = precondition(residual) if preconditioned else residual
+        going = going & (dot(residual, scaled) > enough)
         if not np.count_nonzero(going):
             break
-        scaled = precondition(residual)
+        scaled = scaled if preconditioned else precondition(residual)
         size, previous = dot(residual, scaled), size
         direction = scaled + going * size / (abs(previous) + _TINY) * direction
     return solution

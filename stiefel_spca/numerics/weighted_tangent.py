@@ -33,13 +33,18 @@ def multiplier_solver(point: Array, weights: Array, damping: float = 1e-12) -> M
 
 def block_solver(point: Array, blocks: Array) -> Map | None:
     """F ↦ the tangent V that minimises Σ_j v_jᴴ blocks[j] v_j / 2 − ⟨F, V⟩; or None, likewise."""
-    inverses, k = np.linalg.inv(blocks), point.shape[1]
-    solve = _factorised(point, np.ones((k, k), bool), dagger(point) @ inverses @ point, 1e-12)
+    inverses = np.linalg.inv(blocks)
+    solve = gram_solver(point, dagger(point) @ inverses @ point)
 
     def each(force: Array) -> Array:
         return (inverses @ force.T[..., None])[..., 0].T
 
     return solve and (lambda force: each(force - point @ solve(dagger(point) @ each(force))))
+
+
+def gram_solver(point: Array, grams: Array) -> Map | None:
+    """B ↦ the Hermitian Λ whose columns grams[j] Λ_j have the Hermitian part of B; or None."""
+    return _factorised(point, np.ones((len(grams), len(grams)), bool), grams, 1e-12)
 
 
 def _factorised(point: Array, meets: Array, grams: Iterable[Array], damping: float) -> Map | None:

@@ -9,6 +9,7 @@ import numpy as np
 from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.checks import column_names, row_labels
 from stiefel_spca.models.penalties import L1
+from stiefel_spca.models.penalties.mapped import settled_zeros
 from stiefel_spca.preparation.recoding import Step
 from stiefel_spca.results.migration import upgraded
 from stiefel_spca.results.outliers import OutlierCheck
@@ -84,7 +85,7 @@ class Trace:
     cpu_time, wall_time : array
         Seconds in the solver, without the start, the bookkeeping and the callback.
     passes : array
-        Sweeps over the data so far.
+        Sweeps over the data so far. A batch of rows counts as its share of one.
     adjusted_variance : array or None
         Under a count per component, the adjusted variance less any smooth penalties.
     """
@@ -303,7 +304,7 @@ class Result(Reading):
         """AU for the A of a penalty such as ``L1(w).of(A)``, with the zeros that were settled.
 
         The product itself leaves rounding in their place. After `orthogonal_dictionary` or
-        `dual_pca`, A is the conjugate of X.
+        `dual_pca`, A is the conjugate of X. Under a sum, pass the A of any one of its parts.
 
         Returns
         -------
@@ -313,9 +314,9 @@ class Result(Reading):
             raise ValueError("this result had no penalty on a map; pass one such as L1(w).of(A)")
         field, names = self._subspace.field, self._subspace.transform.feature_names
         term: Any = L1(1).of(A)._in_order(names)._term(field, *self.loadings.shape[:2])
-        if (rows := term.map.shape[0]) != len(zeros):
-            raise ValueError(f"A has {rows} rows, not {len(zeros)}; pass the A of the penalty")
-        return field.to_loadings(np.where(field.spread(zeros), 0, term.map.times(self._matrix)))
+        image = term.map.times(self._matrix)
+        zeros = settled_zeros(term, image, zeros, self.parameters.get("part_rows"))
+        return field.to_loadings(np.where(field.spread(zeros), 0, image))
 
     def impute(self, X: Any) -> Any:
         """X with each missing cell replaced by its conditional mean, given the rest of its row.

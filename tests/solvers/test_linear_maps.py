@@ -241,7 +241,7 @@ def test_l1_pca_has_a_majoriser_and_takes_weights_and_penalties(field):
         (lambda: spca.L1(1).of(STEPS * 1j), "A is complex"),
         (lambda: spca.L1(1).of(LinearOperator((7, 8), STEPS.__matmul__)), "rmatvec"),
         (lambda: spca.L1(1, nonnegative=True).of(STEPS), "nonnegative"),
-        (lambda: spca.L1(1).of(STEPS) + spca.L1(1), "two exact parts"),
+        (lambda: spca.L1(1).of(STEPS) + spca.Cardinality(2), "two exact parts"),
     ],
 )
 def test_bad_maps_are_refused(build, message):

@@ -10,6 +10,7 @@ from stiefel_spca.algebra import Array, Field
 from stiefel_spca.checks import Names, flag, order_by_name, row_labels
 from stiefel_spca.models.penalties.count import Disjoint
 from stiefel_spca.models.penalties.mapped import Mapped
+from stiefel_spca.models.penalties.maps import shape_of
 from stiefel_spca.models.penalties.terms import TINY, Summand, Term, WeightedPenalty
 from stiefel_spca.numerics.thresholding import soft_threshold
 
@@ -24,6 +25,15 @@ class Norm(WeightedPenalty):
     @cached_property
     def is_plain(self) -> bool:
         return self.field.beta == 1 and self.rows_alike and not self.rows
+
+    @property
+    def radius(self) -> Any:
+        """That of each entry's group in the dual ball, in the metric of the matrix form."""
+        return self.weight / self.field.multiplicity
+
+    def group_sums(self, entries: Array) -> Array:
+        """For each entry, the sum of these (p, k) numbers over its group; it broadcasts."""
+        return self.expand(self.totals(entries))
 
     def members(self) -> Any:
         """How many entries are in each entry's group."""
@@ -60,7 +70,7 @@ class Norm(WeightedPenalty):
         radial, sideways = field.spread(along - across) * phases, field.spread(across)
 
         def derivative(vector: Array) -> Array:
-            aligned = self.expand(self.totals(field.alignments(phases, vector)))
+            aligned = self.group_sums(field.alignments(phases, vector))
             return sideways * vector + radial * field.spread(aligned)
 
         diagonal = across + (along - across) / (field.beta * self.members())
@@ -255,6 +265,33 @@ class GroupL1(Norm):
     def __repr__(self) -> str:
         groups = f"{len(set(self.groups))} groups of {len(self.groups)} columns"
         return f"GroupL1(weight={np.asarray(self.weight).tolist()!r}, {groups})"
+
+    def of(self, A: Any) -> Mapped:
+        """The same norm of AU in place of U, with a label in `groups` for each row of A.
+
+        Parameters
+        ----------
+        A : array, DataFrame, sparse matrix, Dask array or LinearOperator of shape (m, p)
+            As for `L1.of`. A dict or a Series of groups is matched with a DataFrame's index.
+
+        Examples
+        --------
+        The isotropic total variation of 3×3 images groups the two differences at each pixel:
+
+        >>> import numpy as np
+        >>> import stiefel_spca as spca
+        >>> steps = np.diff(np.eye(3), axis=0)
+        >>> A = np.r_[np.kron(steps, np.eye(3)), np.kron(np.eye(3), steps)]
+        >>> spca.GroupL1(0.5, groups=[0, 1, 2, 3, 4, 5, 0, 1, 3, 4, 6, 7]).of(A)
+        GroupL1(weight=0.5, 8 groups of 12 columns).of(matrix of shape (12, 9))
+        """
+        penalty = Mapped(self, A)
+        if (height := shape_of(penalty.rows)[0]) != len(self.groups):
+            raise ValueError(
+                f"groups has {len(self.groups)} labels, but A has {height} rows; pass one label "
+                "for each row of A"
+            )
+        return penalty._with(outer=self._in_order(row_labels(A)))
 
     def totals(self, entries: Array) -> Array:
         firsts = np.cumsum(self._sizes) - self._sizes

@@ -1,113 +1,18 @@
 """A norm of AU, for a linear map A."""
 
 import copy
-import re
-from collections.abc import Callable
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from stiefel_spca.algebra import REAL, Array, Field, field_of, norm
+from stiefel_spca.algebra import Array, Field, norm
 from stiefel_spca.checks import Names, column_names, numeric_array, order_by_name
-from stiefel_spca.data import Table
-from stiefel_spca.data.storage.reading import raw_mean, read_rows
+from stiefel_spca.models.penalties.maps import LinearMap, linear_map, rows_of, shape_of
 from stiefel_spca.models.penalties.terms import Summand, Term
 
-_POWER_STEPS = 12
-
-
-class LinearMap:
-    """U ↦ AU in matrix form, by a pass over the rows of A or by an operator's own products.
-
-    With `scores`, A is the conjugate of the rows, and AU that of their scores. `factors` is a
-    column of real numbers by which the rows are multiplied.
-    """
-
-    def __init__(self, rows: Any, field: Field, scores: bool = False, factors: Any = None) -> None:
-        self.rows, self.field, self.factors = rows, field, factors
-        self.shape = _shape_of(rows)
-        self.own_field = rows.field if isinstance(rows, Table) else _field_of(rows)
-        if self.own_field not in (REAL, field):
-            raise ValueError(f"A is {self.own_field}, but the loadings are {field}; pass a real A")
-        # A pass gives the scores Uᴴx. Conjugating x before it and the score after it gives xᵀU.
-        self._after = np.array([1.0, -1, -1, -1])[: field.beta]
-        self._before = np.tile(self._after ** (not scores), self.shape[1])[:, None]
-
-    def times(self, point: Array) -> Array:
-        """AU."""
-        field, rows = self.field, self.rows
-        if self.own_field is REAL:
-            image = self._partwise(self._forward, point)
-        elif isinstance(rows, Table):
-            scores = self._forward(self._before * field.embed(point))
-            image = field.from_parts(scores.reshape(rows.n, -1, field.beta) * self._after)
-        else:
-            image = self._forward(point)
-        return image if self.factors is None else field.spread(self.factors) * image
-
-    def adjoint(self, image: Array) -> Array:
-        """AᴴY."""
-        field = self.field
-        image = image if self.factors is None else field.spread(self.factors) * image
-        if self.own_field is REAL:
-            return self._partwise(self._backward, image)
-        if not isinstance(self.rows, Table):
-            return self._backward(image)
-        scores = (field.to_parts(image) * self._after).reshape(self.shape[0], -1)
-        return field.fold(self._before * self._backward(scores))
-
-    @cached_property
-    def squared_norm(self) -> float:
-        """‖A‖², by power steps and with a margin."""
-        vector = self.field.gaussian(np.random.default_rng(0), self.shape[1], 1)
-        for _ in range(_POWER_STEPS):
-            vector = self.adjoint(self.times(vector / (norm(vector) or 1.0)))
-        return 1.05 * norm(vector) or 1.0
-
-    def _partwise(self, product: Callable[[Array], Array], matrix: Array) -> Array:
-        """A real A acts on each real part alone."""
-        if self.field is REAL:
-            return product(matrix)
-        parts = self.field.to_parts(matrix)
-        image = product(parts.reshape(len(parts), -1))
-        return self.field.from_parts(image.reshape(len(image), -1, self.field.beta))
-
-    def _forward(self, matrix: Array) -> Array:
-        if isinstance(self.rows, Table):
-            return self.rows.gather(lambda block: block.times(matrix))
-        return np.asarray(self.rows @ matrix)
-
-    def _backward(self, matrix: Array) -> Array:
-        if isinstance(self.rows, Table):
-            (total,) = self.rows.reduce(lambda block: (block.transposed_times(matrix[block.span]),))
-            return np.ascontiguousarray(total)
-        return np.asarray(self.rows.H @ matrix)
-
-
-def _shape_of(rows: Any) -> tuple[int, int]:
-    return (rows.n, rows.p) if isinstance(rows, Table) else rows.shape
-
-
-def _field_of(operator: Any) -> Field:
-    return field_of(np.empty((0, 0), operator.dtype))
-
-
-def rows_of(A: Any) -> Any:
-    """The checked rows of a matrix, in double precision; an operator stays as it is."""
-    if hasattr(A, "rmatmat"):
-        try:
-            A.rmatvec(np.zeros(A.shape[0]))
-        except NotImplementedError:
-            raise ValueError("A is an operator without an adjoint; give it an rmatvec") from None
-        return A
-    try:
-        table = read_rows(A)[0]
-    except ValueError as error:
-        raise ValueError(re.sub(r"\bX\b", "A", str(error))) from None
-    if not np.isfinite(raw_mean(table)).all():
-        raise ValueError("A holds NaN or inf; pass finite numbers")
-    return table.in_double().shifted(None, keep=True)
+# An entry of AU is a zero below a share of its typical size. The share is the stationarity, within
+# these bounds.
+_SETTLED_ZERO, _LARGEST_ZERO = 1e-10, 1e-6
 
 
 def _own_copy(A: Any) -> Any:
@@ -127,9 +32,11 @@ class Mapped(Term):
     outer: Any
     matrix: Any  # in the form in which the user gave it
     rows: Any  # a table or an operator
-    options: dict[str, Any]  # of the `LinearMap`
+    options: dict[str, Any]  # of a `StoredMap`
     map: LinearMap
     typical: tuple[float, float]  # h(AU) and ‖AU‖ at a random point
+    heights: tuple[int, ...]  # of the parts of A, if it stacks those of a sum of penalties
+    units: Array  # the root mean square size of an entry at that point, in each part
 
     def __init__(self, outer: Term, matrix: Any, rows: Any = None, **options: Any) -> None:
         if rows is None:
@@ -138,7 +45,7 @@ class Mapped(Term):
         vars(self).update(outer=outer, matrix=matrix, rows=rows, options=options)
 
     def __repr__(self) -> str:
-        return f"{self.outer!r}.of(matrix of shape {_shape_of(self.rows)})"
+        return f"{self.outer!r}.of(matrix of shape {shape_of(self.rows)})"
 
     def __eq__(self, other: object) -> bool:
         return type(other) is Mapped and self.outer == other.outer and self.rows is other.rows
@@ -156,23 +63,59 @@ class Mapped(Term):
         return Mapped(self.outer, ordered)
 
     def _term(self, field: Field, p: int, k: int) -> Term:
-        linear = LinearMap(self.rows, field, **self.options)
-        if linear.shape[1] != p:
+        if shape_of(self.rows)[1] != p:
             raise ValueError(
-                f"A has shape {linear.shape}; pass one column for each of {p} features"
+                f"A has shape {shape_of(self.rows)}; pass one column for each of {p} features"
             )
-        outer = self.outer._term(field, linear.shape[0], k)
-        image = linear.times(field.polar(field.gaussian(np.random.default_rng(0), p, k)))
+        linear = linear_map(self.rows, field, **self.options)
+        return self._on(self.outer._term(field, linear.shape[0], k), linear, (linear.shape[0],))
+
+    def _on(self, outer: Term, linear: LinearMap, heights: tuple[int, ...]) -> Self:
+        """The term of a norm and a map that know their shapes."""
+        field, shape = linear.field, (linear.shape[1], outer.k)
+        image = linear.times(field.polar(field.gaussian(np.random.default_rng(0), *shape)))
         if not np.isfinite(image).all():
             raise ValueError("A holds NaN or inf; pass finite numbers")
         typical = outer.value(image), norm(image) or 1.0
-        return self._with(outer=outer, map=linear, typical=typical, symmetry=outer.symmetry)
+        term = self._with(outer=outer, map=linear, heights=heights, symmetry=outer.symmetry)
+        units = np.sqrt(term.part_means(term.outer.sizes(image) ** 2))
+        return term._with(typical=typical, units=np.where(units > 0, units, 1.0))
 
     def value(self, point: Array) -> float:
         return self.outer.value(self.map.times(point))
 
+    def part_means(self, sizes: Array) -> Array:
+        """The mean of these numbers over the part that each row of AU lies in, to broadcast."""
+        parts = np.split(sizes, np.cumsum(self.heights)[:-1])
+        means = np.array([part.mean() for part in parts])
+        return means[0] if len(parts) == 1 else means.repeat(self.heights)[:, None]
+
     def zeros(self, image: Array, stationarity: float) -> Array:
         """Which entries, or rows, of AU are too small to tell from zero at this stationarity."""
-        sizes = self.outer.sizes(image)
-        share = np.clip(stationarity, 1e-10, 1e-6)
-        return sizes <= share * self.typical[1] / sizes.size**0.5
+        share = np.clip(stationarity, _SETTLED_ZERO, _LARGEST_ZERO)
+        return self.outer.sizes(image) <= share * self.units
+
+    def vanishing(self, image: Array, stationarity: float) -> Array:
+        """Which loadings a norm of U itself finds too small to tell from zero; of shape (p, k)."""
+        return np.zeros((self.map.shape[1], self.outer.k), bool)
+
+
+def settled_zeros(term: Mapped, image: Array, zeros: Array, heights: Array | None) -> Array:
+    """The share of a result's `zeros` that belongs to the map of `term`, whose AU is `image`.
+
+    A result holds no map. So under a sum, whose parts have these `heights`, a part is known by its
+    number of rows and by the fact that its zeros are tiny in this AU.
+    """
+    rows = term.map.shape[0]
+    if rows == len(zeros):
+        return zeros
+    pieces = [zeros] if heights is None else np.split(zeros, np.cumsum(heights)[:-1])
+    if rows not in map(len, pieces):
+        known = " or ".join(dict.fromkeys(str(len(piece)) for piece in pieces))
+        raise ValueError(f"A has {rows} rows, not {known}; pass the A of the penalty")
+    # The margin is for groups, whose typical size is that of many entries.
+    is_tiny = term.outer.sizes(image) <= 100 * _LARGEST_ZERO * term.units
+    own = [piece for piece in pieces if len(piece) == rows and is_tiny[piece].all()]
+    if not own:
+        raise ValueError("AU has the zeros of no part of the penalty; pass the A of one of them")
+    return np.any(own, axis=0)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -84,8 +85,7 @@ class Judge:
         if self._measure is None:
             return np.inf, at
         if self.model.mapped is not None:
-            tol = None if final else self.enough
-            return mapped_stationarity(self.model, at, tol, self.deadline), at
+            return self._under_a_map(at, None if final else self.enough)
         if self.model.exact is not None:
             self._residual, at = self._with_exact_zeros(at)
             self.was_hurried = time.perf_counter() > self.deadline
@@ -112,18 +112,39 @@ class Judge:
         It takes no step towards a minimum, which would be the judge's work and not the solver's.
         """
         term = self.model.exact
-        if term is None:
+        if not self.model.makes_zeros or self.model.count:
             return at
-        sizes = term.sizes(at.point)
+        sizes = self.model.field.moduli(at.point) if term is None else term.sizes(at.point)
         highest = at.cost + _NO_RISE * (abs(at.smooth_cost) + abs(at.cost - at.smooth_cost))
         for level in _NEGLIGIBLE:
             kept = sizes > level
             if np.array_equal(kept, sizes > 0):
                 break
-            cleaned = self._by_pivots(at, kept)
+            cleaned = self._on_support(at, kept) if term is None else self._by_pivots(at, kept)
             if cleaned is not None and cleaned.cost <= highest:
                 return cleaned
         return at
+
+    def _under_a_map(self, at: Evaluation, tol: float | None) -> tuple[float, Evaluation]:
+        """If the point is stationary, the same with the zeros that a part of a sum has settled."""
+        penalty = self.model.mapped
+        assert penalty is not None
+        measure = mapped_stationarity(self.model, at, tol, self.deadline)
+        if not (penalty.sparsifies and measure <= self.enough):
+            return measure, at
+        for stationarity in (measure, 0.0):  # the second drops only what is surely rounding
+            vanishing = penalty.vanishing(at.image, stationarity)
+            if not self.model.field.moduli(at.point)[vanishing].any():
+                return measure, at
+            cleaned = self._on_support(at, ~vanishing)
+            found = mapped_stationarity(self.model, cleaned, tol, self.deadline)
+            if found <= self.enough:
+                break
+        return found, cleaned
+
+    def _on_support(self, at: Evaluation, kept: Array) -> Evaluation:
+        point = self.model.feasible(at.point * self.model.field.spread(kept))
+        return replace(self.model.evaluate(point, at.fit.state), dual=at.dual)
 
     def _with_exact_zeros(self, at: Evaluation) -> tuple[ProximalResidual, Evaluation]:
         """If the point is stationary, the same without the entries that a proximal step zeroes."""

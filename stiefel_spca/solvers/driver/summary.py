@@ -27,6 +27,8 @@ def result_of(run: Run, method: str, earlier: Array | None) -> Result:
     loadings, parameters = fit.loadings(at.fit), fit.parameters(at.fit)
     if model.mapped is not None:
         parameters = parameters | {"zeros": model.mapped.zeros(at.image, run.stationarity or 0.0)}
+        if len(model.mapped.heights) > 1:
+            parameters["part_rows"] = np.array(model.mapped.heights)
     explained = np.full(model.k, np.nan)
     subspace = Subspace(model.transform, field.to_loadings(loadings).copy())
     if fit.table is not None:

@@ -22,6 +22,7 @@ from stiefel_spca.numerics.lbfgs import Memory, armijo, lbfgs
 from stiefel_spca.numerics.weighted_tangent import Map
 from stiefel_spca.solvers.nonsmooth.lagrangian.huber import HuberEnvelope, Trial
 from stiefel_spca.solvers.nonsmooth.lagrangian.semismooth import smooth_hessian
+from stiefel_spca.solvers.nonsmooth.lagrangian.sparse_map import sparse_lagrangian
 
 T = TypeVar("T")
 
@@ -33,6 +34,13 @@ _PATIENCE = 60  # values of Y in a row that do not halve the residuals
 
 
 def composite_lagrangian(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
+    """The iterates of the variant that suits the map."""
+    assert evaluate.model.mapped is not None
+    is_sparse = evaluate.model.mapped.map.is_sparse
+    return (sparse_lagrangian if is_sparse else _dense_lagrangian)(evaluate, point)
+
+
+def _dense_lagrangian(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
     """L-BFGS steps under a small σ find the zeros of AU, and Newton's steps finish.
 
     Where the zeros settle early, least squares on them makes them exact first.
@@ -75,7 +83,8 @@ def _best_span(evaluate: Evaluator, at: Evaluation) -> Evaluation | None:
     assert mapped is not None
     rows = L21(1.0)._term(model.field, len(at.image) // model.field.multiplicity, model.k)
     of_span = model.replaced(terms=model.smooth).symmetry == Symmetry.ROTATION
-    if not (of_span and model.symmetry == Symmetry.PERMUTATION and 1 < model.k < model.p):
+    is_l1 = mapped.outer.rows_alike and model.symmetry == Symmetry.PERMUTATION
+    if not (of_span and is_l1 and 1 < model.k < model.p):
         return None
     weight = (at.cost - at.smooth_cost) / (rows.value(at.image) or 1.0)
     terms = [*model.smooth, mapped._with(outer=rows._with(weight=weight))]
@@ -100,7 +109,7 @@ def _best_basis(evaluate: Evaluator, at: Evaluation) -> Generator[Evaluation, No
     rows = in_memory(field.to_parts(at.image)[~vanish].reshape(-1, k * field.beta), field)
     term = Mapped(mapped.outer, None, rows)._term(field, k, k)
     turns = Evaluator(Model(ZeroFit(field, k, k), model.transform).replaced(terms=[term]))
-    for turn in composite_lagrangian(turns, field.axes(k, np.arange(k))):
+    for turn in _dense_lagrangian(turns, field.axes(k, np.arange(k))):
         evaluate.check_time()
         if turn.dual is not None and mapped_stationarity(turns.model, turn, _SOLVED) <= _SOLVED:
             at, dual = evaluate(field.structured(at.point @ turn.point)), 0 * at.image
@@ -169,7 +178,7 @@ def _on_settled_zeros(
     while True:
         counts = np.einsum("ij->j", zeros)
         spread = 4 * np.max(np.einsum("ij,ij->j", sizes, zeros) / np.maximum(counts, 1))
-        if counts.min() * outer.members() < 2 * model.p or spread > narrowing * level:
+        if counts.min() * np.min(outer.members()) < 2 * model.p or spread > narrowing * level:
             return None
         if spread <= 1e-14 * envelope.size / sizes.size**0.5:
             return at if at.cost <= cost + model.rounding(at) else None

@@ -39,7 +39,7 @@ class HuberEnvelope(Geometry[Trial]):
         (penalty, self.size), columns = model.mapped.typical, at.point.shape[1]
         self.fit, self.gain = column_curvatures(model, at), self.size**2 / columns
         self.bend = max(penalty / columns, 1e-6 * self.fit.min()) or 1.0  # the penalty's curvature
-        self.radius = self.outer.weight / self.field.multiplicity + TINY  # of the dual ball
+        self.radius = self.outer.radius + TINY
         # At first the corners are rounded over about half the size of a typical entry.
         self.sigma, self.shift = 2 * self.bend / self.gain, 0 * at.image  # Y/σ
         self._rounding = model.rounding(at)
@@ -96,12 +96,12 @@ class HuberEnvelope(Geometry[Trial]):
         outer, field, sizes = self.outer, self.field, self.outer.sizes(trial.shifted)
         secants = self.radius / np.maximum(sizes, self.radius / self.sigma)
         signs = trial.shifted * field.spread(secants / self.radius)
-        agreement = np.maximum(outer.totals(field.alignments(lagged, signs)) / self.radius, 0)
+        agreement = np.maximum(outer.group_sums(field.alignments(lagged, signs)) / self.radius, 0)
         lost = secants * agreement * (sizes > self.radius / self.sigma)
         diagonal = secants - lost / (field.beta * outer.members())
 
         def times(change: Array) -> Array:
-            along = lost * outer.totals(field.alignments(signs, change))
+            along = lost * outer.group_sums(field.alignments(signs, change))
             return field.spread(secants) * change - field.spread(along) * signs
 
         return diagonal.__mul__ if outer.is_plain else times, diagonal
