@@ -46,3 +46,10 @@ def top(values: Array, counts: Any) -> Array:
     rows, kept = largest(values.T, int(counts.max())), np.zeros((k, p), bool)
     kept[np.arange(k)[:, None], rows] = np.arange(rows.shape[1]) < counts[:, None]
     return kept.T
+
+
+def top_sums(values: Array, count: int) -> Array:
+    """The sum of the `count` largest along the last axis; 0 for a count of 0."""
+    if count == 0:
+        return np.zeros(values.shape[:-1])
+    return np.partition(values, -count, axis=-1)[..., -count:].sum(axis=-1)

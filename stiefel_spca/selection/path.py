@@ -209,7 +209,7 @@ def _default_grid(model: Model, varied: Varied, results: list[Result]) -> Iterat
     """Weights from dense to sparsest; `results` grows by one after each."""
     p, k = model.p, model.k
     if isinstance(varied, Cardinality):
-        counts = np.geomspace(k if varied.rows else 1, p, _POINTS).round().astype(int)
+        counts = np.geomspace(*varied._range(p, k), _POINTS).round().astype(int)
         yield from np.unique(counts)[::-1]
         return
     yield 0.0

@@ -37,6 +37,14 @@ def innovations(field: Field, covariance: Array) -> tuple[Array, Array]:
     return variances, combinations * field.spread(variances > 0)
 
 
+def expected_gains(margins: Array, squares: Array) -> Array:
+    """What each variable would add to uᴴMu, were u and its axis all that could mix.
+
+    `margins` are uᴴMu − M_ii, and `squares` are |Mu|².
+    """
+    return np.maximum(np.sqrt(margins**2 / 4 + squares) - margins / 2, 0)
+
+
 class AdjustedVarianceFit(Fit):
     """f(U) = −Σ_j w_jᴴUᴴSUw_j / `price`, for a U that is zero outside the scatter's variables.
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from stiefel_spca.algebra import Array, Field
-from stiefel_spca.checks import flag, numeric_array
+from stiefel_spca.checks import flag, numeric_array, whole_number
 from stiefel_spca.models.penalties.terms import Term
 from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.numerics.rounding import rounded_apart, rounded_columns, rounded_rows
@@ -16,7 +16,8 @@ class Cardinality(Term):
     """At most so many non-zeros. It is a constraint, and adds nothing to the cost.
 
     With a count for each component, `solve` seeks the most adjusted variance, Σ_j of the variance
-    of score j that earlier scores leave unexplained. The search is local, from many starts.
+    of score j that earlier scores leave unexplained. The search is local, from many starts;
+    `certify` proves how near it has come to the best possible.
 
     Parameters
     ----------
@@ -27,6 +28,11 @@ class Cardinality(Term):
     nonnegative : bool
         Allow no negative loading; for real data. Orthonormal columns then share no variable, so a
         component may find fewer than `nonzeros`.
+    total : bool
+        Count the non-zeros of all components together instead: one number, from k·`least` to k·p.
+        The search sets out from equal counts, and moves non-zeros to where they explain most.
+    least : int
+        With `total`, the non-zeros that each component is given in any case.
 
     References
     ----------
@@ -47,44 +53,90 @@ class Cardinality(Term):
 
     nonzeros: Any
     rows: bool
+    # An instance holds these three only if it departs from them, as a stored study knows a penalty
+    # by what it holds. So the pickles of earlier releases need nothing either.
     nonnegative = False
+    total = False
+    least = 1
     counts: Array  # one for each column; with `rows`, each is that of the rows
     per_component: bool  # whether each component has a count of its own
 
-    def __init__(self, nonzeros: Any, rows: bool = False, *, nonnegative: bool = False) -> None:
+    def __init__(
+        self,
+        nonzeros: Any,
+        rows: bool = False,
+        *,
+        nonnegative: bool = False,
+        total: bool = False,
+        least: int = 1,
+    ) -> None:
         vars(self)["rows"] = flag(rows, "rows")
-        if flag(nonnegative, "nonnegative"):  # a stored study knows a penalty by what is set
+        if flag(nonnegative, "nonnegative"):
             vars(self)["nonnegative"] = True
+        if flag(total, "total"):
+            vars(self)["total"] = True
+        if whole_number(least, "least") > 1:
+            vars(self)["least"] = int(least)
+        if total and (rows or nonnegative):
+            raise ValueError(
+                "total=True counts the non-zeros of components that may share variables, and does "
+                f"not go with {'rows' if rows else 'nonnegative'}=True; to limit the variables in "
+                "use, pass rows=True without total"
+            )
+        if least > 1 and not total:
+            raise ValueError(f"least={least} applies to a total budget; pass total=True with it")
         counts = numeric_array(nonzeros, "nonzeros")[0]
         whole = counts.dtype.kind in "iuf" and np.isfinite(counts).all() and not (counts % 1).any()
-        if not whole or counts.ndim > (0 if rows else 1) or (counts < 1).any():
-            allowed = "one integer" if rows else "one integer, or one per component"
+        if not whole or counts.ndim > (0 if rows or total else 1) or (counts < 1).any():
+            allowed = "one integer" if rows or total else "one integer, or one per component"
             raise ValueError(f"nonzeros={nonzeros!r} is not valid; pass {allowed}, 1 or more")
         vars(self)["nonzeros"] = counts.astype(int) if counts.ndim else int(counts)
 
     def __repr__(self) -> str:
-        flags = "".join(f", {name}=True" for name in ("rows", "nonnegative") if getattr(self, name))
-        return f"Cardinality({np.asarray(self.nonzeros).tolist()}{flags})"
+        flags = [f"{name}=True" for name in ("rows", "nonnegative", "total") if getattr(self, name)]
+        floor = [f"least={self.least}"] if self.least > 1 else []
+        return (
+            f"Cardinality({', '.join([str(np.asarray(self.nonzeros).tolist()), *flags, *floor])})"
+        )
 
     def _with_counts(self, nonzeros: Any) -> "Cardinality":
-        return Cardinality(nonzeros, self.rows, nonnegative=self.nonnegative)
+        return Cardinality(
+            nonzeros, self.rows, nonnegative=self.nonnegative, total=self.total, least=self.least
+        )
+
+    def _range(self, p: int, k: int) -> tuple[int, int]:
+        """The least and the most `nonzeros` that suit (p, k) points."""
+        if self.total:
+            return k * self.least, k * p
+        return k if self.rows else 1, p
 
     def _term(self, field: Field, p: int, k: int) -> "Cardinality":
+        fewest, most = self._range(p, k)
         if np.ndim(self.nonzeros) and len(self.nonzeros) != k:
             raise ValueError(
                 f"nonzeros has {len(self.nonzeros)} entries for k={k} components; pass one "
                 "integer, or one per component"
             )
-        if np.max(self.nonzeros) > p:
+        if np.max(self.nonzeros) > most:
+            what = f"loadings of {k} components" if self.total else "features"
             raise ValueError(
-                f"nonzeros={np.asarray(self.nonzeros).tolist()} exceeds the {p} features; "
-                f"ask for at most {p}"
+                f"nonzeros={np.asarray(self.nonzeros).tolist()} exceeds the {most} {what}; "
+                f"ask for at most {most}"
             )
-        if self.rows and self.nonzeros < k:
+        if np.min(self.nonzeros) < fewest:
+            what = (
+                f"in all cannot give {self.least} each to"
+                if self.total
+                else "shared variables cannot hold"
+            )
             raise ValueError(
-                f"nonzeros={self.nonzeros} shared variables cannot hold k={k} orthonormal "
-                f"components; ask for at least {k}, or for fewer components"
+                f"nonzeros={self.nonzeros} {what} k={k} orthonormal components; ask for at least "
+                f"{fewest}, or for fewer components"
             )
+        if self.total and self.nonzeros < most:
+            return Budget(field, p, k, self.nonzeros, self.least)
+        if self.total:
+            return Cardinality(p)._term(field, p, k)
         if self.nonnegative:
             return Disjoint(field, p, k, counts=self.nonzeros, rows=self.rows)
         counts = np.broadcast_to(self.nonzeros, k)
@@ -105,6 +157,18 @@ class Cardinality(Term):
         """How many more non-zeros each column could have; negative where it has too many."""
         return self.counts - self.support(point).sum(axis=0)
 
+    def allotted(self, matrix: Array) -> Array:
+        """The counts within the limit that keep most of a matrix."""
+        return self.counts
+
+    def largest_counts(self) -> Array:
+        """Counts that, in some order, are no less than those of any point within the limit."""
+        return self.counts
+
+    def most_variables(self) -> int:
+        """How many variables a point may use, were there no end to them."""
+        return int(self.counts[0] if self.rows else self.counts.sum())
+
     def admits(self, matrix: Array) -> bool:
         """Whether a matrix is within the limit, orthonormal or not."""
         return bool((self.spare(matrix) >= 0).all())
@@ -117,7 +181,7 @@ class Cardinality(Term):
         """The nearest matrix within the limit, orthonormal or not."""
         squares = self.field.squared_moduli(matrix)
         squares = squares.sum(axis=1, keepdims=True) if self.rows else squares
-        return matrix * self.field.spread(top(squares, self.counts[: squares.shape[1]]))
+        return matrix * self.field.spread(top(squares, self.allotted(matrix)[: squares.shape[1]]))
 
     def thinned(self, matrix: Array, steps: Any) -> Array:
         """Like `prox`, for a matrix whose columns have arbitrary signs."""
@@ -127,7 +191,35 @@ class Cardinality(Term):
         """A point near `matrix` within the limit. Disjoint supports, `apart`, cost less."""
         if self.rows:
             return rounded_rows(self.field, matrix, self.counts[0])
-        return (rounded_apart if apart else rounded_columns)(self.field, matrix, self.counts)
+        if apart:
+            return rounded_apart(self.field, matrix, self.counts)
+        return rounded_columns(self.field, matrix, self.allotted(matrix))
+
+
+class Budget(Cardinality):
+    """Σ_j max(non-zeros of column j, `least`) ≤ `nonzeros`. Its `counts` are the equal shares."""
+
+    def __init__(self, field: Field, p: int, k: int, nonzeros: int, least: int) -> None:
+        super().__init__(nonzeros, total=True, least=least)
+        counts = (nonzeros + np.arange(k)[::-1]) // k
+        vars(self).update(field=field, p=p, k=k, counts=counts)
+        vars(self).update(per_component=True, symmetry=Symmetry.PERMUTATION)
+
+    def spare(self, point: Array) -> Array:
+        spent = np.maximum(self.support(point).sum(axis=0), self.least).sum()
+        return np.full(self.k, self.nonzeros - spent)
+
+    def largest_counts(self) -> Array:
+        """The j-th largest count is at most an equal share of what the k − j smaller ones leave."""
+        places = np.arange(1, self.k + 1)
+        return np.minimum((self.nonzeros - (self.k - places) * self.least) // places, self.p)
+
+    def allotted(self, matrix: Array) -> Array:
+        """Each column gets `least`, and the rest go to the largest of the other entries."""
+        beyond_least = -np.sort(-self.field.squared_moduli(matrix), axis=0)[self.least :]
+        extra = self.nonzeros - self.k * self.least
+        places = largest(beyond_least.ravel(), extra) if extra else np.zeros(0, int)
+        return self.least + np.bincount(places % self.k, minlength=self.k)
 
 
 class Disjoint(Cardinality):

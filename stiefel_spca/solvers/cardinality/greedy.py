@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stiefel_spca import tuning
-from stiefel_spca.algebra import Array, dagger
+from stiefel_spca.algebra import Array, Field, dagger
 from stiefel_spca.data.scatter import Scatter
-from stiefel_spca.models.fits.adjusted import innovations
+from stiefel_spca.models.fits.adjusted import expected_gains, innovations
 from stiefel_spca.numerics.rounding import (
     Supports,
     best_supports,
@@ -24,13 +24,14 @@ from stiefel_spca.numerics.rounding import (
     scattered,
     supports_on,
 )
-from stiefel_spca.numerics.thresholding import largest
+from stiefel_spca.numerics.thresholding import largest, top_sums
 
 _SEEDS, _DIRECTIONS = 16, 4  # starts of each kind for one component
 _RANKED = 96  # columns of M_j that are ranked as seeds
 _SURVIVORS = (8, 4, 3, *[2] * 3, *[1] * 30)  # how many candidates may take each further step
 _DROPPED, _ADDED, _MOST_SWAPS = 3, 5, 30
 _LONG, _FEW_TRIALS = 32, 2  # from this count on, one entry matters so little that estimates do
+_CLEAR = 3  # no swap is tried if its estimated loss is so many times its estimated gain
 _MOST_SWEEPS = 5
 _THOROUGH = 10  # components; among more, each decides less, and all of them share as many trials
 _LEAST_GAIN = 1e-9
@@ -50,6 +51,16 @@ class Candidates(NamedTuple):
 
     def taken(self, chosen: Array) -> "Candidates":
         return Candidates(*(array[chosen] for array in self))
+
+
+class _Directions:
+    """Dense directions d, one in each row of `batch`, with Md and what each last promised."""
+
+    def __init__(self, field: Field, columns: Array, images: Array) -> None:
+        count = columns.shape[1] // field.multiplicity
+        self.batch = columns[:, :count].T.copy()
+        self.images = images[:, :count].T.copy()
+        self.bounds = np.full(count, np.inf)
 
 
 class Greedy:
@@ -76,11 +87,7 @@ class Greedy:
         factors: list[Array] = []
         constant = self._constant(k)
         images = field.completed(self.scatter.times(guide[:, :k]))
-        turned = (
-            guide[:0, :0] if turns is None else turns[:, : turns.shape[1] // field.multiplicity]
-        )
-        directions = turned.T @ guide.T[: len(turned)]
-        targets = np.empty_like(directions)  # M_j d for each direction d
+        directions = None if turns is None else _Directions(field, guide @ turns, images @ turns)
 
         def column(j: int, earlier: Array, barred: Array) -> Array | None:
             del factors[j:]
@@ -90,13 +97,9 @@ class Greedy:
             source = guide[None, :, j]
             own = self._with_smoothing(j, source, self._deflated(source, images[None, :, j]))[1]
             bars = barred[None]
-            if turns is not None:
-                if j == 0:
-                    targets[:] = turned.T @ images.T
-                else:
-                    targets[:] -= (directions @ factors[-1].conj()) @ factors[-1].T
+            if directions is not None:
                 used = barred | field.moduli(earlier).any(axis=1)
-                free = [own, self._promising(directions, targets * self.alive, count)]
+                free = [own, self._promising(directions, count)]
                 free += self._eliminated(earlier, barred)
                 seeds, fresh = self._seeds(count, barred, used)
                 own = np.concatenate([*free, seeds, fresh])
@@ -178,12 +181,20 @@ class Greedy:
     def _deflated(self, batch: Array, images: Array) -> Array:
         return (images - (batch @ self.factors.conj()) @ self.factors.T) * self.alive
 
-    def _promising(self, sources: Array, images: Array, count: int) -> Array:
-        """For any direction d, the largest entries of Md/√(dᴴMd) bound the sparse variance."""
+    def _promising(self, directions: _Directions, count: int) -> Array:
+        """For any direction d, the largest entries of Md/√(dᴴMd) bound the sparse variance.
+
+        Deflation seldom raises that bound, so only the directions that led are ranked again.
+        """
+        bounds = directions.bounds
+        leaders = np.sort(largest(bounds, min(2 * _THOROUGH, len(bounds))))
+        pool = leaders if np.isfinite(bounds).all() else np.arange(len(bounds))
+        sources = directions.batch[pool]
+        images = self._deflated(sources, directions.images[pool])
         variances = np.vecdot(sources, images).real
         floor = 1e-10 * np.vecdot(images, images).real ** 0.5 + 1e-300
-        bounds = _top_sums(heights(self.field, images), count) / np.maximum(variances, floor)
-        return images[largest(bounds, min(self._share(_DIRECTIONS), len(bounds)))]
+        bounds[pool] = top_sums(heights(self.field, images), count) / np.maximum(variances, floor)
+        return images[largest(bounds[pool], min(self._share(_DIRECTIONS), len(pool)))]
 
     def _eliminated(self, earlier: Array, barred: Array) -> list[Array]:
         """The axis of most variance left, if in use, made orthogonal on earlier columns' peaks.
@@ -210,13 +221,13 @@ class Greedy:
         columns = columns * self.alive
         squares = heights(self.field, columns)
         variances = np.where(left[pool] > 0, left[pool], np.inf)
-        merits = _top_sums(squares, count) / variances
+        merits = top_sums(squares, count) / variances
         self.reach[pool] = np.maximum(merits / variances, 1)
         seeds = columns[largest(merits, min(self._share(_SEEDS), len(pool)))]
         unused = np.flatnonzero(~used[pool] & (left[pool] > 0))
         if not (used.any() and unused.size):
             return seeds, seeds[:0]
-        merits = _top_sums(squares[unused] * ~used, count) / variances[unused]
+        merits = top_sums(squares[unused] * ~used, count) / variances[unused]
         return seeds, columns[unused[largest(merits, min(self._share(_SEEDS), len(unused)))]]
 
     def _climbed(
@@ -265,12 +276,13 @@ class Greedy:
             self.check_time()
             own, gain = heights(self.field, best.batch)[0], best.gains[0]
             rows = largest(own, count)
-            promise = _promise(gain - self.left, heights(self.field, best.images)[0])
+            promise = expected_gains(gain - self.left, heights(self.field, best.images)[0])
             promise[rows], promise[barred] = -1, -1
             dropped, tried = (_FEW_TRIALS,) * 2 if count >= _LONG else (_DROPPED, _ADDED)
             added = largest(promise, min(tried, self.p - count))
             added, dropped = added[promise[added] >= 0], min(dropped, count)
-            if not added.size:
+            least_loss = (own * (gain - self.left))[rows].min()
+            if not added.size or least_loss > _CLEAR * promise[added[0]]:
                 break
             trials = np.tile(rows, (dropped * len(added), 1))
             lines = np.arange(len(trials))
@@ -349,18 +361,6 @@ class Greedy:
             return 0.0, images
         penalties, shifts = self.smoothing(j, batch)
         return penalties, images + shifts
-
-
-def _promise(margins: Array, squares: Array) -> Array:
-    """What each variable would add to uᴴMu, were u and its axis all that could mix.
-
-    `margins` are uᴴMu − M_ii, and `squares` are |Mu|².
-    """
-    return np.maximum(np.sqrt(margins**2 / 4 + squares) - margins / 2, 0)
-
-
-def _top_sums(squares: Array, count: int) -> Array:
-    return np.partition(squares, -count, axis=1)[:, -count:].sum(axis=1)
 
 
 def _shifted(gains: Array) -> Array:

@@ -17,10 +17,12 @@ from stiefel_spca.models.starts import varimax
 from stiefel_spca.models.stationarity import adjusted_model, cost_stationarity, price
 from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.numerics.thresholding import largest
+from stiefel_spca.solvers.cardinality.budget import shared_out
 from stiefel_spca.solvers.cardinality.disjoint import disjoint_guides, disjoint_search
 from stiefel_spca.solvers.cardinality.exchange import exchanges
 from stiefel_spca.solvers.cardinality.greedy import Greedy
 from stiefel_spca.solvers.cardinality.polish import polished, support_polish
+from stiefel_spca.solvers.cardinality.shared_rows import shared_rows
 from stiefel_spca.solvers.cardinality.shortlist import contenders, lists_all, shortlist
 from stiefel_spca.solvers.driver.canonical import matching
 from stiefel_spca.solvers.driver.loop import Claim
@@ -59,13 +61,10 @@ def _by_adjusted_variance(evaluate: Evaluator, start: Start, fixed: bool) -> Ite
     at = evaluate(point)
     table = model.fit.described(at.fit)
     # Supports are chosen again while the samples weigh much differently at the sparse point.
-    for _ in range(0 if fixed else _REWEIGHTINGS):
-        if model.nonnegative:
-            point = _disjoint_point(evaluate, table, start, at)
-        else:
-            smoothing = partial(_smoothing, model, price(model, at)) if model.smooth else None
-            point = greedy_point(evaluate, table, model.count.counts, start, smoothing)
-        yield Claim(point, np.inf)
+    for attempt in range(0 if fixed else _REWEIGHTINGS):
+        images = None if attempt or model.nonnegative else model.fit.cross_covariance(at.fit)
+        for point in _chosen(evaluate, table, start, at, images):
+            yield Claim(point, np.inf)
         at, previous = evaluate(point), table
         table = _reweighted(model.fit.described(at.fit), previous)
         if _change(previous, table) < _SETTLED_WEIGHTS:
@@ -92,6 +91,30 @@ def _by_adjusted_variance(evaluate: Evaluator, start: Start, fixed: bool) -> Ite
         tol = measure / 300
 
 
+def _chosen(
+    evaluate: Evaluator, table: Table, start: Start, at: Evaluation, images: Array | None
+) -> Iterator[Array]:
+    """Ever better supports, for the `table` of the samples as seen `at` a point."""
+    model, limit = evaluate.model, evaluate.model.count
+    assert limit is not None
+    if model.nonnegative:
+        yield _disjoint_point(evaluate, table, start, at)
+        return
+    smoothing = partial(_smoothing, model, price(model, at)) if model.smooth else None
+    if not limit.total:
+        yield greedy_point(evaluate, table, limit.counts, start, smoothing, images)
+        return
+
+    def solved(counts: Array) -> Evaluation:
+        point = greedy_point(evaluate, table, counts, start, smoothing, images)
+        scatter = Scatter(table, np.flatnonzero(limit.support(point).any(axis=1)))
+        inner = _within(evaluate, adjusted_model(model, at, scatter))
+        return polished(inner, point, _ROUGH, _STEPS_PER_ROUND)[0]
+
+    counts = limit.allotted(start.guide) if limit.admits(start.guide) else limit.counts
+    yield from shared_out(table, counts, limit.least, solved)
+
+
 def _within(evaluate: Evaluator, model: Model) -> Evaluator:
     """An evaluator of another model, on the clock of this run."""
     inner = Evaluator(model)
@@ -115,25 +138,30 @@ def greedy_point(
     counts: Array,
     start: Start,
     smoothing: "partial[tuple[Array, Array]] | None" = None,
+    images: Array | None = None,
 ) -> Array:
-    """Components of these counts, chosen one at a time among a shortlist of the variables."""
+    """Components of these counts, chosen one at a time among a shortlist of the variables.
+
+    `images` are the table's covariance times the guide of the start, if that is known.
+    """
     field, guide, k = evaluate.field, start.guide, len(counts)
 
     def greedy_among(variables: Array) -> Greedy:
         scatter = Scatter(table, variables)
         return Greedy(scatter, smoothing and partial(smoothing, scatter), k, evaluate.check_time)
 
-    has_rows = evaluate.model.rows is evaluate.model.fit.table
-    whole = greedy_among(np.arange(table.p)) if lists_all(table, counts, has_rows) else None
+    whole = greedy_among(np.arange(table.p)) if lists_all(table, counts) else None
 
     def times(matrix: Array) -> Array:
         if whole is None:
             return table.in_single().product(matrix)
         return field.completed(whole.scatter.times(matrix[:, :k]))
 
+    if images is None:
+        images = times(guide)
     if start.earlier is not None:  # it suggests supports, but a new factor may have come since
-        guide = field.polar(times(field.polar(times(guide))))
-    images = times(guide)
+        guide = field.polar(times(field.polar(images)))
+        images = times(guide)
     turn = field.principal(dagger(guide) @ images)[1]
     turns = field.join([turn, dagger(guide) @ varimax(field, guide)])
     used = np.flatnonzero(field.moduli(start.point).any(axis=1))
@@ -263,7 +291,7 @@ def _candidates(evaluate: Evaluator, start: Start) -> Iterator[Evaluation]:
 
 def _guides(evaluate: Evaluator, start: Start) -> Iterator[Array]:
     """Dense or sparse points whose largest entries may make good supports."""
-    model, field, k = evaluate.model, evaluate.field, evaluate.model.k
+    model, field = evaluate.model, evaluate.field
     assert model.count is not None
     yield start.guide
     if start.given:
@@ -271,12 +299,10 @@ def _guides(evaluate: Evaluator, start: Start) -> Iterator[Array]:
     if model.fit.table is None:
         yield varimax(field, start.guide)
         return
-    table, rows = model.fit.described(evaluate(start.guide).fit), model.count.counts[0]
-    yield field.axes(model.p, largest(table.variances(), k))
-    # The rows shared out among the components, evenly and with all that can be spared to the first.
-    even, lopsided = (rows + np.arange(k)[::-1]) // k, np.r_[rows - k + 1, np.ones(k - 1, int)]
-    for counts in np.unique([even, lopsided], axis=0):
-        yield greedy_point(evaluate, table, counts, start._replace(earlier=None))
+    table = model.fit.described(evaluate(start.guide).fit)
+    found = shared_rows(table, start.guide, model.count.counts[0], evaluate.check_time)
+    if found is not None:
+        yield found
 
 
 def _relaxed(evaluate: Evaluator, point: Array) -> Array:

@@ -15,13 +15,13 @@ _PAIRED, _PAIRING_ROWS = 3000, 96  # the variables and rows among which those ar
 _STRIP = 96  # rows of correlations that stay in cache
 
 
-def lists_all(table: Table, counts: Array, has_rows: bool) -> bool:
+def lists_all(table: Table, counts: Array) -> bool:
     """Whether there are so few variables that a shortlist would save nothing.
 
-    Unless the table `has_rows`, it stands for a covariance that was formed whole already. A few of
-    its made-up rows would also tell nothing of the correlations.
+    Made-up rows stand for a covariance that was formed whole already, and a few of them would tell
+    nothing of the correlations.
     """
-    if not has_rows and table.width <= tuning.LARGEST_FORMED:
+    if table.is_made_up and table.width <= tuning.LARGEST_FORMED:
         return True
     wanted = 3 * counts.sum() / (tuning.SPARSE_GRAM if table.is_sparse else 1)
     listed = 1.5 * (_LARGEST + _GROUPED) + wanted  # with those that contend later

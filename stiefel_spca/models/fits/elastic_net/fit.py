@@ -161,7 +161,7 @@ def sparsity_of(penalty: Any, table: Table, k: int) -> tuple[Array, Array]:
     if isinstance(penalty, L1) and not penalty.rows:
         penalty._term(table.field, table.p, k)
         weights[:] = penalty.weight
-    elif isinstance(penalty, Cardinality) and not penalty.rows:
+    elif isinstance(penalty, Cardinality) and not (penalty.rows or penalty.total):
         penalty._term(table.field, table.p, k)
         counts[:] = penalty.nonzeros
     elif penalty is not None:
