@@ -14,6 +14,14 @@ import benchmarks
 from support.common import parser, save_rows
 
 FILES = {
+    "certificates": ["matrices.npz", "tables.npz", "khan.npz"],
+    "main_job": [
+        "faces_gt.npz",
+        "tables.npz",
+        "complex_mri_brain.npz",
+        "anomalies.npz",
+        "khan.npz",
+    ],
     "khan": ["khan.npz"],
     "supports": ["khan.npz"],
     "images": ["faces_gt.npz"],

@@ -15,6 +15,7 @@ from stiefel_spca.benchmark.instances import (
     random_dpcp,
     random_sparse_pca,
 )
+from stiefel_spca.certificates import Certificate, certify
 from stiefel_spca.data import Covariance
 from stiefel_spca.loading import load
 from stiefel_spca.manifolds import ComplexStiefel, QuaternionStiefel
@@ -62,6 +63,7 @@ __all__ = [
     "Bingham",
     "Cardinality",
     "Cauchy",
+    "Certificate",
     "Comparison",
     "ComplexStiefel",
     "ConvergenceWarning",
@@ -84,6 +86,7 @@ __all__ = [
     "Stream",
     "Study",
     "Truncated",
+    "certify",
     "choose_components",
     "compare",
     "compressed_modes",

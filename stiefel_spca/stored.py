@@ -42,7 +42,14 @@ ADDED: dict[str, dict[str, Any]] = {
     "TRexPCA": {"confirm": False},
     "Summary": {"notes": ()},
     "Prior": {"_labels": None},
-    "StiefelPCA": {"nonnegative": False, "cells": False, "groups": None, "inlier_fraction": 0.5},
+    "StiefelPCA": {
+        "nonnegative": False,
+        "cells": False,
+        "groups": None,
+        "inlier_fraction": 0.5,
+        "total": False,
+        "least": 1,
+    },
 }
 
 # For a class, the fields that have a new name. One that held None takes today's default.

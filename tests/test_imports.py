@@ -27,6 +27,7 @@ LADDER = [
     "models",
     "results",
     "solvers",
+    "certificates",
     "selection",
     "loading",
     "streams",

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
+from stiefel_spca.certificates import Certificate, certify
 from stiefel_spca.checks import flag, named, number, whole_number
 from stiefel_spca.estimators.base import WeightedDecomposition, counts_are_auto
 from stiefel_spca.models.factories import geometric_pca, robust_pca
@@ -52,6 +53,10 @@ class StiefelPCA(WeightedDecomposition):
     n_nonzero : int, array of shape (k,), "auto" or None
         If given it replaces `alpha`: the variables in each component or, with "l21", in all
         together. "auto" takes the counts of least extended BIC.
+    total : bool
+    least : int
+        With `total`, a whole `n_nonzero` counts the non-zeros of all components together. They are
+        shared out with at least `least` each, as by `Cardinality`.
     nonnegative : bool
         Allow no negative loading, so that no two components share a variable. For real data, with
         "l1", "l21" or no penalty.
@@ -120,6 +125,8 @@ class StiefelPCA(WeightedDecomposition):
         penalty: str | None = "l1",
         alpha: float = 0.2,
         n_nonzero: Any = None,
+        total: bool = False,
+        least: int = 1,
         nonnegative: bool = False,
         groups: Any = None,
         center: Any = True,
@@ -133,6 +140,7 @@ class StiefelPCA(WeightedDecomposition):
     ) -> None:
         self.n_components, self.loss, self.penalty = n_components, loss, penalty
         self.alpha, self.n_nonzero = alpha, n_nonzero
+        self.total, self.least = total, least
         self.nonnegative, self.groups = nonnegative, groups
         self.center, self.scale, self.missing = center, scale, missing
         self.inlier_fraction, self.cells, self.random_state = inlier_fraction, cells, random_state
@@ -209,6 +217,17 @@ class StiefelPCA(WeightedDecomposition):
         """Which cells of X are outlying, under ``cells=True``; see `Result.outlying_cells`."""
         return self._fitted().outlying_cells(self._checked(X, reset=False))
 
+    def certify(self, X: Any, *, sample_weight: Any = None, max_seconds: float = 10) -> Certificate:
+        """How near the components are to the best possible for X, as a rule the rows of `fit`.
+
+        It needs `n_nonzero`, and the loss "squared" or "truncated"; see `stiefel_spca.certify`.
+        """
+        result = self._fitted()
+        if not isinstance(self.penalty_, Cardinality):
+            raise ValueError("certify needs a count of non-zeros; fit with n_nonzero, not alpha")
+        problem = self._problem(self._checked(X, reset=False), self.n_components_, sample_weight)
+        return certify(problem.with_penalty(self.penalty_), result, max_seconds=max_seconds)
+
     def _problem(self, X: Any, k: int, sample_weight: Any) -> Problem:
         options = self._options(sample_weight)
         if (loss := self._loss()) is None:
@@ -235,7 +254,8 @@ class StiefelPCA(WeightedDecomposition):
             choice = automatic_cardinality(build(k)._model, rows=rows, nonnegative=nonnegative)
             return solved(choice.penalty, choice.point)
         if self.n_nonzero is not None:
-            return solved(Cardinality(self.n_nonzero, rows, nonnegative=nonnegative))
+            budget: dict[str, Any] = {"total": self.total, "least": self.least}
+            return solved(Cardinality(self.n_nonzero, rows, nonnegative=nonnegative, **budget))
         if unit is None or alpha == 0:
             return solved(L1(0, nonnegative=True) if nonnegative else None)
         unit = L1(1, nonnegative=True) if nonnegative else unit  # rows then hold one entry each
@@ -269,6 +289,9 @@ class StiefelPCA(WeightedDecomposition):
             )
         if kind is GroupL1 and self.n_nonzero is not None:
             raise ValueError("n_nonzero counts variables, not groups; set alpha for 'group-l1'")
+        has_budget = flag(self.total, "total") or whole_number(self.least, "least") > 1
+        if has_budget and (self.n_nonzero is None or counts_are_auto(self.n_nonzero)):
+            raise ValueError("total and least share out n_nonzero; pass a whole number for it")
         if flag(self.nonnegative, "nonnegative") and not issubclass(kind or L1, L1):
             raise ValueError(
                 f"nonnegative=True does not suit penalty={self.penalty!r}; use 'l1', 'l21' or None"
