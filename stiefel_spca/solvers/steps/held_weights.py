@@ -26,7 +26,7 @@ Steps = Callable[[Evaluator, Evaluation], Iterator[tuple[Evaluation, float]]]
 
 _FALL = 20  # of the stationarity in a round: about what one renewal of Huber's weights gains
 _LONGEST_ROUND = 200  # steps, so that a run that is cut short loses little
-_FEW_PASSES = 5  # which do not repay a copy of the rows in single precision
+_USUAL_ROUND, _USUAL_ROUNDS = 10, 4  # steps in a round, and rounds in a run, as a first guess
 _SLOW_ROUNDS = 3  # in a row that fail to halve the weights' change; then the weights must move too
 
 
@@ -84,23 +84,26 @@ def in_rounds(
 def _held_rounds(
     steps: Steps, evaluate: Evaluator, fit: Reweighted, at: Evaluation
 ) -> Generator[Evaluation, None, Evaluation]:
-    """M is written out once the steps that it would have served have cost as much as it does."""
+    """Each round takes the form of the majoriser that would have been cheapest for the last."""
     model, table = evaluate.model, fit.table
-    scatter, price = ReweightedScatter(table), _matrix_in_passes(table, model.k)
+    scatter, (price, saving) = ReweightedScatter(table), _terms_of_matrix(table, model.k)
     weights = fit.sample_weights(at.fit)
-    served, slow_rounds, last_change = 0, 0, np.inf
+    taken, slow_rounds, last_change = _USUAL_ROUND, 0, np.inf
+    unpaid = price / _USUAL_ROUNDS  # this round's share of the first M
     while slow_rounds < _SLOW_ROUNDS and _is_resolved(model.fit, at.fit):
-        uses_matrix = served >= price - 1
+        # Rows that have the full weight mostly keep it, and M is corrected for the others.
+        discounted = float((weights < weights.max()).sum()) / table.n
+        uses_matrix = saving > 0 and unpaid + price * min(1.5 * discounted, 1) <= saving * taken
         if uses_matrix:
             held: Fit = OnMatrix(model.fit, at.fit, scatter(weights))
-        elif price > _FEW_PASSES and table.in_single() is not table:
+            unpaid = 0.0
+        elif table.in_single() is not table:
             held = InSingle(model.fit, at.fit, table.in_single(), weights)
-        elif price < np.inf:
+        elif saving > 0:
             held = model.fit
         else:
             break
-        longest = _LONGEST_ROUND if uses_matrix else min(_LONGEST_ROUND, price - served)
-        end, taken, is_solved = _round(steps, evaluate, held, at, longest)
+        end, taken, is_solved = _round(steps, evaluate, held, at)
         if not taken:
             break
         if held is model.fit:
@@ -113,8 +116,6 @@ def _held_rounds(
             break  # a user's loss may lack the concavity that gives it a majoriser
         at = following
         yield at
-        # Where most weights change, each round needs a new M.
-        served = served + taken if fit.keeps_weights else taken
         earlier, weights = weights, fit.sample_weights(at.fit)
         change = norm(weights - earlier)
         slow_rounds = slow_rounds + 1 if is_solved and change > last_change / 2 else 0
@@ -123,7 +124,7 @@ def _held_rounds(
 
 
 def _round(
-    steps: Steps, evaluate: Evaluator, held: Fit, at: Evaluation, longest: float
+    steps: Steps, evaluate: Evaluator, held: Fit, at: Evaluation
 ) -> tuple[Evaluation, int, bool]:
     """The end of some steps on a majoriser, their number, and whether they reached their goal."""
     inner_run = evaluate.of(evaluate.model.replaced(fit=held))
@@ -135,7 +136,7 @@ def _round(
         goal = goal or min(max(error / _FALL, 0.7 * evaluate.tol), error / 2)
         if error <= goal:
             return end, taken, True
-        if taken >= longest:
+        if taken >= _LONGEST_ROUND:
             break
     return end, taken, False
 
@@ -146,13 +147,16 @@ def _is_resolved(fit: Fit, at: FitValue) -> bool:
     return bool(values[0] > RESOLVED * values[-1])
 
 
-def _matrix_in_passes(table: Table, k: int) -> float:
-    """How many passes cost as much as forming M; inf if a product with M is no cheaper than one."""
+def _terms_of_matrix(table: Table, k: int) -> tuple[float, float]:
+    """What forming M costs, and what a step on it saves over the next best; both in passes."""
+    if table.width > tuning.LARGEST_FORMED:
+        return np.inf, 0.0
     entries = table.width * table.p * table.field.multiplicity
-    read = 1.5 * table.stored_numbers + tuning.PASS_OVERHEAD  # a pass has two products
-    if table.width > tuning.LARGEST_FORMED or entries > read:
-        return np.inf
+    step = entries / (2 * table.stored_numbers + tuning.PASS_OVERHEAD)  # a pass has two products
+    is_large = table.stored_numbers >= tuning.SINGLE_NUMBERS[0] and not table.is_sparse
+    saving = (0.5 if is_large else 1.0) - step
     if table.knows("gram"):
-        return 0.0
+        return 0.0, saving
     forming = table.n * table.width**2 * (tuning.SPARSE_GRAM if table.is_sparse else 1)
-    return forming / (table.stored_numbers * (4 * k * table.field.beta + 2 * tuning.READING_COST))
+    one_pass = table.stored_numbers * (4 * k * table.field.beta + 2 * tuning.READING_COST)
+    return forming / one_pass, saving
