@@ -6,10 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from stiefel_spca.preparation import Transform
+from stiefel_spca.preparation.coding import Coding
+from stiefel_spca.preparation.mixed import MixedTransform
+from stiefel_spca.preparation.normal_law import NormalLaw
 from stiefel_spca.preparation.recoding import Logarithm, StandardNormalVariate
 from stiefel_spca.results import migration
 from stiefel_spca.results.archive import read_archive
 from stiefel_spca.results.images import ImageSubspace
+from stiefel_spca.results.mixed import MixedSubspace
 from stiefel_spca.results.result import Result, Status, Trace
 from stiefel_spca.results.subspace import Subspace
 from stiefel_spca.robust.cells import CellDetector
@@ -39,6 +43,7 @@ _CLASSES = {
     **{kind.__name__: kind for kind in (Status, Trace, Selection, Subspace, ImageSubspace)},
     **{kind.__name__: kind for kind in (Logarithm, StandardNormalVariate, Kinds, Screen)},
     **{kind.__name__: kind for kind in (FactorModel, CellDetector, TailLimits)},
+    **{kind.__name__: kind for kind in (MixedSubspace, MixedTransform, Coding, NormalLaw)},
     **{name: getattr(migration, name) for name in _OF_EARLIER_FORMATS},
     "Transform": _transform,
 }

@@ -5,19 +5,39 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stiefel_spca.algebra import Array
+from stiefel_spca.algebra import REAL, Array
 from stiefel_spca.checks import Names, by_name, finite_array, named, row_weights, warn, whole_number
 from stiefel_spca.data.columns import constant_columns
 from stiefel_spca.data.covariance import Covariance, covariance_table
 from stiefel_spca.data.missing import IncompleteTable
+from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.data.storage.reading import checked_mean, raw_mean, read_rows
 from stiefel_spca.data.table import Table, Terms
+from stiefel_spca.preparation.coding import Coding
+from stiefel_spca.preparation.factors import as_table
+from stiefel_spca.preparation.mixed import Levels
 from stiefel_spca.preparation.transform import Transform
 from stiefel_spca.robust.kinds import Kind, Kinds
 
 
+class _Unscaled:
+    """The default of `scale`. It is False, except that the numbers of a mixed table are scaled."""
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __repr__(self) -> str:
+        return "False"
+
+
+UNSCALED = _Unscaled()
+
+
 class Input(NamedTuple):
-    """A weighted table that is neither filled, scaled nor centred, and what is to be done to it."""
+    """A weighted table that is neither filled, scaled nor centred, and what is to be done to it.
+
+    Of a mixed table these are the numbers and the ranks, and `levels` holds the whole.
+    """
 
     table: Table
     k: int
@@ -26,6 +46,17 @@ class Input(NamedTuple):
     estimates_scale: bool
     is_complete: bool
     has_rows: bool  # not so for a `Covariance`, whose rows are made up
+    levels: Levels | None = None
+
+    @property
+    def has_numbers(self) -> bool:
+        """False for a mixed table in which only levels vary, and nothing is scaled or screened."""
+        return self.levels is None or self.levels.has_numbers
+
+    def for_components(self, k: int) -> "Input":
+        """The same for another k, of which the numbers of a mixed table may not hold all."""
+        levels = self.levels and self.levels._replace(k=k)
+        return self._replace(k=min(k, self.table.p), levels=levels)
 
     @property
     def kinds(self) -> Kinds:
@@ -43,9 +74,15 @@ def checked_input(
     missing: Any,
     *,
     covariance: bool = False,
+    categories: Any = False,
 ) -> Input:
     """The arguments of `geometric_pca`. X may be a `Covariance` if the fit needs no more."""
     k, fits = whole_number(k, "k"), fits_missing(missing)
+    is_mixed = categories is not False and categories is not np.False_
+    if isinstance(scale, _Unscaled):
+        scale = is_mixed
+    if is_mixed:
+        return _mixed_input(X, k, center, scale, sample_weight, fits, categories)
     if has_rows := not isinstance(X, Covariance):
         table, names = read_rows(X, missing=fits)
         table = with_weights(table, sample_weight, X)
@@ -70,16 +107,51 @@ def checked_input(
         transform,
         center_is_known=has_rows or not estimates_center,
         fits_missing=fits,
-        kinds=_first_kinds(table) if has_rows else None,
+        kinds=first_kinds(table) if has_rows else None,
     )
     estimates = estimates_center and has_rows, estimates_scale
     return Input(table, k, transform, *estimates, is_complete, has_rows)
 
 
-def _first_kinds(table: Table) -> Kinds:
+def first_kinds(table: Table) -> Kinds:
     """Constant or not, which is all that a plain fit asks. See `steps.classified` for the rest."""
     constant, value = constant_columns(table)
     return Kinds(np.where(constant, Kind.CONSTANT, Kind.CONTINUOUS), np.zeros(table.p), value)
+
+
+def _mixed_input(
+    X: Any, k: int, center: Any, scale: Any, sample_weight: Any, fits: bool, categories: Any
+) -> Input:
+    if not (center is True or center is np.True_) or not isinstance(scale, bool | np.bool_):
+        raise ValueError(
+            "with categories, the centre and the scales are estimated from X; leave out center, "
+            "and pass True or False as scale"
+        )
+    n = len(as_table(X))
+    counted = None if sample_weight is None else row_weights(sample_weight, X, n) > 0
+    coding, (values, _) = Coding.of(X, categories, counted)
+    weighed = with_weights(in_memory(values, REAL), sample_weight, X)
+    coding.check(np.where(weighed.weights[:, None] > 0, values, 0), missing=fits)
+    is_present = ~np.isnan(values) & (weighed.weights > 0)[:, None]
+    for j in np.flatnonzero(~is_present.any(axis=0)):
+        name = (coding.names or range(j + 1))[j]
+        raise ValueError(f"column {name!r} of X has no cell that is present; drop it")
+    weighed = weighed.restricted(is_present.sum(axis=1) > 0)
+    rank = int(coding.sizes.sum() - coding.is_nominal.sum())  # a variable's indicators sum to 1
+    if k > rank:
+        raise ValueError(f"k={k} exceeds the {rank} dimensions that X has as it is coded; lower k")
+    _check_size(k, int(np.count_nonzero(weighed.weights)), rank, centred=True)
+
+    numeric = np.flatnonzero(~coding.is_nominal)
+    numbers = values[:, numeric] if numeric.size else np.zeros((n, 1))
+    table = in_memory(numbers, REAL).weighted(weighed.weights, weighed.count)
+    table = table.restricted(np.sum(~np.isnan(numbers), axis=1) > 0)
+    kinds = first_kinds(table)
+    names = coding.names and tuple(coding.names[j] for j in numeric)
+    transform = Transform(REAL, np.zeros(table.p), names, fits_missing=fits, kinds=kinds)
+    levels = Levels(coding, values, weighed, k, not kinds.constant.all())
+    is_complete = bool(np.isfinite(numbers).all())
+    return Input(table, min(k, table.p), transform, True, bool(scale), is_complete, True, levels)
 
 
 def given_transform(table: Table, names: Names, center: Any, scale: Any) -> Transform:

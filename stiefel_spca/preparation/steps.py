@@ -12,7 +12,8 @@ from stiefel_spca.data.columns import moments
 from stiefel_spca.data.covariance import condensed, condensing_pays
 from stiefel_spca.data.storage.reading import checked_mean, raw_mean
 from stiefel_spca.data.subsample import copy_labels, raw_subsample, subsample
-from stiefel_spca.preparation.reading import Input, checked_input
+from stiefel_spca.preparation.mixed import joined
+from stiefel_spca.preparation.reading import Input, checked_input, first_kinds
 from stiefel_spca.preparation.recoding import Context, Step, recoded
 from stiefel_spca.preparation.transform import Transform
 from stiefel_spca.progress import stages
@@ -24,12 +25,16 @@ from stiefel_spca.robust.median import spatial_median
 from stiefel_spca.robust.scales import robust_columns
 from stiefel_spca.robust.screening import screen
 
+USUAL_FRACTION = 0.75  # of good rows, as in ROBPCA (Hubert, Rousseeuw and Vanden Branden, 2005)
 _WIDEST_IMPUTED = 500  # of a complete table; new rows of a wider one are filled from the fit itself
 _CLASSIFIED_NUMBERS = 2**16  # in the rows that show the kinds of the columns: 40 to 500 rows
 
 
 class Prepared(NamedTuple):
-    """The table of a fit, the way to it, and true rows for the limits, if there are any."""
+    """The table of a fit, the way to it, and true rows for the limits, if there are any.
+
+    Of a mixed table, those rows hold only the numbers and the ranks.
+    """
 
     table: Table
     transform: Transform
@@ -46,6 +51,7 @@ def prepare(
     scale: Any = False,
     sample_weight: Any = None,
     missing: Any = "refuse",
+    categories: Any = False,
     progress: bool = False,
 ) -> Prepared:
     """Check, scale, fill and centre the data of a model with k components.
@@ -55,8 +61,10 @@ def prepare(
     """
     with stages(3, progress) as begin:
         begin("Scaling")
-        given = checked_input(X, k, center, scale, sample_weight, missing, covariance=bool(passes))
-        if given.has_rows and (given.transform.fits_missing or (robust and given.estimates_scale)):
+        options = {"covariance": bool(passes), "categories": categories}
+        given = checked_input(X, k, center, scale, sample_weight, missing, **options)
+        is_robust = robust and (given.estimates_scale or given.levels is not None)
+        if given.has_rows and (given.transform.fits_missing or is_robust):
             given = classified(given)
         given = scaled(given, robust=robust)
         begin("Filling cells")
@@ -78,6 +86,8 @@ def recoded_for_fit(steps: tuple[Step, ...], rows: Array) -> Array:
 
 def classified(given: Input) -> Input:
     """With the columns that vary told apart by their kinds, which all robust statistics read."""
+    if not given.has_numbers:
+        return given
     table = given.table
     most = int(np.clip(_CLASSIFIED_NUMBERS // table.width, 40, 500))
     if given.estimates_scale or not given.is_complete:
@@ -91,7 +101,7 @@ def classified(given: Input) -> Input:
 
 def scaled(given: Input, *, robust: bool) -> Input:
     """With the scales that are to be estimated. A column without one keeps any that it had."""
-    if not given.estimates_scale:
+    if not (given.estimates_scale and given.has_numbers):
         return given
     table, earlier = given.table, given.transform.scale
     columns = robust_columns(table, given.kinds) if robust else moments(table)
@@ -107,6 +117,8 @@ def scaled(given: Input, *, robust: bool) -> Input:
 
 def filled(given: Input, *, cells: bool = False) -> Input:
     """With an estimate in each missing cell and, under `cells`, in each corrupt one."""
+    if not given.has_numbers:
+        return given
     table, transform, names = given.table, given.transform, given.transform.feature_names
     is_whole = given.is_complete and not cells
     if is_whole and not (
@@ -137,6 +149,8 @@ def screened(given: Input, inlier_fraction: float, rng: np.random.Generator) -> 
 
     A row whose copies are the majority becomes the centre, and is thereby fitted exactly.
     """
+    if not given.has_numbers:
+        return given, np.zeros(given.table.n, int)
     transform, table = given.transform, given.table
     if table.dtype == np.float32 and not table.has_missing:
         table = table.in_double()
@@ -156,6 +170,9 @@ def screened(given: Input, inlier_fraction: float, rng: np.random.Generator) -> 
     if given.estimates_center and totals.max() > (0.5 + 1e-9) * table.n:
         row = given.table.rows_at(np.argmax(labels == totals.argmax(), keepdims=True))
         transform, given = transform.with_center(row), given._replace(estimates_center=False)
+    if given.levels is not None:
+        weighed = given.levels.weighed.restricted(groups == 0)
+        given = given._replace(levels=given.levels._replace(weighed=weighed))
     return given._replace(table=given.table.restricted(groups == 0), transform=transform), groups
 
 
@@ -183,6 +200,8 @@ def _screening_units(given: Input, table: Table) -> tuple[Array | None, Array]:
 
 def centred(given: Input, *, robust: bool, passes: int | None = None) -> Prepared:
     """Scaled, and less the mean or the spatial median; condensed, if that costs under `passes`."""
+    if given.levels is not None:
+        return _centred_with_levels(given, robust, passes)
     table, transform = given.table, given.transform
     if given.estimates_center:
         center = checked_mean(table, transform.feature_names)
@@ -210,6 +229,26 @@ def centred(given: Input, *, robust: bool, passes: int | None = None) -> Prepare
     if condense:
         return Prepared(condensed(seen), transform, reference_rows(seen))
     return Prepared(seen, transform, seen if given.has_rows else None)
+
+
+def _centred_with_levels(given: Input, robust: bool, passes: int | None) -> Prepared:
+    """The whole of a mixed table, with the rows of its numbers for the limits."""
+    levels = given.levels
+    assert levels is not None
+    scale: Array | float | None = None if given.estimates_scale else 1.0
+    of_numbers, rows = None, None
+    if given.has_numbers:
+        alone = given._replace(levels=None)
+        if robust:  # the fit's own weights follow the levels too, so they cannot guard the limits
+            scale = alone.transform.real_scale
+            alone = scaled(
+                screened(alone, USUAL_FRACTION, np.random.default_rng(0))[0], robust=False
+            )
+        _, of_numbers, rows = centred(alone, robust=False)
+    table, transform = joined(levels, of_numbers, scale, fits_missing=given.transform.fits_missing)
+    kinds = first_kinds(table)
+    whole = Input(table, levels.k, replace(transform, kinds=kinds), True, False, True, True)
+    return centred(whole, robust=robust, passes=passes)._replace(rows=rows)
 
 
 def _overflows_single(table: Table) -> bool:

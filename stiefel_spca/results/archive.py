@@ -22,6 +22,10 @@ FORMAT, VERSION = "stiefel-spca result", 3
 
 _RUN = "loadings point cost converged message iterations trace explained_variance_ratio parameters"
 _MOMENTS = "score_covariance total_variance cross_covariance variances constant"
+_TRANSFORM = (
+    "field center feature_names scale center_is_known fits_missing imputer detector steps epsilon "
+    "kinds screen"
+)
 SCHEMA = {
     "Result": f"{_RUN} subspace stationarity method status",
     "TRexResult": f"{_RUN} subspace stationarity method status",
@@ -29,8 +33,11 @@ SCHEMA = {
     "Selection": "selected indices occurrences fdp dummies stop voting_level",
     "Subspace": f"transform loadings {_MOMENTS} limits",
     "ImageSubspace": f"transform loadings {_MOMENTS} limits",
-    "Transform": "field center feature_names scale center_is_known fits_missing imputer detector "
-    "steps epsilon kinds screen",
+    "MixedSubspace": f"transform loadings {_MOMENTS} limits numbers",
+    "Transform": _TRANSFORM,
+    "MixedTransform": f"{_TRANSFORM} coding numbers law",
+    "Coding": "names levels ordered",
+    "NormalLaw": "center scale precision bounds",
     "FactorModel": "center noise basis gains bounds",
     "CellDetector": "model residual_scales column_scales doubts limits",
     "Logarithm": "columns",

@@ -4,8 +4,11 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.data import Table
+from stiefel_spca.data.axes import leading_axes
 from stiefel_spca.preparation import Transform
+from stiefel_spca.preparation.mixed import MixedTransform
 from stiefel_spca.results.images import ImageSubspace
+from stiefel_spca.results.mixed import MixedSubspace
 from stiefel_spca.results.subspace import Subspace
 from stiefel_spca.robust.limits import limits_of
 
@@ -24,12 +27,25 @@ def fitted_subspace(
     A robust fit gives its weight for each of those rows.
     """
     variances, limits, constant = table.variances(), None, None
+    given = table.field.to_loadings(loadings).copy()
+    moments = covariance, float(variances.sum()), cross, variances
+    if isinstance(transform, MixedTransform):
+        numbers = None
+        if rows is not None and transform.numbers is not None:
+            numbers = _principal(transform.numbers, rows, given.shape[1])
+        return MixedSubspace(transform, given, *moments, numbers=numbers)
     if rows is not None and np.isfinite(covariance).all():
         limits = limits_of(rows, loadings, covariance, bool(transform.center.any()), robust_weights)
         # A sparse table's empty columns are features yet unseen, and no sensors at rest.
         if transform.kinds is not None and transform.kinds.constant.any() and not rows.is_sparse:
             constant = transform.kinds.constant & (variances == 0)  # unless the centre is elsewhere
     kind = ImageSubspace if transform.is_of_images else Subspace
-    given = table.field.to_loadings(loadings)
-    moments = covariance, float(variances.sum()), cross, variances
-    return kind(transform, given.copy(), *moments, constant, limits)
+    return kind(transform, given, *moments, constant, limits)
+
+
+def _principal(transform: Transform, rows: Table, k: int) -> Subspace:
+    """The subspace of the first k principal axes of some real rows, or of all that vary."""
+    k = min(k, int(np.count_nonzero(rows.variances())))
+    axes = leading_axes(rows, k, 1e-8).vectors
+    cross = rows.product(axes)
+    return fitted_subspace(transform, axes, rows, cross, axes.T @ cross, rows)

@@ -28,7 +28,8 @@ class OutlierCheck(Stored):
     labels : tuple or None
         The index of X, if it is a frame with labelled rows.
     changed : bool array of shape (n,)
-        Whether a row differs in a column that was constant in the fitted rows.
+        Whether a row differs in a column that was constant in the fitted rows, or has a level
+        that none of them had.
     screened_out : bool array of shape (n,)
         Whether the screening of `robust_pca` leaves out such a row, at any rate.
 

@@ -11,11 +11,13 @@ import numpy as np
 
 from stiefel_spca.algebra import REAL, Array
 from stiefel_spca.checks import whole_number
-from stiefel_spca.frames import row_index
+from stiefel_spca.frames import Names, row_index
 from stiefel_spca.plots.loadings import plot_loadings
 from stiefel_spca.plots.scores import plot_scores
 from stiefel_spca.plots.variance import plot_variance
 from stiefel_spca.plots.wavelengths import Axis, axis_of
+from stiefel_spca.preparation.coding import Coding
+from stiefel_spca.preparation.mixed import MixedTransform
 from stiefel_spca.results.archive import write_archive
 from stiefel_spca.results.labels import colouring_of, frame_of, heights_of, split_color
 from stiefel_spca.results.subspace import Subspace
@@ -81,8 +83,11 @@ class Reading(ABC):
         """
         field, heights = self._subspace.field, heights_of(self.loadings)
         matrix, axis = field.to_matrix(self.loadings), self._axis
+        sizes = np.abs(heights)
+        if self._coding is not None:
+            sizes = np.add.reduceat(sizes, self._coding.firsts)
         return Summary(
-            np.count_nonzero(heights, axis=0),
+            np.count_nonzero(sizes, axis=0),
             self.explained_variance_ratio.copy(),
             span_shares(
                 field, matrix, self._subspace.score_covariance, self._subspace.total_variance
@@ -208,7 +213,7 @@ class Reading(ABC):
             else whole_number(arrows, "arrows", 0)
         )
         chosen = [0] if k == 1 and components is None and not count else _plane(components, k)
-        X, color, color_name = split_color(X, color, self._subspace.transform.feature_names)
+        X, color, color_name = split_color(X, color, self._variables)
         points, labels = heights_of(self._scores(X)[:, chosen]), [self._title(j) for j in chosen]
         if k == 1:
             points, labels = np.column_stack([np.arange(len(points)), points]), ["row", *labels]
@@ -278,8 +283,22 @@ class Reading(ABC):
         return list(self._subspace.transform.feature_names or range(len(self.loadings)))
 
     @property
+    def _coding(self) -> Coding | None:
+        """That of the categories, if the table was mixed."""
+        transform = self._subspace.transform
+        return transform.coding if isinstance(transform, MixedTransform) else None
+
+    @property
+    def _variables(self) -> Names:
+        """The names of the columns that rows are to have."""
+        coding = self._coding
+        return self._subspace.transform.feature_names if coding is None else coding.names
+
+    @property
     def _axis(self) -> Axis | None:
         """The axis of the variables, if they are the channels of a spectrum."""
+        if self._coding is not None:
+            return None
         cross = self._subspace.cross_covariance if self._subspace.field is REAL else None
         return axis_of(list(map(str, self._names)), cross)
 

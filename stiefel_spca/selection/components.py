@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stiefel_spca.algebra import Array
+from stiefel_spca.algebra import REAL, Array
 from stiefel_spca.checks import Seed, flag, generator, whole_number
 from stiefel_spca.data import Covariance
 from stiefel_spca.data.axes import APPROXIMATE, leading_axes
+from stiefel_spca.data.columns import moments
+from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.models.model import Model
 from stiefel_spca.models.starts import start_of
 from stiefel_spca.numerics.quantiles import quantile
 from stiefel_spca.plots.variance import plot_scree
-from stiefel_spca.preparation.reading import Input, checked_input
+from stiefel_spca.preparation.reading import UNSCALED, Input, checked_input
 from stiefel_spca.preparation.steps import centred, classified, filled, scaled, screened
 from stiefel_spca.selection.sign_flips import Sample, Verdicts, bounded_sample, stand_out
 
@@ -68,12 +70,13 @@ def choose_components(
     *,
     robust: bool = False,
     center: Any = True,
-    scale: Any = False,
+    scale: Any = UNSCALED,
     sample_weight: Any = None,
     missing: str = "refuse",
     max_components: int = 30,
     max_rows: int | None = None,
     seed: Seed = None,
+    categories: Any = False,
 ) -> ComponentChoice:
     """Choose the number of components k, by parallel analysis with flipped signs.
 
@@ -109,6 +112,8 @@ def choose_components(
         200 from 2,500 columns on. More rows find weaker components, and take longer.
     seed : int or numpy.random.Generator, optional
         For the signs and the rows. The default is the same on every call.
+    categories : bool or list of columns
+        As for `geometric_pca`. The indicators of one variable flip their signs together.
 
     Returns
     -------
@@ -135,16 +140,51 @@ def choose_components(
     rng = generator(0 if seed is None else seed)
     if isinstance(X, Covariance):
         raise ValueError("X is a Covariance, but signs are flipped in the samples; pass those")
-    given = checked_input(X, 1, center, scale, sample_weight, missing)
+    given = checked_input(X, 1, center, scale, sample_weight, missing, categories=categories)
     given = scaled(classified(given) if robust or not given.is_complete else given, robust=robust)
-    given, has_mean = given if given.is_complete else filled(given), given.estimates_center
+    has_mean = given.estimates_center
+    if not given.is_complete:
+        given = filled(given)
+    k = first_count(given, rng) if robust else 0
+    if k:
+        given = screened(given._replace(k=k), 0.5, rng)[0]
     if robust:
-        given = scaled(_without_outliers(given, rng), robust=False)
-    verdicts = stand_out(
-        sample := bounded_sample(centred(given, robust=False).table, max_rows), has_mean, most, rng
-    )
+        given = scaled(given, robust=False)
+    return choice_among(given, rng, has_mean=has_mean, most=most, max_rows=max_rows)
+
+
+def choice_among(
+    given: Input,
+    rng: np.random.Generator,
+    *,
+    has_mean: bool = True,
+    most: int = 30,
+    max_rows: int | None = None,
+) -> ComponentChoice:
+    """The choice for rows that are scaled, filled and screened as the fit will have them."""
+    if given.levels is None:
+        sample = bounded_sample(centred(given, robust=False).table, max_rows)
+    else:
+        sample = _with_levels(given, max_rows)
+    verdicts = stand_out(sample, has_mean, most, rng)
     count, shares, limits = verdicts
     return ComponentChoice(_worth_keeping(verdicts), count, shares, limits, len(sample.weights))
+
+
+def _with_levels(given: Input, max_rows: int | None) -> Sample:
+    """Rows of a mixed table, with means in the missing cells, as fills would add correlation."""
+    levels = given.levels
+    assert levels is not None
+    table = levels.table(levels.values)
+    columns = moments(table)
+    scales = levels.scales(columns, None if given.estimates_scale else 1.0)
+    rows = np.nan_to_num((levels.coding.spread(levels.values) - columns.centers.T) / scales)
+    table = in_memory(rows, REAL).weighted(table.weights, table.count)
+    sample = bounded_sample(table, max_rows)
+    # A rare level that happens to be drawn must not have more variance than in the whole table.
+    drawn = np.average(sample.parts[..., 0] ** 2, axis=0, weights=sample.weights)
+    factors = np.sqrt(np.minimum(table.variances() / (drawn + 1e-300), 1))
+    return sample._replace(parts=sample.parts * factors[:, None], variables=levels.coding.variable)
 
 
 def _worth_keeping(verdicts: Verdicts) -> int:
@@ -160,17 +200,18 @@ def _worth_keeping(verdicts: Verdicts) -> int:
     return 0
 
 
-def _without_outliers(given: Input, rng: np.random.Generator) -> Input:
-    """The rows that a robust fit keeps. Its k is counted on a few rows, scaled to unit length."""
+def first_count(given: Input, rng: np.random.Generator) -> int:
+    """The k of a screening, counted on a few rows of unit length; 0 if the table is too small."""
+    if not given.has_numbers:
+        return 0
     table = given.transform.standardised(given.table)
-    field, parts, weights = bounded_sample(table, _COUNTED_ROWS, masked=False)
+    field, parts, weights, _ = bounded_sample(table, _COUNTED_ROWS, masked=False)
     if (most := min(_MOST_SCREENED, len(parts) // 4, parts.shape[1] - 1)) < 1:
-        return given
+        return int(given.levels is not None)
     parts = parts - given.estimates_center * quantile(parts, 0.5, weights)
     lengths = np.linalg.norm(parts, axis=(1, 2), keepdims=True)
     directions = Sample(field, parts / np.where(lengths > 0, lengths, 1), weights)
-    k = max(stand_out(directions, given.estimates_center, most, rng).k, 1)
-    return screened(given._replace(k=k), 0.5, rng)[0]
+    return max(stand_out(directions, given.estimates_center, most, rng).k, 1)
 
 
 def components_for_share(model: Model, share: float) -> int:

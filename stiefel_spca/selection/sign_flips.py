@@ -34,6 +34,7 @@ class Sample(NamedTuple):
     field: Field
     parts: Array
     weights: Array
+    variables: Array | None = None  # of each column, where several code one and flip together
 
     def filled(self, rank: int) -> Array:
         """The parts, with each missing cell estimated from so many components."""
@@ -91,7 +92,7 @@ def stand_out(sample: Sample, has_mean: bool, most: int, rng: np.random.Generato
         done, observed = m * copies, shares[m] / shares[m:].sum()
         residual = (left[:, done:] * values[done:]) @ right[:, done:].T
         earlier = left[:, :done], np.hstack([centring, right[:, :done]])
-        draws = _flipped_shares(sample.field, residual, *earlier, rng)
+        draws = _flipped_shares(sample, residual, *earlier, rng)
         first = _FIRST_IF_LARGE if residual.size > _LARGE else _FIRST_FLIPS
         margins.append(_limit(draws, observed, first) / observed)
         own = slice(done, done + copies)
@@ -120,18 +121,21 @@ def _limit(draws: Iterator[float], observed: float, first: int) -> float:
 
 
 def _flipped_shares(
-    field: Field, residual: Array, left: Array, right: Array, rng: np.random.Generator
+    sample: Sample, residual: Array, left: Array, right: Array, rng: np.random.Generator
 ) -> Iterator[float]:
     """σ₁²/‖·‖² of flipped copies, which lose `left` and `right` as the residual did."""
-    copies = field.multiplicity
+    copies = sample.field.multiplicity
     noise = _unshrunk(residual, left)[:, None] * residual * _unshrunk(residual.T, right)
-    if len(noise) > noise.shape[1]:
+    is_wide = len(noise) > noise.shape[1]
+    if is_wide:
         noise, left, right = noise.T, right, left
     noise = np.ascontiguousarray(noise)
     shape = len(noise) // copies, noise.shape[1] // copies
     while True:
         bits = np.unpackbits(np.frombuffer(rng.bytes(noise.size // 8 + 1), np.uint8))
         signs = 1 - 2 * bits[: shape[0] * shape[1]].view(np.int8).reshape(shape)
+        if sample.variables is not None:
+            signs = signs.take(sample.variables, axis=int(is_wide))
         flipped = noise * np.tile(signs, (copies, copies))
         along = flipped @ right.conj()
         gram = flipped @ dagger(flipped) - along @ dagger(along)

@@ -16,7 +16,7 @@ from stiefel_spca.models.penalties import Summand
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.models.starts import spherical_start
 from stiefel_spca.preparation import Prepared, prepare
-from stiefel_spca.preparation.reading import checked_input
+from stiefel_spca.preparation.reading import UNSCALED, Input, checked_input
 from stiefel_spca.preparation.steps import centred, classified, filled, scaled, screened
 from stiefel_spca.progress import stages
 
@@ -30,10 +30,11 @@ def huber_pca(
     penalty: Summand | None = None,
     center: Any = True,
     squared_threshold: float | None = None,
-    scale: Any = False,
+    scale: Any = UNSCALED,
     sample_weight: Any = None,
     missing: str = "refuse",
     progress: bool = False,
+    categories: Any = False,
 ) -> Problem:
     """Robust PCA: minimise mean ρ(d_i²) + penalty(U) for Huber's loss.
 
@@ -61,6 +62,8 @@ def huber_pca(
         where ties or skew would leave it too small.
     progress : bool
         Show the stages of building the problem.
+    categories : bool or list of columns
+        As for `geometric_pca`.
 
     Returns
     -------
@@ -85,7 +88,7 @@ def huber_pca(
     True
     """
     options: dict[str, Any] = {"scale": scale, "sample_weight": sample_weight, "missing": missing}
-    data = prepare(X, k, center, progress=progress, robust=True, **options)
+    data = prepare(X, k, center, progress=progress, robust=True, categories=categories, **options)
     return _problem(data, int(k), Huber(squared_threshold), penalty)
 
 
@@ -99,10 +102,11 @@ def robust_pca(
     inlier_fraction: float | None = _HALF,
     cells: bool = False,
     seed: Seed = None,
-    scale: Any = False,
+    scale: Any = UNSCALED,
     sample_weight: Any = None,
     missing: str = "refuse",
     progress: bool = False,
+    categories: Any = False,
 ) -> Problem:
     """High-breakdown PCA: screen the rows, then minimise mean ρ(d_i²) + penalty(U) over those kept.
 
@@ -145,6 +149,9 @@ def robust_pca(
         rows or, without screening, as for `huber_pca`.
     progress : bool
         Show the stages of building the problem.
+    categories : bool or list of columns
+        As for `geometric_pca`. Rows are screened by their numbers and ranks alone, so a rare level
+        is no outlier.
 
     Returns
     -------
@@ -179,30 +186,39 @@ def robust_pca(
     with stages(4, progress) as begin:
         # 1. Check the input, decide the kind of each column, and give it a robust scale.
         begin("Scaling")
-        given = classified(checked_input(X, k, center, scale, sample_weight, missing))
-        given = scaled(given, robust=True)
+        given = checked_input(X, k, center, scale, sample_weight, missing, categories=categories)
+        given = scaled(classified(given), robust=True)
 
         # 2. Fill the missing cells and, if asked, the corrupt ones.
         begin("Filling cells")
         given = filled(given, cells=flag(cells, "cells"))
         if fraction is None:
-            return _problem(centred(given, robust=True), given.k, loss, penalty)
+            return _problem(centred(given, robust=True), int(k), loss, penalty)
 
         # 3. Leave out the rows beyond a valley or a far fence, as seen from the core.
         begin("Screening rows")
         kept, groups = screened(given, fraction, rng)
 
-        # 4. Scale and centre by the plain moments of the rows that are kept.
+        # 4. Fit the rows that are kept.
         begin("Centring")
-        is_plain = type(loss) is Truncated
-        passes = expected_passes(penalty) if is_plain else None
-        data = centred(scaled(kept, robust=False), robust=False, passes=passes)
+        return problem_of_kept(kept, groups, int(k), loss, penalty)
 
-    # 5. Set the threshold. That of the default loss is beyond every kept row.
+
+def problem_of_kept(
+    kept: Input, groups: Array, k: int, loss: Loss, penalty: Summand | None
+) -> Problem:
+    """The problem of screened rows, which are scaled and centred by their plain moments.
+
+    The threshold of the default loss is beyond every one of them.
+    """
+    is_plain = type(loss) is Truncated
+    passes = expected_passes(penalty) if is_plain else None
+    data = centred(scaled(kept, robust=False), robust=False, passes=passes)
     if not is_plain:
-        return _problem(data, given.k, loss, penalty, groups)
+        return _problem(data, k, loss, penalty, groups)
+    rows = data.rows if kept.levels is None else data.table.samples
     estimates = {"sample_weights": 1.0 * (groups == 0), "groups": groups}
-    fit = TrimmedFit(data.table, given.k, estimates | {"squared_threshold": _beyond(data.rows)})
+    fit = TrimmedFit(data.table, k, estimates | {"squared_threshold": _beyond(rows)})
     return Problem(Model(fit, data.transform, penalty, rows=data.rows))
 
 

@@ -7,6 +7,7 @@ from stiefel_spca.models.model import Model
 from stiefel_spca.models.penalties import Summand
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.preparation import prepare
+from stiefel_spca.preparation.reading import UNSCALED
 
 
 def geometric_pca(
@@ -15,10 +16,11 @@ def geometric_pca(
     *,
     penalty: Summand | None = None,
     center: Any = True,
-    scale: Any = False,
+    scale: Any = UNSCALED,
     sample_weight: Any = None,
     missing: str = "refuse",
     progress: bool = False,
+    categories: Any = False,
 ) -> Problem:
     """Least-squares PCA: minimise mean d_i² + penalty(U), with d_i² = ‖x_i‖² − ‖Uᴴx_i‖².
 
@@ -46,6 +48,13 @@ def geometric_pca(
         are present. The result scores incomplete rows, and its `impute` fills them.
     progress : bool
         Show the stages of building the problem.
+    categories : bool or list of columns
+        Fit categorical columns too: with True, those of text, truth values or a categorical dtype.
+        A level of share q becomes its centred indicator over √q, with a loading named
+        "column=level", and an ordered categorical counts by its ranks. The numbers are standardised
+        unless ``scale=False`` is passed. This is the factor analysis of mixed data (Pagès, 2004).
+        Missing cells are filled before the fit. `Cardinality`, `L21` and `GroupL1` keep or drop
+        whole variables, and `outliers` judges a row by its numbers and ranks alone.
 
     Returns
     -------
@@ -56,6 +65,9 @@ def geometric_pca(
     Pearson, K. (1901). On lines and planes of closest fit to systems of points in space.
     Philosophical Magazine 2, 559-572.
 
+    Pagès, J. (2004). Analyse factorielle de données mixtes. Revue de Statistique Appliquée 52(4),
+    93-111.
+
     Examples
     --------
     >>> import stiefel_spca as spca
@@ -64,10 +76,9 @@ def geometric_pca(
     >>> result.loadings.shape
     (6, 2)
     """
-    options = {"scale": scale, "sample_weight": sample_weight, "missing": missing}
-    table, transform, rows = prepare(
-        X, k, center, progress=progress, passes=expected_passes(penalty), **options
-    )
+    options: dict[str, Any] = {"scale": scale, "sample_weight": sample_weight, "missing": missing}
+    options |= {"categories": categories, "passes": expected_passes(penalty)}
+    table, transform, rows = prepare(X, k, center, progress=progress, **options)
     return Problem(Model(GeometricFit(table, int(k)), transform, penalty, rows=rows))
 
 
