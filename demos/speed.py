@@ -27,6 +27,7 @@ FILES = {
     "images": ["faces_gt.npz"],
     "real": ["faces_gt.npz", "khan.npz", "complex_mri_brain.npz"],
     "stream": ["faces_gt.npz"],
+    "outliers": ["strangers.npz", "tables.npz"],
     "tables": ["tables.npz", "anomalies.npz"],
 }
 

@@ -29,7 +29,7 @@ def accuracy(quick: bool) -> Iterator[Row]:
     for first in (0,) if quick else (0, 1000):
         runs = [kind.draw(share, first + i) for kind, share in cases for i in range(draws)]
         lost = sum(angle(fitted(X, truth.shape[1]), truth) > LOST for X, truth in runs)
-        yield Row(f"runs lost of {len(runs)}, seeds from {first}", lost, at_most=25)
+        yield Row(f"runs lost of {len(runs)}, seeds from {first}", lost, at_most=10)
 
     runs = [clean.draw(0, seed) for seed in range(5 * draws)]
     ours, plain = (

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import subspace_angles
+from scipy.stats import median_abs_deviation
 
 from support.recovery import Array
 
@@ -104,3 +105,48 @@ def robpca(tables: list[Array], k: int) -> tuple[Array, float]:
         subprocess.run(["Rscript", script, path, *map(str, (p, n, len(tables), k))], check=True)
         numbers = np.fromfile(path)
     return numbers[1:].reshape(len(tables), k, p).mT, numbers[0] / len(tables)
+
+
+class Trial(NamedTuple):
+    """Rows to fit with k components, and new rows to be judged by that fit."""
+
+    rows: Array
+    new: Array
+    k: int
+    scale: bool
+
+
+# `PcaHubert` flags only its own rows, so new ones are held to its model and its two cut-offs.
+_ROBPCA_FLAGS = """
+suppressMessages(library(rrcov)); set.seed(1); options(warn = -1)
+given <- commandArgs(TRUE); input <- file(given[1], "rb"); output <- file(given[2], "wb")
+failed <- function(e) { message("ROBPCA failed on a table, and flags nothing"); rep(0, size[2]) }
+while (length(size <- readBin(input, "double", 4))) {
+    rows <- matrix(readBin(input, "double", size[1] * size[3]), size[1], byrow = TRUE)
+    new <- matrix(readBin(input, "double", size[2] * size[3]), size[2], byrow = TRUE)
+    writeBin(tryCatch({
+        fit <- PcaHubert(rows, size[4], kmax = max(size[4], 10), alpha = as.double(given[3]))
+        new <- sweep(new, 2, getCenter(fit)); scores <- new %*% getLoadings(fit)
+        within <- sqrt(scores^2 %*% (1 / getEigenvalues(fit)))
+        away <- sqrt(rowSums((new - scores %*% t(getLoadings(fit)))^2))
+        as.double(within > fit@cutoff.sd | away > fit@cutoff.od)
+    }, error = failed), output)
+}
+close(output)
+"""
+
+
+def robpca_flags(trials: list[Trial], alpha: float) -> list[Array]:
+    """Which new rows `PcaHubert` flags. A scale is the MAD or, where that is 0, the deviation."""
+    with TemporaryDirectory() as folder:
+        script, given, found = (Path(folder) / name for name in ("flags.R", "given", "found"))
+        with given.open("wb") as file:
+            for rows, new, k, scale in trials:
+                mads = median_abs_deviation(rows, scale="normal")
+                scales = np.where(mads > 0, mads, rows.std(axis=0) + 1e-300) if scale else 1
+                np.array([len(rows), len(new), rows.shape[1], k], float).tofile(file)
+                (np.concatenate([rows, new]) / scales).astype(float).tofile(file)
+        script.write_text(_ROBPCA_FLAGS, encoding="utf-8")
+        subprocess.run(["Rscript", script, given, found, str(alpha)], check=True)
+        flags = np.fromfile(found) > 0
+    return np.split(flags, np.cumsum([len(trial.new) for trial in trials])[:-1])

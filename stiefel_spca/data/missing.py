@@ -118,7 +118,9 @@ class IncompleteTable(Table):
         batch.share_of_pass = strips.share_of_pass
         return batch
 
-    def refitter(self, point: Array) -> Callable[[Block], "Refitted"]:
+    def refitter(self, point: Array) -> Callable[[Block], Any]:
+        if self.epsilon == 1:  # the estimates count as data
+            return self.projector(point)
         regression = Regression(self.field.embed(point), self.field.beta, 1 - self.epsilon)
         return partial(Refitted, regression=regression, epsilon=self.epsilon)
 

@@ -225,7 +225,7 @@ class Subspace:
     def _distance_kernel(self, table: Table) -> Any:
         basis = span_of(self.field, self.matrix)
         typical = self.limits.typical if self.limits else None
-        project = table.refitter(basis) if self.transform.epsilon < 1 else table.projector(basis)
+        project = table.refitter(basis)
         return partial(_distances, project, basis.shape[1] // self.field.multiplicity, typical)
 
     def _watched(self) -> Array:

@@ -36,7 +36,7 @@ class TailLimits:
 
     def squared(self, rate: float) -> tuple[float, float]:
         """The limits of sᴴC⁻¹s and of d² that together flag this share of such rows."""
-        each = 1 - (1 - rate) ** 0.5 if self.distances[1].max() > self.floor else rate
+        each = rate / (1 + (1 - rate) ** 0.5) if self.distances[1].max() > self.floor else rate
         # The copies of one row would be a peak, and say nothing of the spread.
         weights = np.minimum(self.weights, max(self.weights.sum() / 10, self.weights.min()))
         distances = np.maximum(self.distances, 1e-12 * self.distances.max(axis=1)[:, None] + 1e-300)

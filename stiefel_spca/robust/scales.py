@@ -16,7 +16,7 @@ from stiefel_spca.robust.kinds import Kind, Kinds
 # The median modulus of a circular normal number with unit variance, by its count of real parts.
 MEDIAN_MODULUS = {1: 0.6744897501960817, 2: 0.8325546111576977, 4: 0.9160641325847937}
 
-_FAR = 1e-4  # the share of a log-normal law that lies beyond its fence
+FAR = 1e-4  # the share of a log-normal law that lies beyond its fence
 _FARTHEST = 50  # times the median d²; beyond it, a row of a tail without variance turns the axes
 _MOST_ROWS = 20_000  # a median of so many has an error below 1% of the deviation
 _MOST_NUMBERS = 2**21  # in the columns that are sorted together
@@ -48,7 +48,7 @@ def fence(squared: Array, weights: Array, share: float) -> Any:
     squared, weights = squared[weights > 0], weights[weights > 0]
     ordered = sorted_columns(np.log(squared), weights)
     median, other = (quantile_of_sorted(*ordered, each) for each in (0.5, share))
-    deviations = -stdtrit(max(len(weights) - 1, 1), _FAR)
+    deviations = -stdtrit(max(len(weights) - 1, 1), FAR)
     reach = deviations * (other - median) / ndtri(share)
     return np.exp(median + np.clip(reach, 0.01, np.log(_FARTHEST)))
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import fdtri
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.data import Block, Table
@@ -19,7 +20,7 @@ from stiefel_spca.data.subsample import Subsample, copy_labels, stratified_count
 from stiefel_spca.numerics.quantiles import quantile
 from stiefel_spca.robust.concentration import Sample, Subset, core_of, fitted, hotelling
 from stiefel_spca.robust.limits import TailLimits, as_if_complete, complete_enough
-from stiefel_spca.robust.scales import fence
+from stiefel_spca.robust.scales import FAR, fence
 from stiefel_spca.robust.valleys import Group, groups_of
 
 _ROWS = 500  # of the subsample, or 12 for each component if that is more
@@ -166,13 +167,16 @@ def _grown(sample: Sample, core: Subset, groups: list[Group], steps: Array) -> t
     The fence follows the farthest rows that are fitted, so it moves out along a tail without a gap.
     """
     subset, beta = core, sample.field.beta
+    spare = max(sample.rows.shape[1] - beta * sample.k, 1)  # the degrees of freedom in d²
     is_grouped = np.any([group.members for group in groups], axis=0)
     for remaining in reversed(range(_REFITS + 1)):
         own = subset.kept & ~is_grouped
         bounds = fence(subset.distances.T[own] + 1e-300, sample.counts[own], 0.98)
-        bounds[0] = max(bounds[0], hotelling(subset, beta, 1e-4))
-        # In a tail without variance, a row within the fence could still turn an axis on its own.
         usual = quantile(subset.distances[1, own], 0.5, sample.counts[own])
+        # A few rows may lie closer together than even white noise would leave the next one.
+        white = fdtri(spare, spare * max(own.sum() - sample.k - 1, 1), 1 - FAR)
+        bounds = np.maximum(bounds, [hotelling(subset, beta, FAR), white * usual])
+        # In a tail without variance, a row within the fence could still turn an axis on its own.
         turning = _MOST_INFLUENCE * sample.total * subset.variances.min()
         bounds[1] = min(bounds[1], max(turning, 10 * usual))
         # A row may also lie three steps out in any one column.

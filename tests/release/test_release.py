@@ -15,7 +15,7 @@ from sklearn.base import clone
 import stiefel_spca as spca
 from stiefel_spca import cli
 from tests.release import stored as release
-from tests.release import stored_v2, stored_v3
+from tests.release import stored_recoded, stored_v2, stored_v3
 
 V1, V2, V3 = (Path(__file__).parent / version for version in ("v1", "v2", "v3"))
 SAVED = sorted(Path(__file__).parent.glob("v*/saved/*"))
@@ -103,7 +103,7 @@ def assert_as_released(found, prefix="", folder=V2):
     assert set(expected) - set(found) <= {f"{prefix}back"} and len(expected) > 3
     for name in expected.keys() & found.keys():
         if name.endswith((": limits", ": flagged")):
-            continue  # they follow today's rule; see the test of stored limits
+            continue  # they follow today's rule, and have their own test below
         tolerance = 1e-5 if name in solved_again else 1e-7
         np.testing.assert_allclose(found[name], expected[name], tolerance, tolerance, err_msg=name)
 
@@ -129,3 +129,27 @@ def test_saved_results_answer_as_they_did_and_after_saving_again(path, tmp_path)
     spca.load(path).save(tmp_path / "again.npz")
     for result in (spca.load(path), spca.load(tmp_path / "again.npz")):
         assert_as_released(stored_v2.answers_of(result, name, data), f"{name}: ", path.parents[1])
+
+
+@pytest.mark.parametrize("name", stored_recoded.OPTIONS)
+def test_models_with_logarithms_and_the_normal_variate_answer_as_they_did(name, tmp_path):
+    folder = V3 / "recoded"
+    spca.load(folder / f"{name}.npz").save(tmp_path / "again.npz")
+    pickled = pickle.loads((folder / "models.pickle").read_bytes())[name]
+    for model in (spca.load(folder / f"{name}.npz"), spca.load(tmp_path / "again.npz"), pickled):
+        expected = np.load(folder / "answers.npz")[name]
+        np.testing.assert_allclose(stored_recoded.answers(model), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("folder", [V2, V3], ids=["v2", "v3"])
+def test_stored_models_flag_by_todays_limits(folder):
+    """Their limits and flags are not those that they gave, but near those of a fit made today."""
+    data = dict(np.load(V2 / "inputs.npz"))
+    stored = spca.load(folder / "saved" / "real-dirty_named.npz")
+    old, new = (
+        model.outliers(data["real-dirty"], 0.05)
+        for model in (stored, stored_v2.results(data)["real-dirty named"])
+    )
+    assert old.score_limit == pytest.approx(new.score_limit, rel=0.2)
+    assert old.orthogonal_limit == pytest.approx(new.orthogonal_limit, rel=0.2)
+    assert old.worst[0] == 3 and old.flagged.sum() <= 5
