@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from stiefel_spca.algebra import Array, Field, norm
+from stiefel_spca.devices import to_host
 from stiefel_spca.frames import Names as Names
 from stiefel_spca.frames import as_numpy, is_dataset, is_lazy, row_index, temporal_columns
 from stiefel_spca.frames import column_names as column_names
@@ -102,6 +103,7 @@ def numeric_array(values: Any, argument: str, *, missing: bool = False) -> tuple
     With `missing`, masked and null cells become NaN.
     """
     refuse_lazy_frame(values, argument)
+    values = to_host(values)
     names = column_names(values)
     # Converting a whole frame can turn dates into numbers, so they are caught by dtype first.
     for name in temporal_columns(values):

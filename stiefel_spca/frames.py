@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from stiefel_spca.devices import is_foreign, taken
+
 Names = tuple[Any, ...] | None
 
 
@@ -124,6 +126,8 @@ def rows_at(values: Any, rows: Any) -> Any:
     """The same kind of table, with some of its rows."""
     if _is_arrow_table(values) or _is_pandas(values):  # their names may repeat
         return values.take(np.asarray(rows))
+    if is_foreign(values):
+        return taken(values, np.asarray(rows))
     frame = as_frame(values)
     return values[rows] if frame is None else frame[np.asarray(rows)].to_native()
 

@@ -24,6 +24,12 @@ FEWEST_ENTRIES, ENTRIES_PER_COLUMN = 2**19, 32
 ENTRIES_PER_ROW = 8  # what a row costs through its scores, even if it is empty
 DENSE_NUMBERS_PER_ENTRY = 8  # a stored entry takes about this many times as long as a dense one
 
+# The pass over data on a device (`device`). These come from a data centre GPU's specifications, and
+# not from runs. A block's temporaries must be small beside the table, yet repay launching kernels.
+DEVICE_BLOCKS, DEVICE_BLOCK_NUMBERS = 16, (2**22, 2**26)
+DEVICE_SPEED = 500  # of its products, over those of the host
+DEVICE_STEP_COST = 3e8  # like STEP_COST below: some hundred launches, and the wait for the sums
+
 # The steps of `mm` (`published`, `main_job`).
 PASS_OVERHEAD = 20_000  # a pass costs at least as much as a product with so many numbers
 LARGEST_DENSE = 600  # beyond this order, Lanczos iterations beat LAPACK's partial solver

@@ -15,6 +15,7 @@ LADDER = [
     "stored",
     "files",
     "algebra",
+    "devices",
     "frames",
     "checks",
     "progress",

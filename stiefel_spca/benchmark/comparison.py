@@ -26,15 +26,15 @@ from stiefel_spca.benchmark.gaps import (
 from stiefel_spca.benchmark.runner import (
     Methods,
     Race,
-    cpu_clock,
+    clock_for,
     failure,
-    fine_clock,
     labelled,
     own_options,
 )
 from stiefel_spca.benchmark.tables import aligned
 from stiefel_spca.checks import Seed, generator, number, warn, whole_number
 from stiefel_spca.data.threads import blas_threads, limited
+from stiefel_spca.devices import DeviceClock
 from stiefel_spca.files import write_csv
 from stiefel_spca.models.problem import Problem, model_of
 from stiefel_spca.plots.convergence import plot_convergence
@@ -55,6 +55,7 @@ _CLOCK_NOTES = {
     time.perf_counter: ["The times are wall times, as the CPU clock is too coarse."],
     time.thread_time: ["The times are those of the calling thread, as the process has others."],
 }
+_DEVICE_NOTE = "The times are wall times, each read after waiting for the device."
 
 
 def compare(
@@ -142,7 +143,7 @@ def compare(
                 f"BLAS kept {blas_threads()} threads in place of threads={threads}; call compare "
                 "from the main thread, or set OPENBLAS_NUM_THREADS before Python starts"
             )
-        clock = fine_clock(cpu_clock(problem, blas_threads()))
+        clock = clock_for(problem, blas_threads())
         budget["cpu_clock"] = clock
         race = Race(problem, start, generator(seed), budget, tol=tol, max_seconds=max_seconds)
         for entry in entries.values():
@@ -165,9 +166,13 @@ def compare(
         ranked_by="adjusted variance" if searched and target is None else "cost",
         target=budget.get("target"),
         counted=model.count is not None,
-        notes=own_options(entries) + _CLOCK_NOTES.get(clock, []),
+        notes=own_options(entries) + _notes_on(clock),
         stationarities=stationarities,
     )
+
+
+def _notes_on(clock: Any) -> list[str]:
+    return [_DEVICE_NOTE] if isinstance(clock, DeviceClock) else _CLOCK_NOTES.get(clock, [])
 
 
 class Comparison(Stored):

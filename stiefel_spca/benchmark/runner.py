@@ -12,6 +12,7 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.benchmark.snapshots import Snapshots
 from stiefel_spca.benchmark.tables import title
+from stiefel_spca.devices import DeviceClock
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.results.result import Result
 from stiefel_spca.solvers.driver.limits import AFTERWARDS, Limits
@@ -121,6 +122,14 @@ class Race:
             except Exception as error:
                 failed.add(label)
                 yield label, error
+
+
+def clock_for(problem: Problem, threads: int, given: Clock | None = None) -> Clock:
+    """The clock for the runs on a problem. No CPU clock sees the work of a device."""
+    table = problem._model.fit.table
+    if table is not None and table.home is not None:
+        return DeviceClock(table.home)
+    return fine_clock(given or cpu_clock(problem, threads))
 
 
 def cpu_clock(problem: Problem, threads: int) -> Clock:

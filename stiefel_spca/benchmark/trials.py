@@ -10,8 +10,9 @@ from stiefel_spca.benchmark.archive import machine
 from stiefel_spca.benchmark.findings import Setting
 from stiefel_spca.benchmark.fingerprint import fingerprint
 from stiefel_spca.benchmark.ranking import Trial, trial_of
-from stiefel_spca.benchmark.runner import Clock, Entry, Race, cpu_clock, fine_clock
+from stiefel_spca.benchmark.runner import Clock, Entry, Race, clock_for
 from stiefel_spca.data.threads import blas_threads, limited
+from stiefel_spca.devices import DeviceClock
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.solvers.methods import METHODS, suitable_methods
 
@@ -33,14 +34,15 @@ class Instance(NamedTuple):
     ) -> Iterator[tuple[str, Trial]]:
         """Each method's label and trial, as soon as it is done."""
         problem = self.problem()
-        clock = fine_clock(clock or cpu_clock(problem, blas_threads()))
+        clock = clock_for(problem, blas_threads(), clock)
         race = self.race(problem, clock)
         # A method that suits other settings of the grid, but not this one, is a failed run.
         unsuitable = set(METHODS) - set(suitable_methods(problem._model))
         for entry in entries.values():
             if str(entry.method).lower().replace("_", "-") not in unsuitable:
                 race.rehearse(entry, 0)
-        host = machine() | ({"clock": "wall"} if clock is time.perf_counter else {})
+        is_wall = clock is time.perf_counter or isinstance(clock, DeviceClock)
+        host = machine() | ({"clock": "wall"} if is_wall else {})
         threads = blas_threads()
         for label, run in race.runs(entries):
             trial = trial_of(problem._model, run)

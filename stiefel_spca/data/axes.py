@@ -53,14 +53,14 @@ def gram_in_products(table: Table, k: int) -> float:
     if order * field.beta > tuning.LARGEST_FORMED or (wide and not _can_write_out(table)):
         return np.inf
     is_formed = table.knows("inner products" if wide else "gram")
-    forming = 0 if is_formed else table.n * table.width * order * field.beta
+    forming = 0 if is_formed else table.n * table.width * order * field.beta / table.speed
     forming *= tuning.SPARSE_GRAM if table.is_sparse else 1
     solving = tuning.EIGH_COST * order**3 * field.beta**1.5
     vectors = (k + 2) * field.beta
-    step = (
-        table.stored_numbers * (2 * vectors + tuning.READING_COST) + 60 * table.width * vectors**2
-    )
-    return (forming + solving) / (step + tuning.EIGH_COST * (5 * vectors) ** 3 + tuning.STEP_COST)
+    one_pass = table.stored_numbers * (2 * vectors + tuning.READING_COST) / table.speed
+    calls = tuning.STEP_COST if table.home is None else tuning.DEVICE_STEP_COST
+    algebra = 60 * table.width * vectors**2 + tuning.EIGH_COST * (5 * vectors) ** 3
+    return (forming + solving) / (one_pass + algebra + calls)
 
 
 def by_gram(table: Table, k: int, tolerance: float) -> Eigenpairs:
@@ -70,7 +70,7 @@ def by_gram(table: Table, k: int, tolerance: float) -> Eigenpairs:
         values, vectors = top_eigenvectors(field, field.fold(table.real_gram()), k)
     else:
         products = table.cached("inner products", lambda: _inner_products(table), any_weights=True)
-        roots = field.spread(np.sqrt(table.weights / table.n)[:, None])
+        roots = field.spread(table.root_shares())
         values, left = top_eigenvectors(field, roots * products * roots.T, k)
         vectors = _axes_from_rows(table, left)
     if values[-1] > RESOLVED * values[0]:
@@ -126,7 +126,7 @@ def by_lanczos(
 
 def _combined(table: Table, left: Array) -> Array:
     """FV for the (p, n) matrix F of the weighted samples, with S = FFᴴ."""
-    field, roots = table.field, np.sqrt(table.weights / table.n)[:, None]
+    field, roots = table.field, table.root_shares()
     scores = roots * field.to_parts(dagger(left)).swapaxes(0, 1).reshape(table.n, -1)
     return field.fold(table.reduce(lambda b: (b.transposed_times(scores[b.span]),))[0])
 
@@ -140,7 +140,7 @@ def _axes_from_rows(table: Table, left: Array) -> Array:
 def _times_inner_products(table: Table, left: Array) -> Array:
     """FᴴFV."""
     field, project = table.field, table.projector(_combined(table, left))
-    scores = table.gather(lambda b: project(b).scores) * np.sqrt(table.weights / table.n)[:, None]
+    scores = table.gather(lambda b: project(b).scores) * table.root_shares()
     return dagger(field.from_parts(scores.reshape(table.n, -1, field.beta).swapaxes(0, 1)))
 
 

@@ -13,17 +13,37 @@ import numpy as np
 from stiefel_spca import tuning
 from stiefel_spca.algebra import Array
 from stiefel_spca.data.threads import blas_kernel
+from stiefel_spca.devices import beside, in_double, namespace, ones_beside, row_dots, to_host
 
 
 class Block(ABC):
-    """Consecutive centred samples X_b, of shape (rows, width). Results are in double precision."""
+    """Consecutive centred samples X_b, of shape (rows, width). Results are in double precision.
+
+    They are arrays of the library `xp`, in which a kernel is to be written. Operands may also be
+    NumPy's.
+    """
 
     span: slice  # which samples these are
     squared_norms: Array  # ‖x_i‖², of shape (rows,)
+    home: Any = None  # an array on the device of the rows; None on the host
+
+    @property
+    def xp(self) -> Any:
+        return namespace(self.home)
 
     @property
     def height(self) -> int:
         return self.span.stop - self.span.start
+
+    def placed(self, values: Any) -> Any:
+        """An array, moved to where the rows are."""
+        return beside(values, self.home)
+
+    def own(self, values: Array | None) -> Array:
+        """This block's part of an array with a row for each sample; ones, for None."""
+        if values is None:
+            return ones_beside(self.height, self.home)
+        return self.placed(values[self.span, ...])
 
     @abstractmethod
     def times(self, matrix: Array) -> Array:
@@ -43,13 +63,17 @@ class Block(ABC):
 
     def taken(self, rows: Array, span: slice) -> "Block":
         """The block of some of these rows, counted from the first, as the samples of `span`."""
-        return DenseBlock(self.dense(rows), span)
+        return DenseBlock(to_host(self.dense(rows)), span)
+
+    def among(self, chosen: Array) -> Array:
+        """Those of some samples, by their ascending numbers, that lie here: from the first row."""
+        first, last = np.searchsorted(chosen, [self.span.start, self.span.stop])
+        return chosen[first:last] - self.span.start
 
     def picked(self, chosen: Array, columns: Array | None = None) -> Array:
-        """Those of the `chosen` samples, by their ascending numbers, that lie in this block."""
+        """The rows `among` the chosen samples, written out in full or for some columns."""
         own = np.zeros(self.height, bool)
-        first, last = np.searchsorted(chosen, [self.span.start, self.span.stop])
-        own[chosen[first:last] - self.span.start] = True
+        own[self.among(chosen)] = True
         if columns is None:
             return self.dense(own.nonzero()[0])
         return np.concatenate([rows[own[span]] for span, rows in self.strips(columns)])
@@ -61,6 +85,16 @@ class Block(ABC):
             rows = rows if roots is None else roots[span] * rows
             total = rows.T @ rows if total is None else np.add(total, rows.T @ rows, out=total)
         return np.asarray(total)
+
+    def signed_gram(self, weights: Array) -> Array | float:
+        """Σ w_i x_i x_iᵀ, for weights of either sign that are mostly zero."""
+        total = 0.0
+        for sign in (1, -1):
+            rows = np.flatnonzero(sign * weights > 0)
+            if rows.size:
+                scaled = self.dense(rows) * np.sqrt(sign * weights[rows])[:, None]
+                total = total + sign * (scaled.T @ scaled)  # BLAS takes half the time for this form
+        return total
 
     def column_sums(self, weights: Array) -> Array:
         """Σ w_i x_i, accumulated in double precision."""
@@ -79,6 +113,25 @@ class Block(ABC):
         rows, step = chosen.nonzero()[0], 1 + 2**18 // width
         return (rows[first : first + step] for first in range(0, len(rows), step))
 
+    def squared_residuals(
+        self, estimates: Array, is_cancelled: Array, scores: Array, basis: Array
+    ) -> Array:
+        """The `estimates` of ‖x_i − Es_i‖², with the true ones where those lost their digits."""
+        for rows in self.few_at_a_time(is_cancelled, len(basis)):
+            residuals = self.dense(rows) - scores[rows] @ basis.T
+            estimates[rows] = np.vecdot(residuals, residuals)
+        return estimates
+
+    def squared_distances_from(self, point: Array, dtype: Any) -> Array:
+        """‖x_i − c‖² for a real row c. A row that equals c, rounded to `dtype`, has zero."""
+        lengths = self.squared_norms + point @ point
+        squares = lengths - 2 * self.times(point[:, None])[:, 0]
+        is_cancelled = squares <= float(np.finfo(dtype).eps) ** 0.25 * lengths
+        for rows in self.few_at_a_time(is_cancelled, len(point)):
+            gaps = self.dense(rows).astype(dtype) - point.astype(dtype)
+            squares[rows] = np.vecdot(gaps, gaps, dtype=float)
+        return squares
+
     def cell_sums(
         self, function: Callable[[Array, Any], list[Array]], beta: int, weights: Array
     ) -> Array:
@@ -86,8 +139,10 @@ class Block(ABC):
 
         It is given cells of shape (..., β), and what picks their variables out of an array.
         """
-        cells = self.dense().reshape(self.height, -1, beta)
-        return np.hstack([np.tensordot(weights, each, 1) for each in function(cells, slice(None))])
+        xp = self.xp
+        cells = xp.reshape(self.dense(), (self.height, -1, beta))
+        terms = function(cells, slice(None))
+        return xp.concat([xp.tensordot(weights, in_double(each), axes=1) for each in terms], axis=1)
 
     def first_non_finite(self) -> tuple[int, int, float] | None:
         """The row (among all samples), real column and value of the first NaN or inf."""
@@ -166,18 +221,18 @@ class Projection:
     @cached_property
     def energies(self) -> Array:
         """e_ij = |u_jᴴx_i|², of shape (rows, k)."""
-        parts = self.scores.reshape(len(self.scores), -1, self.beta)
-        return np.einsum("ijb,ijb->ij", parts, parts)
+        return part_sums(self.scores**2, self.beta)
 
     @cached_property
     def squared_distances(self) -> Array:
         """d_i² = ‖x_i‖² − Σ_j e_ij, never negative."""
         norms = self.block.squared_norms
-        squared = norms - np.einsum("ij,ij->i", self.scores, self.scores)
+        squared = norms - row_dots(self.scores, self.scores)
         # The subtraction cancels for samples almost in the subspace: those get a true residual.
-        for rows in self.block.few_at_a_time(
-            squared < self.precision**0.4 * norms, len(self.basis)
-        ):
-            residuals = self.block.dense(rows) - self.scores[rows] @ self.basis.T
-            squared[rows] = np.vecdot(residuals, residuals)
-        return squared
+        is_cancelled = squared < self.precision**0.4 * norms
+        return self.block.squared_residuals(squared, is_cancelled, self.scores, self.basis)
+
+
+def part_sums(terms: Array, beta: int) -> Array:
+    """The (rows, m) sums over the β parts of each number, from real (rows, mβ) terms."""
+    return sum((terms[:, part::beta] for part in range(1, beta)), terms[:, ::beta])

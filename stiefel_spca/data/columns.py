@@ -9,6 +9,7 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.data.storage.reading import first_row, raw_mean
 from stiefel_spca.data.table import Table
+from stiefel_spca.devices import beside, namespace
 
 _ROUNDING = 1e-15  # a column whose deviation is a smaller share of its size is constant
 
@@ -59,10 +60,11 @@ def _moments(table: Table) -> Columns:
         return np.hsplit(found, splits)
 
     def first(cells: Array, variables: Any) -> list[Array]:
-        present = ~np.isnan(cells).any(axis=-1, keepdims=True)
-        cells = np.where(present, cells, 0.0)
-        sizes = np.abs(cells).sum(axis=-1, keepdims=True)
-        return [np.asarray(present), sizes > 0, sizes, cells]
+        xp = namespace(cells)
+        present = ~xp.any(xp.isnan(cells), axis=-1, keepdims=True)
+        cells = xp.where(present, cells, 0.0)
+        sizes = xp.sum(xp.abs(cells), axis=-1, keepdims=True)
+        return [present, sizes > 0, sizes, cells]
 
     present, nonzero, sizes, sums = means(first, [1, 2, 3])
     shares = np.where(present > 0, present, 1.0)
@@ -70,8 +72,10 @@ def _moments(table: Table) -> Columns:
     centers, units = sums / shares, np.where(sizes > 0, sizes / shares, 1.0)
 
     def second(cells: Array, variables: Any) -> list[Array]:
-        offsets = ((cells - centers[variables]) / units[variables]).clip(-1e150, 1e150)
-        offsets = np.where(np.isnan(offsets).any(axis=-1, keepdims=True), 0.0, offsets)
+        xp = namespace(cells)
+        offsets = (cells - beside(centers[variables], cells)) / beside(units[variables], cells)
+        offsets = xp.clip(offsets, -1e150, 1e150)
+        offsets = xp.where(xp.any(xp.isnan(offsets), axis=-1, keepdims=True), 0.0, offsets)
         return [offsets, offsets**2]
 
     with np.errstate(over="ignore"):  # in a row without weight

@@ -6,6 +6,7 @@ from scipy.sparse import csr_array
 from stiefel_spca.algebra import Array
 from stiefel_spca.data.blocks import Block
 from stiefel_spca.data.table import Table, real_columns
+from stiefel_spca.devices import to_host
 
 
 def sketch_for(table: Table, width: int) -> csr_array | None:
@@ -27,7 +28,7 @@ def hashed(table: Table, numbers: Array, sketch: csr_array) -> Array:
 
     def kernel(block: Block) -> Array:
         runs = block.few_at_a_time(is_chosen[block.span], sketch.shape[1])
-        parts = [(sketch @ block.dense(rows).T).T for rows in runs]
+        parts = [(sketch @ to_host(block.dense(rows)).T).T for rows in runs]
         return np.concatenate([np.zeros((0, sketch.shape[0])), *parts])
 
     return table.gather(kernel)[np.argsort(np.argsort(numbers))]

@@ -14,6 +14,7 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.checks import Names, not_finite
 from stiefel_spca.data.blocks import Block, DenseBlock, Projection
 from stiefel_spca.data.table import LocalTable, PartWork, Table, Terms, add_terms
+from stiefel_spca.devices import to_host
 from stiefel_spca.numerics.regression import Regression, by_cell
 
 # A strip and its few temporaries should stay in cache, yet repay the calls that solve its systems.
@@ -83,7 +84,8 @@ class IncompleteTable(Table):
         self, source: Table, names: Names = None, epsilon: float = 0.0, *, refuse_nan: bool = False
     ) -> None:
         super().__init__(source.n, source.p, source.field, float)
-        self._weights, self.count, self.counter = source._weights, source.count, source.counter
+        self._weights = to_host(source._weights)  # the strips are fetched from any device
+        self.count, self.counter = source.count, source.counter
         self.given_precision, self.epsilon = source.given_precision, epsilon
         self.is_local = source.is_local
         self.is_sparse = source.is_sparse
@@ -207,7 +209,7 @@ def _strips(
     for index in range(count):
         top, bottom = (block.height * edge // count for edge in (index, index + 1))
         span = slice(block.span.start + top, block.span.start + bottom)
-        rows = block.dense(slice(top, bottom))
+        rows = to_host(block.dense(slice(top, bottom)))
         missing = ~np.isfinite(rows)
         if (refused := missing if refuse_nan else np.isinf(rows)).any():
             row, column = np.argwhere(refused)[0]

@@ -57,18 +57,19 @@ class ReweightedScatter:
 
     def __init__(self, table: Table) -> None:
         self.table = table
-        self._weights = np.zeros(table.n)
+        self._weights = 0 * table.weights
         self._gram = self._matrix = np.zeros(0)  # M on real rows, and in matrix form
         self._peak = 0.0  # the largest trace since M was formed from all the rows
 
     def __call__(self, weights: Array) -> Array:
-        table, changed = self.table, np.flatnonzero(weights != self._weights)
-        if self._gram.size and not changed.size:
+        table = self.table
+        changed = int(table.xp.count_nonzero(weights != self._weights))
+        if self._gram.size and not changed:
             return self._matrix
         shares = table.weights / table.n
         trace = float((weights * shares) @ table.squared_norms())
-        if not self._gram.size or 3 * len(changed) > table.n or self._peak > _CANCELLED * trace:
-            self._gram = table.weighted(weights).real_gram() * (weights @ shares)
+        if not self._gram.size or 3 * changed > 2 * table.n or self._peak > _CANCELLED * trace:
+            self._gram = table.weighted(weights).real_gram() * table.average(weights)
             self._peak = trace
         else:
             changes = (weights - self._weights) * shares
@@ -79,11 +80,4 @@ class ReweightedScatter:
 
 
 def _signed_gram(weights: Array, block: Block) -> Terms:
-    """Σ w_i x_i x_iᵀ over a block, for weights of either sign that are mostly zero."""
-    own, total = weights[block.span], 0.0
-    for sign in (1, -1):
-        rows = np.flatnonzero(sign * own > 0)
-        if rows.size:
-            scaled = block.dense(rows) * np.sqrt(sign * own[rows])[:, None]
-            total = total + sign * (scaled.T @ scaled)  # BLAS takes half the time for this form
-    return (total,)
+    return (block.signed_gram(block.own(weights)),)

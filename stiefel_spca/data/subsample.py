@@ -14,6 +14,7 @@ from stiefel_spca.data.columns import Columns
 from stiefel_spca.data.missing import IncompleteBlock, IncompleteTable
 from stiefel_spca.data.storage.reading import raw_mean
 from stiefel_spca.data.table import Table
+from stiefel_spca.devices import beside, namespace, sums_by_label, taken, to_host, unsorted
 
 
 class Subsample(NamedTuple):
@@ -44,22 +45,43 @@ class Subsample(NamedTuple):
 
 def subsample(table: Table, most: int) -> Subsample:
     """All the distinct rows with a weight, or a draw by weight if there are more than `most`."""
-    labels = copy_labels(table)
+    xp, labels = table.xp, copy_labels(table)
     count = table.count if np.isfinite(table.count) else table.n  # a covariance may not know it
-    totals = np.bincount(labels, table.weights) * (count / table.n)
-    if is_drawn := bool(np.count_nonzero(totals) > most):
-        totals = stratified_counts(totals, most) * (count / most)
-    drawn, numbers = np.flatnonzero(totals), np.empty(len(totals), int)
-    weighted = np.flatnonzero(table.weights)[::-1]
-    numbers[labels[weighted]] = weighted
-    return Subsample(numbers[drawn], totals[drawn], drawn, is_drawn)
+    totals = copy_weights(table) * float(count / table.n)
+    is_drawn = int(xp.count_nonzero(totals)) > most
+    if is_drawn:
+        drawn, counts = np.unique(to_host(_stratified(totals, most)), return_counts=True)
+        weights = counts * (count / most)
+    else:
+        drawn = to_host(xp.nonzero(totals)[0])
+        weights = to_host(taken(totals, drawn))
+    return Subsample(_first_copies(table, labels, drawn, totals.shape[0]), weights, drawn, is_drawn)
+
+
+def _first_copies(table: Table, labels: Array, drawn: Array, distinct: int) -> Array:
+    """For each of the `drawn` labels, the number of the first row that has it and a weight."""
+    xp, is_wanted = table.xp, np.zeros(distinct, bool)
+    is_wanted[drawn] = True
+    (copies,) = xp.nonzero(taken(table.placed(is_wanted), labels) & (table.weights > 0))
+    own_labels = taken(labels, copies)
+    order = xp.argsort(own_labels, stable=True)
+    firsts = xp.searchsorted(taken(own_labels, order), table.placed(drawn))
+    return to_host(taken(copies, taken(order, firsts)))
+
+
+def every_row(table: Table) -> Subsample:
+    """All the rows with a weight, in their own order, and with copies left as they are."""
+    weights = to_host(table.weights)
+    numbers = np.flatnonzero(weights)
+    return Subsample(numbers, weights[numbers], numbers)
 
 
 def raw_subsample(table: Table, columns: Columns, most: int) -> Subsample:
     """The subsample of a table that is neither scaled, centred nor filled, whatever its units."""
     scales = np.repeat(columns.divisors, table.field.beta)
     center = columns.centers.ravel() / scales
-    if table.is_sparse and np.isfinite(raw_mean(table)).all():
+    is_costly_in_strips = table.is_sparse or table.home is not None
+    if is_costly_in_strips and np.isfinite(raw_mean(table)).all():
         return subsample(table.in_double().rescaled(scales).shifted(center), most)
 
     def standardised(strip: IncompleteBlock) -> IncompleteBlock:
@@ -72,8 +94,21 @@ def raw_subsample(table: Table, columns: Columns, most: int) -> Subsample:
 
 def stratified_counts(weights: Array, size: int) -> Array:
     """How often each item is drawn, with one draw in each of `size` equal strata of weight."""
-    marks = (np.arange(size) + 0.5 - 1e-4) * weights.sum() / size  # off the edges of whole weights
-    return np.bincount(np.searchsorted(np.cumsum(weights), marks), minlength=len(weights))
+    return np.bincount(_stratified(weights, size), minlength=len(weights))
+
+
+def _stratified(weights: Array, size: int) -> Array:
+    """The items of those draws, in ascending order."""
+    xp = namespace(weights)
+    (items,) = xp.nonzero(weights)  # a device's running sum may also rise at a weight of zero
+    middles = np.arange(size) + 0.5 - 1e-4  # off the edges of whole weights
+    marks = beside(middles, weights) * xp.sum(weights) / size
+    return taken(items, xp.searchsorted(xp.cumulative_sum(taken(weights, items)), marks))
+
+
+def copy_weights(table: Table) -> Array:
+    """The weight of each distinct row with all its copies, in the order of the `copy_labels`."""
+    return table.cached("copy weights", lambda: sums_by_label(copy_labels(table), table.weights))
 
 
 def copy_labels(table: Table) -> Array:
@@ -82,28 +117,33 @@ def copy_labels(table: Table) -> Array:
 
 
 def _labels(table: Table) -> Array:
-    lengths = np.sqrt(table.squared_norms())
-    labels = _ranks(lengths, rounding := 16 * table.precision * lengths, np.zeros(table.n, int))
-    tied = np.flatnonzero(np.bincount(labels)[labels] > 1)
-    if not tied.size:
+    lengths = table.xp.sqrt(table.squared_norms())
+    rounding = 16 * table.precision * lengths
+    labels = _ranks(lengths, rounding)
+    repeats = table.n - 1 - int(table.xp.max(labels))
+    if not repeats:
         return labels
     # Rows of one length are told apart by projections: on the columns' scales, which do not depend
     # on their order, and then on a random direction.
     scales, noise = np.repeat(np.sqrt(table.variances()), table.field.beta), np.zeros(table.width)
     noise[scales > 0] = np.random.default_rng(0).normal(size=np.count_nonzero(scales))
     directions = np.transpose([each / (norm(each) or 1) for each in (scales, noise)])
-    keys = np.zeros((table.n, 2))
-    if len(tied) * table.width < table.stored_numbers / 4:
+    if table.home is None and 8 * repeats * table.width < table.stored_numbers:
+        tied = np.flatnonzero(np.bincount(labels)[labels] > 1)
+        keys = np.zeros((table.n, 2))
         keys[tied] = table.rows_at(tied) @ directions
     else:
-        keys = table.gather(lambda block: block.times(directions))
+        keys = table.collect(lambda block: block.times(directions))
     return _ranks(keys[:, 1], rounding, _ranks(keys[:, 0], rounding, labels))
 
 
-def _ranks(keys: Array, rounding: Array, labels: Array) -> Array:
-    """The labels, split wherever the keys differ. BLAS may round two copies differently."""
-    order = np.lexsort([keys, labels]) if labels.any() else np.argsort(keys)
-    ranks = np.zeros(len(keys), int)
-    apart = (np.diff(labels[order]) > 0) | (np.diff(keys[order]) > rounding[order][1:])
-    ranks[order[1:]] = np.cumsum(apart)
-    return ranks
+def _ranks(keys: Array, rounding: Array, labels: Array | None = None) -> Array:
+    """Any labels, split wherever the keys differ. BLAS may round two copies differently."""
+    xp = namespace(keys)
+    order = xp.argsort(keys)
+    if labels is not None:
+        order = taken(order, xp.argsort(taken(labels, order), stable=True))
+    is_apart = xp.diff(taken(keys, order)) > taken(rounding, order)[1:]
+    if labels is not None:
+        is_apart = is_apart | (xp.diff(taken(labels, order)) > 0)
+    return unsorted(xp.cumulative_sum(xp.astype(is_apart, xp.int64), include_initial=True), order)

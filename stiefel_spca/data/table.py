@@ -1,6 +1,5 @@
 """A table of weighted samples, wherever it is stored, and the one pass over it."""
 
-import copy
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +12,7 @@ import numpy as np
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.data.blocks import Block, Projection
 from stiefel_spca.data.threads import in_threads, lent
+from stiefel_spca.devices import beside, in_double, joined, namespace, ones_beside, taken, to_host
 
 T = TypeVar("T")
 Terms = tuple[Any, ...]
@@ -25,10 +25,13 @@ _GRADED = 1e4  # the ratio of variances that leaves single precision three digit
 def add_terms(terms: Iterable[Terms]) -> Terms:
     """Add tuples position by position, in order. Lists are thereby joined."""
     remaining = iter(terms)
-    total = [copy.copy(term) for term in next(remaining)]
-    for following in remaining:
+    total = list(next(remaining))
+    for count, following in enumerate(remaining):
         for position, term in enumerate(following):
-            total[position] += term
+            if count:
+                total[position] += term
+            else:  # the first terms may belong to a block, and are left as they are
+                total[position] = total[position] + term
     return tuple(total)
 
 
@@ -55,6 +58,9 @@ class Table(ABC):
 
     A kind of storage implements `_sweep`, `shifted` and `each_part`. Kernels may be sent to other
     processes, so they must not refer to the table itself.
+
+    Sums over the samples are NumPy arrays. What has a row for each sample, such as the `weights`,
+    stays with the samples as an array of the library `xp`, unless it is fetched by `gather`.
     """
 
     is_sparse = False
@@ -64,6 +70,8 @@ class Table(ABC):
     is_made_up = False  # whether the rows are no samples, and only have their covariance
     origin: "Table | None" = None  # the samples behind made-up rows, where they are at hand
     share_of_pass: float = 1  # what a pass counts for, which is less for a batch
+    home: Any = None  # an array on the device that holds the samples; None on the host
+    speed: float = 1  # that of the products in a pass, over the host's
 
     def __init__(self, n: int, p: int, field: Field, dtype: Any) -> None:
         self.n, self.p, self.field, self.width = n, p, field, p * field.beta
@@ -97,6 +105,14 @@ class Table(ABC):
         """Whether that has been found."""
         return key in self._of_means or key in self._of_rows
 
+    @property
+    def xp(self) -> Any:
+        return namespace(self.home)
+
+    def placed(self, values: Any) -> Any:
+        """An array, moved to where the samples are."""
+        return beside(values, self.home)
+
     # Other tables
 
     @abstractmethod
@@ -117,16 +133,25 @@ class Table(ABC):
 
     def weighted(self, factors: Array, count: float | None = None) -> Self:
         """The same rows with their weights multiplied by these, unless that leaves none."""
+        xp, factors = self.xp, in_double(self.placed(factors))
         product = factors * self.weights
-        is_same = factors.min() == factors.max() or not product.any()
+        is_same = bool((xp.min(factors) == xp.max(factors)) | ~xp.any(product != 0))
         if is_same and count in (None, self.count):
             return self
-        weights = self._weights if is_same else product / product.mean()
+        weights = self._weights if is_same else product / xp.mean(product)
         return self._with(same_rows=True, _weights=weights, count=count or self.count)
 
     def restricted(self, kept: Array) -> Self:
         """The table with no weight for the rows that are not `kept`, and worth that many fewer."""
-        return self.weighted(1.0 * kept, self.count * (1 - self.weights @ ~kept / self.n))
+        return self.weighted(kept, self.count * (1 - self.share_of(~kept)))
+
+    def share_of(self, chosen: Array) -> float:
+        """The share of the weight that lies on the rows for which `chosen` is true."""
+        return self.average(in_double(self.placed(chosen)))
+
+    def average(self, values: Array) -> float:
+        """The weighted mean of a number for each row."""
+        return float(self.weights @ values) / self.n
 
     @property
     def samples(self) -> "Table | None":
@@ -142,7 +167,9 @@ class Table(ABC):
         samples = self.samples
         assert samples is not None
         batch = _Batch(samples, samples._blocks_of(rows))
-        batch._weights = None if samples._weights is None else samples._weights[rows]
+        batch._weights = (
+            None if samples._weights is None else to_host(taken(samples._weights, rows))
+        )
         batch.counter = self.counter
         return batch
 
@@ -156,7 +183,12 @@ class Table(ABC):
         """One for each row, with a mean of 1."""
         if self._weights is not None:
             return self._weights
-        return np.ones(self.n) if self.is_local else np.broadcast_to(1.0, self.n)
+        return ones_beside(self.n, self.home) if self.is_local else np.broadcast_to(1.0, self.n)
+
+    @property
+    def weighted_rows(self) -> int:
+        """How many rows have a weight above zero."""
+        return self.n if self._weights is None else int(self.xp.count_nonzero(self._weights))
 
     # The pass
 
@@ -177,20 +209,22 @@ class Table(ABC):
         """
         totals = self.reduce(partial(_weighted_sums, kernel, self._weights))
         return tuple(
-            np.concatenate(total)
-            if isinstance(total, list)
-            else np.divide(total, self.n, order="C")
+            joined(total) if isinstance(total, list) else np.divide(total, self.n, order="C")
             for total in totals
         )
 
-    def gather(self, kernel: Callable[[Any], Array], *, reads: bool = True) -> Array:
+    def collect(self, kernel: Callable[[Any], Array], *, reads: bool = True) -> Array:
         """The arrays that `kernel` returns, a row for each sample: one pass, if it `reads` them."""
         sweep = self.reduce if reads else self._sweep
-        return np.concatenate(sweep(lambda block: ([kernel(block)],))[0])
+        return joined(sweep(lambda block: ([kernel(block)],))[0])
+
+    def gather(self, kernel: Callable[[Any], Array]) -> Array:
+        """The same, in a new array on the host."""
+        return np.require(to_host(self.collect(kernel)), requirements="W")
 
     def map_rows(self, kernel: Callable[[Any], Array], shape: tuple[int, ...], dtype: Any) -> Any:
-        """Like `gather`, but lazy storage stays lazy; `shape` and `dtype` describe one row."""
-        return self.gather(kernel)
+        """Like `collect`, but lazy storage stays lazy; `shape` and `dtype` describe one row."""
+        return self.collect(kernel)
 
     def many_passes(self) -> AbstractContextManager[object]:
         """The context for passes with only thin products between them."""
@@ -209,11 +243,11 @@ class Table(ABC):
 
     def projector(self, point: Array, scores: Array | None = None) -> Callable[[Block], Projection]:
         """The function that projects a block on `point`; `scores` are all samples', if known."""
-        basis = np.ascontiguousarray(self.field.embed(point))
+        basis = self.placed(np.ascontiguousarray(self.field.embed(point)))
         beta, precision = self.field.beta, self.precision
 
         def project(block: Block) -> Projection:
-            own = block.times(basis) if scores is None else scores[block.span]
+            own = block.times(basis) if scores is None else block.own(scores)
             return Projection(block, basis, beta, precision, own)
 
         return project
@@ -225,7 +259,7 @@ class Table(ABC):
     def squared_distances(self, point: Array) -> Array:
         """d_i² of every sample from the span of `point`."""
         project = self.refitter(point)
-        return self.gather(lambda block: project(block).squared_distances)
+        return self.collect(lambda block: project(block).squared_distances)
 
     def product(self, matrix: Array) -> Array:
         """SV for S = mean x_i x_iᴴ, without forming S."""
@@ -250,8 +284,8 @@ class Table(ABC):
 
     def _gram(self, columns: Array | None) -> Array:
         if self.n <= (self.width if columns is None else len(columns)):  # one product, not a sum
-            rows = self.gather(lambda block: np.vstack([part for _, part in block.strips(columns)]))
-            rows *= np.sqrt(self.weights / self.n)[:, None]
+            rows = self.gather(lambda block: joined([part for _, part in block.strips(columns)]))
+            rows *= self.root_shares()
             return rows.T @ rows
         if columns is not None:
             return self.mean(lambda block: (partial(block.gram, columns),))[0]
@@ -263,8 +297,12 @@ class Table(ABC):
     def factor(self) -> Array:
         """The (p, n) matrix F of all the samples, scaled so that S = FFᴴ."""
         rows = self.gather(lambda block: block.dense())
-        rows *= np.sqrt(self.weights / self.n)[:, None]
+        rows *= self.root_shares()
         return self.field.from_parts(rows.reshape(self.n, self.p, -1).swapaxes(0, 1))
+
+    def root_shares(self) -> Array:
+        """The (n, 1) factors √(w_i/n), on the host."""
+        return np.sqrt(to_host(self.weights) / self.n)[:, None]
 
     # Columns and rows
 
@@ -273,7 +311,7 @@ class Table(ABC):
         if self.knows("gram"):
             return float(self.real_gram().trace())
         if self.is_local:
-            return float(self.weights @ self.squared_norms()) / self.n
+            return self.average(self.squared_norms())
         return float(self.mean(lambda block: (block.squared_norms,))[0])
 
     def variances(self) -> Array:
@@ -291,7 +329,7 @@ class Table(ABC):
     def squared_norms(self) -> Array:
         """‖x_i‖² of every sample."""
         return self.cached(
-            "norms", lambda: self.gather(lambda b: b.squared_norms), any_weights=True
+            "norms", lambda: self.collect(lambda b: b.squared_norms), any_weights=True
         )
 
     def rows_at(self, chosen: Array, variables: Array | None = None) -> Array:
@@ -301,7 +339,7 @@ class Table(ABC):
 
 
 def _weighted_sums(kernel: Callable[[Block], Terms], weights: Array | None, block: Block) -> Terms:
-    own = np.ones(block.height) if weights is None else weights[block.span]
+    own = block.own(weights)
 
     def summed(term: Any) -> Any:
         if isinstance(term, list):
@@ -342,14 +380,22 @@ class LocalTable(Table):
         """Like `shifted`, for a worker to keep: it holds no more than the passes will read."""
         return self.shifted(center, keep=True)
 
+    @property
+    def _threaded_numbers(self) -> int:
+        """How many numbers the host's threads share in a pass."""
+        return self.stored_numbers if self.home is None else 0
+
     def many_passes(self) -> AbstractContextManager[object]:
-        return lent(self.stored_numbers if self.block_count > 1 else 0)
+        return lent(self._threaded_numbers if self.block_count > 1 else 0)
 
     def sweep_blocks(self, kernel: Callable[[Block], Terms], indices: Sequence[int]) -> Terms:
         """The sum of `kernel` over some blocks, on the calling thread."""
         return add_terms(kernel(self.block(index)) for index in indices)
 
     def _sweep(self, kernel: Callable[[Block], Terms]) -> Terms:
+        if self.home is not None:
+            totals = self.sweep_blocks(kernel, range(self.block_count))
+            return tuple(map(to_host, totals))  # lists stay on the device
         if self.block_count == 1:
             return kernel(self.block(0))
 
@@ -370,7 +416,7 @@ class LocalTable(Table):
             return [work(parts[i], arguments[i]) for i in indices]
 
         self.counter.add()
-        shares = in_threads(share, range(len(parts)), self.stored_numbers)
+        shares = in_threads(share, range(len(parts)), self._threaded_numbers)
         return [outcome for outcomes in shares for outcome in outcomes]
 
     def _parts(self) -> list["_Part"]:
@@ -403,6 +449,7 @@ class _Part(LocalTable):
         super().__init__(n, whole.p, whole.field, whole.dtype)
         self._whole, self._indices, self.block_count = whole, indices, len(indices)
         self._weights = whole._weights
+        self.home = whole.home
         self.stored_numbers = whole.stored_numbers * n // whole.n
 
     def shifted(self, center: Array | None, *, keep: bool = False) -> Self:

@@ -22,6 +22,7 @@ from stiefel_spca.checks import (
     warn,
 )
 from stiefel_spca.data import Covariance
+from stiefel_spca.devices import is_foreign, to_host
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.results.outliers import OutlierCheck
 from stiefel_spca.results.result import ConvergenceWarning, Result
@@ -157,7 +158,7 @@ class Decomposition(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def score(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> float:
         """Minus the mean squared distance of X from the subspace, so that higher is better."""
-        scores = np.asarray(self.score_samples(X))
+        scores = np.asarray(to_host(self.score_samples(X)))
         weights = None if sample_weight is None else row_weights(sample_weight, X, len(scores))
         return float(np.average(scores, weights=weights))
 
@@ -186,7 +187,7 @@ class Decomposition(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         is_read_later = any(
             hasattr(X, name) for name in ("nnz", "__dask_graph__", "columns", "var_names")
         )
-        if not (is_read_later or np.ma.isMaskedArray(X)):
+        if not (is_read_later or is_foreign(X) or np.ma.isMaskedArray(X)):
             X = numeric_array(X, "X", missing=True)[0]  # NaN is refused or fitted as it is read
         if len(X.shape) < 2 or 0 in X.shape:
             check_array(np.zeros(X.shape), estimator=self)  # refuses it in the words users know

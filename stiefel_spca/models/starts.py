@@ -12,6 +12,7 @@ from stiefel_spca.data import Table
 from stiefel_spca.data.axes import APPROXIMATE, EXACT, leading_axes
 from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.data.subsample import subsample
+from stiefel_spca.devices import to_host
 from stiefel_spca.models.fits.distance import GeometricFit
 from stiefel_spca.models.fits.quadratic import NegativeGram, QuadraticFit
 from stiefel_spca.models.model import Evaluation, Model
@@ -128,7 +129,7 @@ def spherical_start(table: Table, k: int) -> Array:
     if table.n > 4 * rows and not table.is_sparse:
         drawn = subsample(table, rows)
         table = in_memory(drawn.rows(table), table.field).weighted(drawn.weights)
-    squares = table.squared_norms()
+    squares = to_host(table.squared_norms())
     # A row at the centre has no direction.
     weights = np.divide(1, squares, out=np.zeros_like(squares), where=squares > floor)
     return leading_axes(table.weighted(weights), k, 10 * APPROXIMATE, most_products=4).vectors

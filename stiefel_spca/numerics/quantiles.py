@@ -5,35 +5,40 @@ from typing import Any
 import numpy as np
 
 from stiefel_spca.algebra import Array
+from stiefel_spca.devices import beside, in_double, namespace, to_host
 
 
 def quantile(values: Array, share: float, weights: Array | None = None) -> Any:
     """Along the first axis, the value below which `share` of the weight lies. NaN has no weight.
 
     Where that is a whole gap between two values it is the gap's middle, as for the usual median.
-    `weights` has one entry for each row, or is shaped like `values`.
+    `weights` has one entry for each row, or is shaped like `values`. A vector may lie on a device.
     """
     return quantile_of_sorted(*sorted_columns(values, weights), share)
 
 
 def sorted_columns(values: Array, weights: Array | None) -> tuple[Array, Array | None]:
     """Each column in order with NaN last, and the weights of its cells unless all are equal."""
-    if weights is None or weights.min() == weights.max():
-        return np.sort(values, axis=0), None
-    order = np.argsort(np.fmin(values, np.inf), axis=0)  # NumPy's quick way takes no NaN
-    own = weights[order] if weights.ndim == 1 else np.take_along_axis(weights, order, axis=0)
-    return np.take_along_axis(values, order, axis=0), own
+    xp = namespace(values)
+    if weights is None or xp.min(weights) == xp.max(weights):
+        return xp.sort(values, axis=0), None
+    keys = xp.where(xp.isnan(values), np.inf, values)  # NumPy's quick way takes no NaN
+    order = xp.argsort(keys, axis=0)
+    own = weights[order] if weights.ndim == 1 else xp.take_along_axis(weights, order, axis=0)
+    return xp.take_along_axis(values, order, axis=0), own
 
 
 def quantile_of_sorted(ordered: Array, weights: Array | None, share: float) -> Any:
     """`quantile`, from what `sorted_columns` returns."""
+    xp = namespace(ordered)
+    is_present = ~xp.isnan(ordered)
     if weights is None:
-        counts = len(ordered) - np.isnan(ordered).sum(axis=0)
+        counts = to_host(xp.count_nonzero(is_present, axis=0))
         places = [np.minimum((share * counts + e).astype(int), counts - 1) for e in (-1e-9, 1e-9)]
     else:
-        below = np.cumsum(weights * ~np.isnan(ordered), axis=0)
-        ends = (min(max(share + e, 1e-12), 1 - 1e-12) * below[-1] for e in (-1e-10, 1e-10))
-        places = [(below < end).sum(axis=0) for end in ends]
+        below = xp.cumulative_sum(weights * in_double(is_present), axis=0)
+        ends = (min(max(share + e, 1e-12), 1 - 1e-12) * below[-1, ...] for e in (-1e-10, 1e-10))
+        places = [xp.count_nonzero(below < end, axis=0) for end in ends]
     columns = np.indices(ordered.shape[1:], sparse=True)
-    low, high = (ordered[place, *columns] for place in places)
-    return (low + high) / 2
+    low, high = (ordered[beside(place, ordered), *columns] for place in places)
+    return to_host((low + high) / 2)

@@ -13,6 +13,7 @@ from stiefel_spca.data.missing import IncompleteTable
 from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.data.storage.reading import checked_mean, raw_mean, read_rows
 from stiefel_spca.data.table import Table, Terms
+from stiefel_spca.devices import to_host
 from stiefel_spca.preparation.coding import Coding
 from stiefel_spca.preparation.factors import as_table
 from stiefel_spca.preparation.mixed import Levels
@@ -101,7 +102,7 @@ def checked_input(
     estimates_center, estimates_scale = (
         isinstance(x, bool | np.bool_) and bool(x) for x in (center, scale)
     )
-    rows = int(np.count_nonzero(table.weights)) if has_rows else X.n_samples
+    rows = table.weighted_rows if has_rows else X.n_samples
     _check_size(k, rows, table.p, centred=estimates_center and has_rows)
     transform = replace(
         transform,
@@ -196,7 +197,7 @@ def with_weights(table: Table, sample_weight: Any, X: Any) -> Table:
 
 def without_empty_rows(source: Table, k: int, names: Names) -> Table:
     """Check that the rows and columns have enough cells. A row with none gets no weight."""
-    weights = source.weights
+    weights = to_host(source.weights)
 
     def kernel(strip: Any) -> Terms:
         return [strip.present], np.count_nonzero(~strip.missing[weights[strip.span] > 0], axis=0)
@@ -220,10 +221,10 @@ def without_empty_rows(source: Table, k: int, names: Names) -> Table:
 
 
 def _is_complete_where_weighted(table: Table, names: Names) -> bool:
-    if table.weights.all():
+    if table.weighted_rows == table.n:
         return False
     present = IncompleteTable(table, names).gather(lambda strip: strip.present)
-    return bool((present[table.weights > 0] == table.p).all())
+    return bool((present[to_host(table.weights > 0)] == table.p).all())
 
 
 def _check_size(k: int, n: int | None, p: int, *, centred: bool) -> None:

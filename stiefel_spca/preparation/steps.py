@@ -11,7 +11,8 @@ from stiefel_spca.data import Table
 from stiefel_spca.data.columns import moments
 from stiefel_spca.data.covariance import condensed, condensing_pays
 from stiefel_spca.data.storage.reading import checked_mean, raw_mean
-from stiefel_spca.data.subsample import copy_labels, raw_subsample, subsample
+from stiefel_spca.data.subsample import copy_labels, copy_weights, raw_subsample, subsample
+from stiefel_spca.devices import to_host
 from stiefel_spca.preparation.mixed import joined
 from stiefel_spca.preparation.reading import Input, checked_input, first_kinds
 from stiefel_spca.preparation.recoding import Context, Step, recoded
@@ -165,10 +166,10 @@ def screened(given: Input, inlier_fraction: float, rng: np.random.Generator) -> 
             table, origin, steps, given.k, inlier_fraction, rng, centred=given.estimates_center
         )
     transform = replace(transform, screen=rule and rule._replace(scale=scale))
-    labels = copy_labels(table)
-    totals = np.bincount(labels, table.weights)
-    if given.estimates_center and totals.max() > (0.5 + 1e-9) * table.n:
-        row = given.table.rows_at(np.argmax(labels == totals.argmax(), keepdims=True))
+    xp, totals = table.xp, copy_weights(table)
+    if given.estimates_center and float(xp.max(totals)) > (0.5 + 1e-9) * table.n:
+        is_copy = to_host(copy_labels(table) == xp.argmax(totals))
+        row = given.table.rows_at(np.argmax(is_copy, keepdims=True))
         transform, given = transform.with_center(row), given._replace(estimates_center=False)
     if given.levels is not None:
         weighed = given.levels.weighed.restricted(groups == 0)
@@ -253,9 +254,9 @@ def _centred_with_levels(given: Input, robust: bool, passes: int | None) -> Prep
 
 def _overflows_single(table: Table) -> bool:
     """Whether rows without weight, such as those of a fill value, are too long for their dtype."""
-    return (
-        table.dtype == np.float32 and not table.weights.all() and table.squared_norms().max() > 1e30
-    )
+    if table.dtype != np.float32 or table.weighted_rows == table.n:
+        return False
+    return float(table.xp.max(table.squared_norms())) > 1e30
 
 
 def check_spread(table: Table, center_norm: float) -> None:
@@ -264,7 +265,7 @@ def check_spread(table: Table, center_norm: float) -> None:
         spread = table.total_variance() ** 0.5
     if spread == 0:  # the squares may merely have underflowed
         probe = np.random.default_rng(0).standard_normal((table.width, 1))
-        spread = table.reduce(lambda block: (np.abs(block.times(probe)).sum(),))[0] / table.n
+        spread = table.reduce(lambda block: (block.xp.sum(abs(block.times(probe))),))[0] / table.n
     # Norms of gradients hold the fourth power of the data; single precision holds its square.
     limit = 1e60 if table.dtype == np.float64 else 1e15
     if spread <= 8 * np.finfo(float).eps * center_norm < np.inf and spread < limit:

@@ -7,12 +7,27 @@ from typing import Any
 import numpy as np
 
 from stiefel_spca.algebra import Array, Field, dagger
+from stiefel_spca.algebra.matrices import in_single
 from stiefel_spca.checks import Names, order_by_name, share
 from stiefel_spca.data import Block, Table
+from stiefel_spca.data.blocks import part_sums
 from stiefel_spca.data.missing import IncompleteBlock, IncompleteTable
 from stiefel_spca.data.storage.reading import checking, raw_mean, read_rows
 from stiefel_spca.data.table import real_columns
-from stiefel_spca.frames import column_names, row_labels
+from stiefel_spca.devices import (
+    beside,
+    has_double,
+    in_double,
+    is_foreign,
+    is_on_device,
+    joined,
+    namespace,
+    row_dots,
+    side_by_side,
+    taken,
+    to_host,
+)
+from stiefel_spca.frames import column_names, row_labels, unwrapped
 from stiefel_spca.numerics.span import span_of
 from stiefel_spca.preparation import Transform
 from stiefel_spca.results.outliers import OutlierCheck
@@ -49,12 +64,18 @@ class Subspace:
 
     def scores(self, X: Any) -> Any:
         """Vᴴ((x − centre) / scale), of the row as `impute` fills it if it is incomplete."""
-        return self._times(*self._seen(X), self.field.embed(self.matrix), 0.0, "X")
+        return _where_given(X, self._scores(X))
+
+    def _scores(self, X: Any) -> Any:
+        matrix = self.field.embed(self.matrix)
+        return self._times(*self._seen(X), matrix, np.zeros(matrix.shape[1]), "X")
 
     def points(self, scores: Any) -> Any:
         """The points of the subspace that have these scores, in the user's units."""
         points = self._recoded_points(scores)
-        return self.transform.restored(np.asarray(points)) if self.transform.steps else points
+        if self.transform.steps:
+            points = self.transform.restored(np.asarray(to_host(points)))
+        return _where_given(scores, points)
 
     def _recoded_points(self, scores: Any) -> Any:
         """centre + scale · V(VᴴV)⁺s."""
@@ -75,15 +96,15 @@ class Subspace:
         """
         table, names = self._seen(X)
         kernel = checking(self._distance_kernel(table), "X", names, self.field.beta)
-        return table.map_rows(kernel, (), float)
+        return _where_given(X, table.map_rows(kernel, (), float))
 
     def residuals(self, X: Any) -> Any:
         """X less its point in the subspace, in the order of its own columns."""
-        fitted, field = self._recoded_points(self.scores(X)), self.field
+        fitted, field = self._recoded_points(self._scores(X)), self.field
         table = self._read(X, missing=self.transform.fits_missing)[0]
-        center = self.transform.center
-        rows = table.map_rows(lambda b: _as_samples(field, b.dense()), center.shape, center.dtype)
-        return self._in_order_of(X, (rows - fitted).astype(fitted.dtype, copy=False))
+        shape, dtype = self.transform.center.shape, _dtype(table)
+        rows = table.map_rows(lambda block: _as_samples(field, block.dense(), dtype), shape, dtype)
+        return self._in_order_of(X, beside(rows, fitted) - fitted)
 
     def outliers(self, X: Any, rate: float) -> OutlierCheck:
         """The distances of the rows of X, and the limits for this rate."""
@@ -99,8 +120,10 @@ class Subspace:
         distances, changes = self._distance_kernel(table), self._change_kernel()
 
         def kernel(block: Block) -> Array:
-            within = np.linalg.norm(block.times(whitening), axis=1)
-            return np.column_stack([within, distances(block), (changes(block) > 1).any(axis=1)])
+            whitened = block.times(whitening)
+            has_changed = block.xp.any(changes(block) > 1, axis=1)
+            within = row_dots(whitened, whitened) ** 0.5
+            return side_by_side(within, distances(block), in_double(has_changed))
 
         found = table.gather(checking(kernel, "X", names, self.field.beta))
         within, away = np.sqrt(limits.squared(rate)).tolist()
@@ -117,27 +140,34 @@ class Subspace:
         squares, basis = field.squared_moduli(axes), field.embed(axes)
         diagonal = np.maximum(1 - squares.sum(axis=1), 0) / noise + squares @ gains
         rate, watched, changes = share(rate, "rate"), self._watched(), self._change_kernel()
-        limits = np.full(2, np.inf) if self.limits is None else self.limits.squared(rate)
+        limits = [np.inf] * 2 if self.limits is None else [*map(float, self.limits.squared(rate))]
         distances, (directions, center) = self._distance_kernel(table), self.transform.directions()
 
+        places = np.zeros(table.p, int)  # of each variable among the watched ones, from 1
+        places[watched] = 1 + np.arange(len(watched))
+
         def by_variable(terms: Array) -> Array:
-            return np.maximum(terms.reshape(len(terms), len(diagonal), field.beta).sum(axis=2), 0)
+            return namespace(terms).maximum(part_sums(terms, field.beta), 0.0)
 
         def kernel(block: Block) -> Array:
-            rows, scores = block.dense(), block.times(basis)
-            within = (scores * np.repeat(gains, field.beta)) @ basis.T
+            xp, rows, scores = block.xp, block.dense(), block.times(basis)
+            within = scores @ block.placed((basis * np.repeat(gains, field.beta)).T)
+            residuals = rows - scores @ block.placed(basis.T)
             # |(Px)_j|²/P_jj, for the precision P of the model (Alcala and Qin, 2009).
-            found = by_variable(np.square((rows - scores @ basis.T) / noise + within)) / diagonal
-            by_score = np.vecdot(rows, within) / limits[0]
+            found = by_variable((residuals / float(noise) + within) ** 2) / block.placed(diagonal)
+            by_score = row_dots(rows, within) / limits[0]
             by_residual = distances(block) ** 2 / (limits[1] or 1)
-            is_leverage = by_score > np.fmax(by_residual, 1)
-            found[is_leverage] = by_variable(rows[is_leverage] * within[is_leverage])
+            is_leverage = (by_score > 1) & ~(by_residual >= by_score)  # an empty row has NaN
+            found = xp.where(is_leverage[:, None], by_variable(rows * within), found)
+            is_within = ~((by_score > 1) | (by_residual > 1))
             for direction in directions.T[::-1]:
-                terms = (rows - center) * direction
-                is_member = (terms.sum(axis=1) > 1) & (np.fmax(by_score, by_residual) <= 1)
-                found[is_member] = by_variable(terms[is_member])
-            moved = changes(block)
-            found[:, watched] += np.where(moved > 1, moved**2 + found.max(axis=1, keepdims=True), 0)
+                terms = (rows - block.placed(center)) * block.placed(direction)
+                is_member = (xp.sum(terms, axis=1) > 1) & is_within
+                found = xp.where(is_member[:, None], by_variable(terms), found)
+            if watched.size:
+                moved = side_by_side(0 * block.own(None), changes(block))
+                alarms = xp.where(moved > 1, moved**2 + xp.max(found, axis=1, keepdims=True), 0.0)
+                found = found + taken(alarms, places, axis=1)
             return found * ~block.missing if isinstance(block, IncompleteBlock) else found
 
         found = table.map_rows(checking(kernel, "X", names, field.beta), (table.p,), float)
@@ -150,7 +180,7 @@ class Subspace:
         table, names = transform.read(X, missing=True)
         filled, dtype = transform.filled(table, names, mended=True), _dtype(table)
         rows = filled.map_rows(
-            lambda b: _as_samples(field, b.rows).astype(dtype), transform.center.shape, dtype
+            lambda b: _as_samples(field, b.rows, dtype), transform.center.shape, dtype
         )
         if transform.steps:
             given = transform.in_order(X, missing=True)[0].gather(lambda b: b.dense())
@@ -242,19 +272,29 @@ class Subspace:
         field, matrix, dtype = self.field, np.ascontiguousarray(matrix), _dtype(table)
 
         def kernel(block: Block) -> Array:
-            return _as_samples(field, block.times(matrix) + offset).astype(dtype)
+            return _as_samples(field, block.times(matrix) + block.placed(offset), dtype)
 
-        shape = _as_samples(field, matrix[:1]).shape[1:]
+        shape = _as_samples(field, matrix[:1], dtype).shape[1:]
         return table.map_rows(checking(kernel, argument, names, field.beta), shape, dtype)
 
     def _in_order_of(self, X: Any, cells: Any) -> Any:
-        return cells[:, order_by_name(self.transform.feature_names, column_names(X), "X")]
+        """Cells with their columns in the order of those of X, and on its device."""
+        order = order_by_name(self.transform.feature_names, column_names(X), "X")
+        return _where_given(X, taken(cells, order, axis=1))
+
+
+def _where_given(X: Any, values: Any) -> Any:
+    """An array with a row for each sample of X: on its device, or else on the host."""
+    X = unwrapped(X, "X")
+    if not is_on_device(X):
+        return to_host(values)
+    return beside(values if has_double(X) else in_single(values), X)
 
 
 def _distances(project: Any, k: int, typical: float | None, block: Block) -> Array:
     seen = project(block)
     if not isinstance(block, IncompleteBlock):
-        return np.sqrt(seen.squared_distances)
+        return block.xp.sqrt(seen.squared_distances)
     freedom = block.freedom(k)
     squared = seen.squared_distances * seen.shares / freedom
     squared = squared if typical is None else as_if_complete(squared, freedom, typical)
@@ -263,13 +303,20 @@ def _distances(project: Any, k: int, typical: float | None, block: Block) -> Arr
 
 def _changes(columns: Array, rounding: Array, block: Block) -> Array:
     if not columns.size:
-        return np.zeros((block.height, 0))
-    cells = np.concatenate([rows for _, rows in block.strips(columns)])
-    return np.linalg.norm(cells.reshape(block.height, len(rounding), -1), axis=2) / rounding
+        return block.placed(np.zeros((block.height, 0)))
+    cells = joined([rows for _, rows in block.strips(columns)])
+    return part_sums(cells**2, len(columns) // len(rounding)) ** 0.5 / block.placed(rounding)
 
 
-def _as_samples(field: Field, rows: Array) -> Array:
-    return field.parts_to_loadings(rows.reshape(len(rows), -1, field.beta))
+def _as_samples(field: Field, rows: Array, dtype: Any) -> Array:
+    """A copy of real rows as samples of their field, in the counterpart of a NumPy `dtype`."""
+    if not is_foreign(rows):
+        return field.parts_to_loadings(rows.reshape(len(rows), -1, field.beta)).astype(dtype)
+    xp = namespace(rows)
+    rows = xp.astype(rows, getattr(xp, np.dtype(dtype).name))
+    if field.beta == 2:
+        return rows[:, ::2] + 1j * rows[:, 1::2]
+    return rows if field.beta == 1 else xp.reshape(rows, (rows.shape[0], -1, 4))
 
 
 def _dtype(table: Table) -> Any:

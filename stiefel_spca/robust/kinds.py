@@ -47,9 +47,8 @@ class Kinds(NamedTuple):
         is_open = (5 * repeats >= np.sum(~np.isnan(rows), axis=0)) | (weights.max() > weights.min())
         if is_open.any():
             kind[is_open], step[is_open] = _of_real_columns(rows[:, is_open], weights)
-        kind, step = (each.reshape(len(self.kind), -1) for each in (kind, step))
-        kind = np.where(self.constant, Kind.CONSTANT, kind.max(axis=1))
-        return self._replace(kind=kind, step=step.max(axis=1))
+        kinds, steps = (each.reshape(len(self.kind), -1).max(axis=1) for each in (kind, step))
+        return self._replace(kind=np.where(self.constant, Kind.CONSTANT, kinds), step=steps)
 
 
 def _of_real_columns(rows: Array, weights: Array) -> tuple[Array, Array]:

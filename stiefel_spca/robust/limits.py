@@ -9,6 +9,7 @@ from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.data import Block, Table
 from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.data.subsample import Subsample, stratified_counts, subsample
+from stiefel_spca.devices import side_by_side, taken, to_host
 from stiefel_spca.numerics.quantiles import quantile
 from stiefel_spca.numerics.span import span_of
 from stiefel_spca.robust.scales import fence
@@ -112,7 +113,8 @@ def as_if_complete(squared: Array, freedom: Array | float, typical: float) -> Ar
 
     `squared` is already scaled up to a whole row's mean, but varies more, by 1/√`freedom`.
     """
-    return np.where(freedom < 1, typical + (squared - typical) * np.sqrt(freedom), squared)
+    adjusted = typical + (squared - typical) * freedom**0.5
+    return np.where(freedom < 1, adjusted, squared) if np.ndim(freedom) else squared
 
 
 def complete_enough(table: Table, k: int) -> Array:
@@ -150,7 +152,7 @@ def limits_of(
     scores, squared, freedom = _coordinates(table, drawn.numbers, basis)
     scores = scores @ field.embed(dagger(basis) @ loadings)
     weights = drawn.weights / drawn.weights.sum()
-    say = np.ones(len(weights)) if robust is None else robust[drawn.numbers]
+    say = np.ones(len(weights)) if robust is None else to_host(taken(robust, drawn.numbers))
     say = say / (weights @ say) if say.any() else np.ones(len(weights))
     lengths = np.vecdot(scores, scores) + squared
     rounding = max(1e3 * table.precision, 8 * table.given_precision)
@@ -191,9 +193,8 @@ def _coordinates(table: Table, chosen: Array, basis: Array) -> tuple[Array, Arra
 
     def kernel(block: Block) -> Array:
         seen = project(block)
-        return np.column_stack(
-            [seen.scores, seen.squared_distances, seen.shares * np.ones(block.height)]
-        )
+        shares = seen.shares * block.own(None)
+        return side_by_side(seen.scores, seen.squared_distances, shares)
 
     found = table.gather(kernel)[chosen]
     return found[:, :-2], found[:, -2], found[:, -1]

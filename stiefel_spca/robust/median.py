@@ -10,6 +10,7 @@ from stiefel_spca.checks import warn
 from stiefel_spca.data.blocks import Block
 from stiefel_spca.data.subsample import stratified_counts, subsample
 from stiefel_spca.data.table import Table, Terms
+from stiefel_spca.devices import in_double, joined, to_host
 from stiefel_spca.numerics.anderson import Mixer
 
 _MOST_STEPS = 200
@@ -81,31 +82,22 @@ def _pilot(table: Table) -> tuple[Array, Array]:
 
 def _weiszfeld(table: Table, origin: Array, center: Array) -> _Step:
     """One step, by two products with rows that have `origin` taken off."""
-    offset, precision, dtype = center - origin, table.precision, table.dtype
-    all_masses = table._weights
+    offset, dtype, all_masses = center - origin, table.dtype, table._weights
 
     def kernel(block: Block) -> Terms:
-        lengths = block.squared_norms + offset @ offset
-        squares = lengths - 2 * block.times(offset[:, None])[:, 0]
-        # Where that cancels, the row is subtracted outright, in the precision of its storage.
-        for rows in block.few_at_a_time(squares <= precision**0.25 * lengths, len(offset)):
-            gaps = block.dense(rows).astype(dtype) - offset.astype(dtype)
-            squares[rows] = np.vecdot(gaps, gaps, dtype=float)
-        distances = np.sqrt(squares)
-        masses = np.ones(block.height) if all_masses is None else all_masses[block.span]
-        weights = np.divide(masses, distances, out=np.zeros_like(distances), where=distances > 0)
-        row = int(np.argmin(np.where(masses > 0, distances, np.inf)))
-        return (
-            block.transposed_times(weights[:, None])[:, 0],
-            weights.sum(),
-            masses @ (distances == 0),
-            masses @ distances,
-            weights @ np.divide(1, distances, out=np.zeros_like(distances), where=distances > 0),
-            [(distances[row] if masses[row] else np.inf, block.span.start + row)],
-        )
+        xp, masses = block.xp, block.own(all_masses)
+        distances = xp.sqrt(block.squared_distances_from(offset, dtype))
+        inverses = 1 / xp.where(distances > 0, distances, np.inf)
+        weights = masses * inverses
+        candidates = xp.where(masses > 0, distances, np.inf)
+        row = xp.argmin(candidates, keepdims=True)
+        pull = block.transposed_times(weights[:, None])[:, 0]
+        sums = weights, masses * in_double(distances == 0), masses * distances, weights * inverses
+        return pull, xp.sum(xp.stack(sums), axis=1), [candidates[row]], [row + block.span.start]
 
-    drift, weight, coincident, total, squared_weight, nearest = table.reduce(kernel)
-    drift, nearest = drift - weight * offset, min(nearest)[1]
+    drift, (weight, coincident, total, squared_weight), least, rows = table.reduce(kernel)
+    drift = drift - weight * offset
+    nearest = int(to_host(joined(rows))[to_host(joined(least)).argmin()])
     copies = table.count / table.n  # of a row whose weight is 1
     if norm(drift) <= coincident:
         return _Step(center, np.zeros_like(center), total, 0.0, nearest, coincident * copies)

@@ -9,7 +9,8 @@ from scipy.special import ndtri, stdtrit
 from stiefel_spca.algebra import Array
 from stiefel_spca.data import Table
 from stiefel_spca.data.columns import Columns, moments
-from stiefel_spca.data.subsample import Subsample, copy_labels, raw_subsample
+from stiefel_spca.data.subsample import copy_labels, every_row, raw_subsample
+from stiefel_spca.devices import in_double, namespace, sums_by_label
 from stiefel_spca.numerics.quantiles import quantile, quantile_of_sorted, sorted_columns
 from stiefel_spca.robust.kinds import Kind, Kinds
 
@@ -32,10 +33,10 @@ def cutoff(squared: Array, weights: Array | None = None, deviations: float = 3) 
 
     Those roots are nearly normal (Wilson and Hilferty, 1931), so few good rows lie beyond.
     """
-    unit = float(squared.max()) or 1.0  # cube roots do not scale exactly
-    roots = np.cbrt(squared / unit)
-    median = quantile(roots, 0.5, weights)
-    deviation = quantile(np.abs(roots - median), 0.5, weights) / MEDIAN_MODULUS[1]
+    unit = float(namespace(squared).max(squared)) or 1.0  # cube roots do not scale exactly
+    roots = (squared / unit) ** (1 / 3)
+    median = float(quantile(roots, 0.5, weights))
+    deviation = quantile(abs(roots - median), 0.5, weights) / MEDIAN_MODULUS[1]
     return unit * float(max(median + deviations * deviation, 1.01 * median)) ** 3
 
 
@@ -101,9 +102,8 @@ def robust_columns(table: Table, kinds: Kinds) -> Columns:
 
 def _robust_columns(table: Table, kinds: Kinds) -> Columns:
     known = moments(table)
-    drawn = Subsample(*(numbers := np.flatnonzero(table.weights), table.weights[numbers], numbers))
-    if len(numbers) > _MOST_ROWS:
-        drawn = raw_subsample(table, known, _MOST_ROWS)
+    is_tall = table.weighted_rows > _MOST_ROWS
+    drawn = raw_subsample(table, known, _MOST_ROWS) if is_tall else every_row(table)
     centers, scales = np.zeros_like(known.centers), known.scales.copy()
     # A column of mostly zeros is written out only if its other cells are so unequal that some may
     # be wild. So sparse data stays sparse.
@@ -136,12 +136,12 @@ def informative(table: Table) -> Informative:
 
 
 def _informative(table: Table) -> Informative:
-    squares, weights = table.squared_norms(), np.array(table.weights)
+    xp, squares, weights = table.xp, table.squared_norms(), table.weights
     # Rounding may leave rows at the centre a length, but one far below that of all the others.
-    away = squares > 1e-26 * quantile(squares[weights > 0], 0.85)
-    weights = weights * away if weights @ away > 0 else weights
-    totals = np.bincount(labels := copy_labels(table), weights)
-    if weights.sum() * (1 - 1e-12) > totals.max() > weights.sum() / 2:
-        weights = weights * (labels != totals.argmax())
+    away = squares > 1e-26 * float(quantile(squares[weights > 0], 0.85))
+    weights = weights * in_double(away) if table.share_of(away) > 0 else weights
+    totals = sums_by_label(copy_labels(table), weights)
+    if 0.5 < float(xp.max(totals) / xp.sum(weights)) < 1 - 1e-12:
+        weights = weights * in_double(copy_labels(table) != xp.argmax(totals))
     typical = float(quantile(squares, 0.5, weights))
     return Informative(weights, typical, (1e3 * table.precision) ** 2 * typical)

@@ -16,7 +16,14 @@ from scipy.special import fdtri
 from stiefel_spca.algebra import Array
 from stiefel_spca.data import Block, Table
 from stiefel_spca.data.hashing import hashed, sketch_for
-from stiefel_spca.data.subsample import Subsample, copy_labels, stratified_counts, subsample
+from stiefel_spca.data.subsample import (
+    Subsample,
+    copy_labels,
+    copy_weights,
+    stratified_counts,
+    subsample,
+)
+from stiefel_spca.devices import in_double, side_by_side, sums_by_label, to_host
 from stiefel_spca.numerics.quantiles import quantile
 from stiefel_spca.robust.concentration import Sample, Subset, core_of, fitted, hotelling
 from stiefel_spca.robust.limits import TailLimits, as_if_complete, complete_enough
@@ -51,19 +58,19 @@ class Screen(NamedTuple):
         project = table.refitter(self.axes)
 
         def kernel(block: Block) -> Array:
-            seen = project(block)
-            within = seen.scores**2 @ (1 / self.variances)
+            xp, seen = block.xp, project(block)
+            within = seen.scores**2 @ block.placed(1 / self.variances)
             away = as_if_complete(seen.squared_distances, seen.shares, self.typical)
-            excess = np.maximum(within / self.bounds[0], away / self.bounds[1])
-            groups = -1 * (excess > 1)
-            if self.directions.size:
-                is_beyond = block.times(self.directions) > 1
-                groups = np.where(is_beyond.any(axis=1), 1 + is_beyond.argmax(axis=1), groups)
-            return np.column_stack([groups, excess])
+            excess = xp.maximum(within / float(self.bounds[0]), away / float(self.bounds[1]))
+            groups = -in_double(excess > 1)
+            sides = block.times(self.directions) if self.directions.size else excess
+            for number in range(self.directions.shape[1], 0, -1):
+                groups = xp.where(sides[:, number - 1] > 1, float(number), groups)
+            return side_by_side(groups, excess)
 
         with np.errstate(over="ignore"):
-            groups, excess = table.gather(kernel).T
-        return groups.astype(int), excess
+            found = table.collect(kernel)
+        return to_host(found[:, 0]).astype(int), found[:, 1]
 
 
 def screen(
@@ -113,11 +120,12 @@ def screen(
     center = origin + subset.center
     rule = Screen(None, center, subset.axes, subset.variances, typical, bounds, directions)
     found, excess = rule.verdicts(table)
-    if table.weights @ (found != 0) > (1 - inlier_fraction) * table.n:
-        found[says < 1] = 0  # the subsample could not show that these rows are so many
+    if table.share_of(found != 0) > 1 - inlier_fraction:
+        found[to_host(says < 1)] = 0  # the subsample could not show that these rows are so many
     # New rows are held to a fence halfway to the nearest row that it left out, or to none.
-    rule = rule._replace(bounds=bounds * np.sqrt(excess[found < 0].min(initial=np.inf)))
-    return rule if table.weights @ (found != 0) else None, _by_size(table, found)
+    nearest = table.xp.min(table.xp.where(table.placed(found < 0), excess, np.inf))
+    rule = rule._replace(bounds=bounds * float(nearest) ** 0.5)
+    return rule if table.share_of(found != 0) else None, _by_size(table, found)
 
 
 def _says(table: Table, k: int) -> Array:
@@ -126,20 +134,19 @@ def _says(table: Table, k: int) -> Array:
     Any k + 1 rows are fitted exactly, so their copies must stay far from a majority. A row with
     too few cells has no say.
     """
-    labels = copy_labels(table)
-    weights = np.bincount(labels, table.weights)[labels] + 1e-300
+    xp, weights = table.xp, copy_weights(table)[copy_labels(table)] + 1e-300
     most = table.n / (4 * k + 4)
     # Cap each row's weight, then compute the cap again from the reduced total.
-    most *= np.mean(table.weights * np.minimum(most / weights, 1))
-    most = max(most, weights[table.weights > 0].min())
-    return np.minimum(most / weights, 1) * complete_enough(table, k)
+    most *= table.average(xp.minimum(most / weights, 1.0))
+    most = max(most, float(xp.min(weights[table.weights > 0])))
+    return xp.minimum(most / weights, 1.0) * in_double(table.placed(complete_enough(table, k)))
 
 
 def _sample(
     table: Table, says: Array, sketch: csr_array | None, k: int, fraction: float, centred: bool
 ) -> tuple[Subsample, Sample]:
     most = max(_ROWS, 12 * k)
-    drawn = subsample(table.weighted(says, table.count * (table.weights @ says) / table.n), most)
+    drawn = subsample(table.weighted(says, table.count * table.average(says)), most)
     total = drawn.weights.sum()
     is_whole = total > most or np.abs(drawn.weights - drawn.weights.round()).max() <= 1e-6
     size = min(round(total) if is_whole else 4 * len(drawn.weights), most)
@@ -207,7 +214,7 @@ def _is_outlying(sample: Sample, subset: Subset, group: Group, groups: list[Grou
 
 
 def _by_size(table: Table, groups: Array) -> Array:
-    sizes = np.bincount(np.maximum(groups, 0), table.weights)[1:]
+    sizes = to_host(sums_by_label(table.placed(np.maximum(groups, 0)), table.weights))[1:]
     numbers = 1 + np.argsort(np.argsort(-sizes, kind="stable"))
     is_small = sizes < max(_LEAST_GROUP, 3.5 / table.count) * table.n
     return np.array([0, *np.where(is_small, -1, numbers), -1])[groups]

@@ -11,6 +11,7 @@ from stiefel_spca.data import Table
 from stiefel_spca.data.columns import Columns
 from stiefel_spca.data.covariance import with_gram
 from stiefel_spca.data.storage.dense import in_memory
+from stiefel_spca.data.storage.reading import raw_mean
 from stiefel_spca.streams.rows import Rows, numbers_per_row
 
 WIDEST_EXACT = 1024  # real numbers in a row, up to which the whole scatter takes at most 8 MiB
@@ -84,8 +85,38 @@ class Moments(NamedTuple):
             moments = moments._merged(rows[top : top + run], weights[top : top + run], sketch)
         return moments
 
+    def with_table(self, table: Table, weights: Array) -> "Moments":
+        """Exact moments with the rows of an uncentred table too, which are read where they lie."""
+        table = table.in_double().weighted(weights)
+        origin = table.rows_at(np.array([weights.argmax()]))[0]
+        mean = origin + raw_mean(table.shifted(origin))
+        own = table.shifted(mean).real_gram() * weights.sum()
+        merged, between = self._pooled(weights, mean, own.diagonal(), slice(None))
+        return merged._replace(scatter=self.scatter + own + np.outer(between, between))
+
+    def _pooled(
+        self, weights: Array, mean: Array, squares: Array, columns: Any
+    ) -> tuple["Moments", Array]:
+        """All but the scatter, with rows that have this mean and these squares in some columns.
+
+        The scatter of the union is the sum of the two, plus that of the row which is also returned.
+        """
+        own_weight = float(weights.sum())
+        total = self.weight + own_weight
+        step = -self.mean
+        step[columns] += mean
+        between = step * (self.weight * own_weight / total) ** 0.5
+        all_squares = self.squares + between**2
+        all_squares[columns] += squares
+        merged = self._replace(
+            weight=total,
+            squared_weight=self.squared_weight + weights @ weights,
+            mean=self.mean + step * (own_weight / total),
+            squares=all_squares,
+        )
+        return merged, between
+
     def _merged(self, rows: Rows, weights: Array, sketch: Sketch) -> "Moments":
-        """The scatter of the union is the sum of the two, plus that between their means."""
         own_weight = float(weights.sum())
         if own_weight == 0:
             return self
@@ -97,18 +128,8 @@ class Moments(NamedTuple):
         offsets -= shift
         offsets *= np.sqrt(weights)[:, None]
 
-        step = -self.mean
-        step[columns] += origin + shift
-        total = self.weight + own_weight
-        between = step * (self.weight * own_weight / total) ** 0.5
-        squares = self.squares + between**2
-        squares[columns] += np.einsum("ij,ij->j", offsets, offsets)
-        merged = self._replace(
-            weight=total,
-            squared_weight=self.squared_weight + weights @ weights,
-            mean=self.mean + step * (own_weight / total),
-            squares=squares,
-        )
+        squares = np.einsum("ij,ij->j", offsets, offsets)
+        merged, between = self._pooled(weights, origin + shift, squares, columns)
         if self.is_exact:
             scatter = np.outer(between, between)
             scatter += self.scatter

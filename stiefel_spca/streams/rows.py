@@ -28,6 +28,12 @@ def pieces_of(table: Table) -> Iterator[Rows]:
         yield table.rows_at(np.arange(top, min(top + step, table.n)))
 
 
+def is_in_range(table: Table) -> bool:
+    """Whether no row of a table has a cell that `check_finite` would refuse."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(table.xp.all(table.squared_norms() < _LARGEST**2))
+
+
 def check_finite(rows: Rows, field: Field) -> None:
     """Refuse NaN, inf and numbers whose powers overflow, and name the column of the first."""
     cells = rows.data if sparse.issparse(rows) else rows.ravel()

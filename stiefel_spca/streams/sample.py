@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stiefel_spca.algebra import Array
+from stiefel_spca.data import Table
 from stiefel_spca.streams.rows import Rows, stacked
 
 # The multiples of this number, modulo 1, spread more evenly than random draws do. So any run of
@@ -44,7 +45,7 @@ class Sample(NamedTuple):
             offered_weight=factor * self.offered_weight,
         )
 
-    def added(self, rows: Rows, weights: Array, size: int) -> "Sample":
+    def added(self, rows: Rows | Table, weights: Array, size: int) -> "Sample":
         """A sample of at most about `size` rows, of these and of all that came before."""
         if not len(weights):
             return self
@@ -54,8 +55,9 @@ class Sample(NamedTuple):
         draws = np.arange(self.offered_rows + 1, offered_rows + 1) * _GOLDEN_RATIO % 1
         old = self.weights > self.draws * threshold
         new = weights > draws * threshold
+        drawn = rows.rows_at(np.flatnonzero(new)) if isinstance(rows, Table) else rows[new]
         return Sample(
-            stacked([self.rows[old], rows[new]]),
+            stacked([self.rows[old], drawn]),
             np.append(self.weights[old], weights[new]),
             np.append(self.draws[old], draws[new]),
             threshold,

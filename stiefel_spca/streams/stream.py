@@ -9,7 +9,9 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import by_name, flag, number, whole_number
+from stiefel_spca.data import Table
 from stiefel_spca.data.storage.reading import read_rows
+from stiefel_spca.devices import to_host
 from stiefel_spca.frames import row_labels
 from stiefel_spca.models.fits.distance import GeometricFit
 from stiefel_spca.models.model import snapshot, terms_of
@@ -26,6 +28,7 @@ from stiefel_spca.streams.rows import (
     Rows,
     as_table,
     check_finite,
+    is_in_range,
     numbers_per_row,
     pieces_of,
     stacked,
@@ -57,6 +60,11 @@ class State(NamedTuple):
         """The state with an empty window."""
         window = np.zeros((0, len(earlier.mean)))
         return cls(earlier, window, np.zeros(0), np.zeros(0, int), origin=origin)
+
+    def faded(self, factor: float) -> "State":
+        """With the weights of the rows that have left the window multiplied by a factor."""
+        sample = self.sample and self.sample.faded(factor)
+        return self._replace(earlier=self.earlier.faded(factor), sample=sample)
 
 
 class Stream(Stored):
@@ -124,9 +132,16 @@ class Stream(Stored):
         Named columns may come in any order. A first quaternion row needs the shape (1, p, 4). A
         batch that is refused leaves the stream as it was. It returns the stream.
         """
-        given, pieces = self._read(rows)
+        given, batch = self._read(rows)
         state = self._state or State.after(Moments.empty(given.real_center.size))
         count = self._rows
+        pieces: Iterable[Rows] = [batch]
+        if isinstance(batch, Table) and self._sums_on_device(state, batch):
+            state = self._with_table(state, given, batch)
+            count += batch.n
+            pieces = []
+        elif isinstance(batch, Table):
+            pieces = pieces_of(batch)
         for piece in pieces:
             check_finite(piece, given.field)
             count += piece.shape[0]
@@ -162,17 +177,17 @@ class Stream(Stored):
         self._last = result
         self._rows = round(count)
 
-    def _read(self, rows: Any) -> tuple[Transform, Iterable[Rows]]:
-        """The transform, and the real rows in pieces of bounded size."""
+    def _read(self, rows: Any) -> tuple[Transform, Table | Rows]:
+        """The transform, and the table of a batch; or else the real row of a plain snapshot."""
         given = self._given
         form = (rows.dtype, rows.shape) if type(rows) is np.ndarray else None
         if given and form == (given.center.dtype, given.center.shape):  # one snapshot, as it is
-            return given, [np.array(rows, order="C").view(float).reshape(1, -1)]
+            return given, np.array(rows, order="C").view(float).reshape(1, -1)
         names, is_quaternion = None, given is not None and given.field.beta == 4
         shape = rows.shape if hasattr(rows, "shape") else np.shape(rows)
         if isinstance(rows, dict) or len(shape) == 1 + is_quaternion:
             names = row_labels(rows)
-            rows = by_name(rows, given.feature_names if given else None, "rows")
+            rows = by_name(to_host(rows), given.feature_names if given else None, "rows")
             rows = rows if hasattr(rows, "reshape") else np.asarray(rows)
             rows = rows.reshape(1, *rows.shape)
         if given is None:
@@ -181,7 +196,23 @@ class Stream(Stored):
             if self._k > table.p:
                 raise ValueError(f"k={self._k} exceeds the {table.p} features of rows; lower k")
             terms_of(self._penalty, GeometricFit(table, self._k), given.feature_names)
-        return given, pieces_of(given.read(rows, missing=True)[0])
+        return given, given.read(rows, missing=True)[0]
+
+    def _sums_on_device(self, state: State, table: Table) -> bool:
+        """Whether a batch need not come to the host, to be screened, sketched or refused there."""
+        if table.home is None or self._robust or not state.earlier.is_exact:
+            return False
+        return table.n > table.width and is_in_range(table)
+
+    def _with_table(self, state: State, given: Transform, table: Table) -> State:
+        """With all the rows of a table in the moments and the sample."""
+        state = self._taken_in(state, given).faded(self._fading**table.n)
+        ages = self._age_weights(table.n)
+        sample = state.sample or Sample.empty(table.width)
+        size = self._capacity(_SAMPLE, np.zeros((1, table.width)))
+        return state._replace(
+            earlier=state.earlier.with_table(table, ages), sample=sample.added(table, ages, size)
+        )
 
     def _history(self) -> History:
         """All rows so far, with those that wait. The stream itself is not changed."""
@@ -196,10 +227,7 @@ class Stream(Stored):
         """With the waiting rows in the window, and its oldest in the moments and the sample."""
         if not state.waiting:
             return state
-        fading = self._fading**state.waiting_rows
-        state = state._replace(
-            earlier=state.earlier.faded(fading), sample=state.sample and state.sample.faded(fading)
-        )
+        state = state.faded(self._fading**state.waiting_rows)
         rows = stacked([state.window, *state.waiting])
         ages = self._age_weights(rows.shape[0])
         kept, discounts = self._screened(state, given, rows, state.earlier.weight + ages.sum())

@@ -13,6 +13,7 @@ from dask.delayed import delayed
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.data.blocks import Block
 from stiefel_spca.data.table import LocalTable, PartWork, Table, Terms, add_terms
+from stiefel_spca.devices import is_foreign, joined, to_host
 
 _FAN_IN = 16  # terms that one task of the tree adds
 
@@ -40,7 +41,7 @@ class ChunkedTable(Table):
             delayed(reader)(chunk, field, top, height) for chunk, top, height in chunks if height
         ]
         self._parts = self._stored
-        self.is_sparse = not isinstance(array._meta, np.ndarray)
+        self.is_sparse = not (isinstance(array._meta, np.ndarray) or is_foreign(array._meta))
 
     def shifted(self, center: Array | None, *, keep: bool = False) -> Self:
         persist, shared = keep and _has_client(), _one_copy(center)
@@ -117,16 +118,20 @@ def _in_double(part: LocalTable) -> LocalTable:
 def _sweep(part: LocalTable, shared: tuple[Callable[[Block], Terms], Any]) -> Terms:
     kernel, errors = shared
     with np.errstate(**errors):
-        return part.sweep_blocks(kernel, range(part.block_count))
+        totals = part.sweep_blocks(kernel, range(part.block_count))
+    # The chunks may lie on several devices, so their terms meet on the host.
+    return tuple(
+        list(map(to_host, total)) if isinstance(total, list) else to_host(total) for total in totals
+    )
 
 
 def _gather(part: LocalTable, kernel: Callable[[Block], Array]) -> Array:
-    return np.concatenate([kernel(part.block(index)) for index in range(part.block_count)])
+    return to_host(joined([kernel(part.block(index)) for index in range(part.block_count)]))
 
 
 def _apply(shared: tuple[PartWork, Array | None], part: LocalTable, argument: Any) -> Any:
     work, weights = shared
-    return work(part._with(_weights=weights), argument)
+    return work(part._with(_weights=None if weights is None else part.placed(weights)), argument)
 
 
 def _add(*terms: Terms) -> Terms:

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from stiefel_spca.algebra import COMPLEX, REAL, Array, Field, field_of
+from stiefel_spca.algebra import COMPLEX, QUATERNION, REAL, Array, Field
 from stiefel_spca.checks import Names, column_names, not_finite, numeric_array, refuse_lazy_frame
 from stiefel_spca.data.blocks import Block
 from stiefel_spca.data.storage.dense import DenseTable
+from stiefel_spca.data.storage.device import DeviceTable
 from stiefel_spca.data.storage.sparse import SparseTable
 from stiefel_spca.data.table import LocalTable, Table, Terms
+from stiefel_spca.devices import has_double, is_bfloat, is_foreign, is_on_device, to_host
 from stiefel_spca.frames import unwrapped
 
 
@@ -26,6 +28,9 @@ def read_rows(X: Any, field: Field | None = None, *, missing: bool = False) -> t
     X = unwrapped(X, "X")
     if hasattr(X, "__dask_graph__"):
         return _read_dask(X, field), names
+    _refuse_sparse_on_device(X)
+    if _is_read_in_place(X):
+        return DeviceTable(X, _field_for(X, field)), names
     if (matrix := _as_sparse(X)) is not None:
         return SparseTable(matrix, _field_for(matrix, field)), names
     array = numeric_array(X.todense() if hasattr(X, "todense") else X, "X", missing=missing)[0]
@@ -50,14 +55,16 @@ def raw_mean(table: Table) -> Array:
 
 def first_row(table: Table) -> Array:
     """The first real row that has a weight. It mostly comes with the mean, at no further pass."""
-    if table.weights[0] > 0:
-        return _mean_and_first_row(table)[1][0]
-    return table.rows_at(np.argmax(table.weights > 0, keepdims=True))[0]
+    weights = table._weights
+    if weights is None or weights[0] > 0:
+        return to_host(_mean_and_first_row(table)[1])[0]
+    return table.rows_at(np.argmax(to_host(weights > 0), keepdims=True))[0]
 
 
 def _mean_and_first_row(table: Table) -> Terms:
     def kernel(block: Block) -> Terms:
-        return block.column_sums, [block.dense(slice(0, int(block.span.start == 0)))]
+        first = block.dense(slice(0, int(block.span.start == 0)))
+        return block.column_sums, [1.0 * first]  # a view would keep the whole block alive
 
     with np.errstate(invalid="ignore", over="ignore"):
         return table.cached("mean", lambda: table.mean(kernel))
@@ -77,6 +84,22 @@ def checking(
         return kernel(block)
 
     return checked
+
+
+def _is_read_in_place(X: Any) -> bool:
+    """Whether X is left to its own library. On the host, NumPy reads it where it has the dtype."""
+    if is_on_device(X):
+        return has_double(X)  # without that, the sums over many rows would lose their digits
+    return is_foreign(X) and is_bfloat(X)
+
+
+def _refuse_sparse_on_device(X: Any) -> None:
+    is_sparse_tensor = is_foreign(X) and "sparse" in str(getattr(X, "layout", ""))
+    if is_sparse_tensor or (hasattr(type(X), "todense") and is_on_device(getattr(X, "data", None))):
+        raise ValueError(
+            "X is a sparse matrix of a device library, and only dense ones are read there; make "
+            "it dense, or pass it as a SciPy sparse matrix"
+        )
 
 
 def _as_sparse(X: Any) -> Any:
@@ -121,9 +144,12 @@ def _read_chunk(chunk: Any, field: Field, first_row: int, height: int) -> LocalT
             f"a chunk of X has {chunk.shape[0]} rows where Dask declares {height}, as after a "
             "map_blocks that drops rows; pass X.compute_chunk_sizes()"
         )
+    _refuse_sparse_on_device(chunk)
+    if _is_read_in_place(chunk):
+        return DeviceTable(chunk, field, first_row=first_row)
     if (matrix := _as_sparse(chunk)) is not None:
         return SparseTable(matrix, field, first_row=first_row)
-    chunk = chunk.todense() if hasattr(chunk, "todense") else chunk
+    chunk = chunk.todense() if hasattr(chunk, "todense") else to_host(chunk)
     # A masked cell is a missing value, and is reported as one.
     array = np.ma.filled(chunk + 0.0, np.nan) if np.ma.is_masked(chunk) else np.asarray(chunk)
     return DenseTable(array, field, first_row=first_row)
@@ -131,7 +157,8 @@ def _read_chunk(chunk: Any, field: Field, first_row: int, height: int) -> LocalT
 
 def _field_for(array: Any, wanted: Field | None) -> Field:
     shape = tuple(array.shape)
-    is_quaternion = len(shape) == 3 and shape[2] == 4 and array.dtype.kind != "c"
+    is_complex = "complex" in str(array.dtype)  # as every library names those
+    is_quaternion = len(shape) == 3 and shape[2] == 4 and not is_complex
     if len(shape) != 2 and not is_quaternion:
         raise ValueError(
             f"X has shape {shape}; pass samples in rows, as (n, p) for real or complex data "
@@ -139,7 +166,7 @@ def _field_for(array: Any, wanted: Field | None) -> Field:
         )
     if 0 in shape:
         raise ValueError(f"X is empty, of shape {shape}; pass at least one sample and one feature")
-    found = field_of(array)
+    found = QUATERNION if is_quaternion else COMPLEX if is_complex else REAL
     if wanted not in (None, found) and (found, wanted) != (REAL, COMPLEX):
         raise ValueError(f"X is {found}, but the loadings are {wanted}; pass {wanted} data")
     return wanted or found

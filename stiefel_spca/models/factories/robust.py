@@ -261,4 +261,4 @@ def _problem(
 
 def _beyond(rows: Any) -> float:
     """A d² that none of these rows can pass, at any point."""
-    return 1.01 * float(rows.squared_norms()[rows.weights > 0].max())
+    return 1.01 * float(rows.xp.max(rows.squared_norms()[rows.weights > 0]))

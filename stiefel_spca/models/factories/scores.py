@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from stiefel_spca.devices import to_host
 from stiefel_spca.models.fits.absolute import AbsoluteFit
 from stiefel_spca.models.fits.quadratic import ZeroFit
 from stiefel_spca.models.model import Model
@@ -140,7 +141,7 @@ def _of_scores(X: Any, k: int, kind: type[L1]) -> Problem:
     given = checked_input(X, k, False, False, None, "refuse")
     table, factors = given.table.in_double().shifted(None, keep=True), None
     if kind is L21:
-        lengths = np.sqrt(table.squared_norms())[:, None]
+        lengths = np.sqrt(to_host(table.squared_norms()))[:, None]
         factors = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
     penalty = Mapped(kind(1 / table.n), None, table, scores=True, factors=factors)
     return Problem(Model(ZeroFit(table.field, table.p, given.k), given.transform, penalty))

@@ -36,11 +36,13 @@ class AbsoluteFit(Fit):
         project, beta = self.table.projector(point), self.field.beta
 
         def kernel(block: Block) -> Terms:
-            moduli = np.sqrt((projection := project(block)).energies)
-            divisors = np.maximum(moduli, 1e-300)
+            xp, projection = block.xp, project(block)
+            moduli = xp.sqrt(projection.energies)
+            divisors = xp.maximum(moduli, 1e-300)
             if reach is not None:
-                divisors *= np.where(moduli < reach * block.squared_norms[:, None], -1, 1)
-            return moduli, (block, projection.scores / divisors.repeat(beta, axis=1))
+                is_flipped = moduli < block.placed(reach) * block.squared_norms[:, None]
+                divisors = xp.where(is_flipped, -divisors, divisors)
+            return moduli, (block, projection.scores / xp.repeat(divisors, beta, axis=1))
 
         means, product = self.table.mean(kernel)
         majoriser = self.field.fold(product) / (2 * self.field.multiplicity)

@@ -11,6 +11,7 @@ from stiefel_spca.algebra import Array, dagger, hermitian_part
 from stiefel_spca.data import Block, Projection, Table
 from stiefel_spca.data.subsample import copy_labels
 from stiefel_spca.data.table import Terms
+from stiefel_spca.devices import beside, in_double, namespace, row_dots, sums_by_label, to_host
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.fits.distance_hessian import change_with_missing, horizontal_hessian
 from stiefel_spca.models.losses import Loss, Squared, ThresholdLoss
@@ -34,17 +35,25 @@ class LossWeighting:
     floor: float = 0.0
 
     def terms(self, projection: Projection) -> tuple[Array, Array]:
-        t = projection.squared_distances
+        t, loss = projection.squared_distances, self.loss
         if not self.floor:
-            return self.loss.value(t), self.loss.slope(t)
+            return self._at(loss.value, t), self._at(loss.slope, t)
         # Below the floor ρ follows its tangent, so it stays concave and the majoriser holds.
-        held = np.maximum(t, self.floor)
-        weights = self.loss.slope(held)
-        return self.loss.value(held) + weights * (t - held), weights
+        held = namespace(t).maximum(t, float(self.floor))
+        weights = self._at(loss.slope, held)
+        return self._at(loss.value, held) + weights * (t - held), weights
 
     def curvature(self, projection: Projection) -> Array:
-        t = projection.squared_distances
-        return np.where(t < self.floor, 0.0, self.loss.curvature(np.maximum(t, self.floor)))
+        t, floor = projection.squared_distances, float(self.floor)
+        xp = namespace(t)
+        return xp.where(t < floor, 0.0, self._at(self.loss.curvature, xp.maximum(t, floor)))
+
+    def _at(self, function: Callable[[Array], Array], t: Array) -> Array:
+        """One of the loss's functions. A user's own may need NumPy, and is called on the host."""
+        if type(self.loss).__module__ == Loss.__module__:
+            return function(t)
+        values = function(to_host(t))
+        return values if isinstance(t, np.ndarray) else in_double(beside(values, t))
 
 
 class Weighed(NamedTuple):
@@ -104,7 +113,7 @@ class DistanceFit(Fit):
 
         def kernel(block: Block) -> Terms:
             projection, moves = project(block), block.times(direction)
-            distance_moves = -2 * np.vecdot(projection.scores, moves)
+            distance_moves = -2 * row_dots(projection.scores, moves)
             weight_moves = weighting.curvature(projection) * distance_moves
             weights = weighting.terms(projection)[1]
             change = weights[:, None] * moves + weight_moves[:, None] * projection.scores
@@ -123,7 +132,7 @@ class DistanceFit(Fit):
     def weights_at(self, point: Array, scores: Array | None = None) -> Array:
         table, weighting = self.table, self.weighting
         project = table.refitter(point) if scores is None else table.projector(point, scores)
-        return table.gather(lambda b: weighting.terms(project(b))[1], reads=scores is None)
+        return table.collect(lambda b: weighting.terms(project(b))[1], reads=scores is None)
 
     def on_parts(self) -> Callable[[Table], Fit]:
         return partial(DistanceFit, k=self.k, weighting=self.weighting)
@@ -187,7 +196,7 @@ class RobustFit(LossFit):
         self.has_hessian = type(loss).curvature is not Loss.curvature
 
     def parameters(self, at: FitValue) -> dict[str, Any]:
-        estimates: dict[str, Any] = {"sample_weights": self.sample_weights(at)}
+        estimates: dict[str, Any] = {"sample_weights": np.array(to_host(self.sample_weights(at)))}
         if isinstance(self.loss, ThresholdLoss):
             estimates["squared_threshold"] = self.loss.squared_threshold
         return estimates
@@ -198,7 +207,10 @@ class RobustFit(LossFit):
         squares, within = self.table.squared_norms(), self.sample_weights(at) > 0
         present = (self.table.weights > 0) & (squares > 0)
         labels = copy_labels(self.table)
-        weighted, distinct = (len(np.unique(labels[rows])) for rows in (present & within, present))
+        weighted, distinct = (
+            int(self.table.xp.count_nonzero(sums_by_label(labels, in_double(rows))))
+            for rows in (present & within, present)
+        )
         if weighted >= min(self.k, distinct):
             return None
         return (

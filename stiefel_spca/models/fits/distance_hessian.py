@@ -7,6 +7,7 @@ import numpy as np
 from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.data import Block, Table
 from stiefel_spca.data.table import Terms
+from stiefel_spca.devices import taken, to_host
 from stiefel_spca.models.fits.base import FitValue
 
 
@@ -20,12 +21,13 @@ def horizontal_hessian(table: Table, weighting: Any, at: FitValue, outside: Arra
     def kernel(block: Block) -> Terms:
         projection, outside = project(block), block.times(complement)
         weights, curvatures = weighting.terms(projection)[1], weighting.curvature(projection)
-        bent = np.flatnonzero(curvatures)
-        rows = outside[bent], projection.scores[bent], curvatures[bent], bent + block.span.start
-        return (outside, weights[:, None] * outside), *([each] for each in rows)
+        (bent,) = block.xp.nonzero(curvatures)
+        rows = [taken(each, bent) for each in (outside, projection.scores, curvatures)]
+        numbers = bent + block.span.start
+        return (outside, weights[:, None] * outside), *([each] for each in rows), [numbers]
 
-    scatter, outside, scores, curvatures, bent = table.mean(kernel)
-    curvatures = curvatures * table.weights[bent]
+    scatter, outside, scores, curvatures, bent = map(to_host, table.mean(kernel))
+    curvatures = curvatures * to_host(taken(table.weights, bent))
     size = rest * k * beta
     system = np.zeros((size, size))
     for first in range(0, len(scores), 256):

@@ -1,5 +1,6 @@
 """A signal whose power differs from sample to sample, in white noise (Collas et al., 2021)."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +11,7 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.data import Projection, Table
 from stiefel_spca.data.table import Terms
+from stiefel_spca.devices import row_dots
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.fits.distance import DistanceFit
 from stiefel_spca.models.fits.likelihood.conditional import Conditional, Observed
@@ -27,22 +29,22 @@ class TextureWeighting:
     noise_variance: float
 
     def textures(self, projection: Projection) -> Array:
-        return np.maximum(self._signal(projection) / self.k - 1, 0)
+        return projection.block.xp.maximum(self._signal(projection) / self.k - 1, 0.0)
 
     def terms(self, projection: Projection) -> tuple[Array, Array]:
-        noise, signal = self.noise_variance, self._signal(projection)
-        spread = np.maximum(signal / self.k, 1)  # 1 + τ
-        log_det = self.p * np.log(noise) + self.k * np.log(spread)
+        xp, noise, signal = projection.block.xp, self.noise_variance, self._signal(projection)
+        spread = xp.maximum(signal / self.k, 1.0)  # 1 + τ
+        log_det = self.p * math.log(noise) + self.k * xp.log(spread)
         costs = log_det + signal / spread + projection.squared_distances / noise
         return costs, (1 - 1 / spread) / noise
 
     def curvature(self, projection: Projection) -> Array:
-        signal = self._signal(projection)
-        energy = np.maximum(signal, self.k) * self.noise_variance
-        return np.where(signal > self.k, -self.k / energy**2, 0.0)
+        xp, signal = projection.block.xp, self._signal(projection)
+        energy = xp.maximum(signal, float(self.k)) * self.noise_variance
+        return xp.where(signal > self.k, -self.k / energy**2, 0.0)
 
     def _signal(self, projection: Projection) -> Array:
-        return np.vecdot(projection.scores, projection.scores) / self.noise_variance
+        return row_dots(projection.scores, projection.scores) / self.noise_variance
 
 
 class HeteroscedasticFit(DistanceFit):
@@ -139,7 +141,7 @@ def _parameters(textures: Array, noise_variance: float) -> dict[str, Any]:
 
 
 def _flatness(signals: Array, table: Table) -> str | None:
-    if (signals * table.weights).any():
+    if table.average(signals) > 0:
         return None
     return (
         "no sample holds more energy in this subspace than noise would, so the cost is flat "

@@ -9,6 +9,7 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import Names
 from stiefel_spca.data import Table
+from stiefel_spca.devices import joined
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.fits.distance import GeometricFit, RobustFit
 from stiefel_spca.models.losses import Loss, ThresholdLoss
@@ -111,7 +112,8 @@ def guarded_fit(table: Table, k: int, loss: Loss, start: Array) -> RobustFit:
     """The fit for a loss without a threshold, checked on the distances at `start`."""
     distances, (weights, _, floor) = table.squared_distances(start), informative(table)
     typical = max(float(quantile(distances, 0.5, weights)), floor)
-    check_loss(loss, np.append(distances, typical).clip(max(floor, 1e-12 * typical), None))
+    extremes = [float(table.xp.min(distances)), typical, float(table.xp.max(distances))]
+    check_loss(loss, np.array(extremes).clip(max(floor, 1e-12 * typical), None))
     if not is_steep_at_zero(loss):
         return RobustFit(table, k, loss)
     wide = RobustFit(table, k, loss, max(_WIDE_GUARD * typical, floor))
@@ -121,11 +123,14 @@ def guarded_fit(table: Table, k: int, loss: Loss, start: Array) -> RobustFit:
 def _threshold(table: Table, k: int, loss: ThresholdLoss, point: Array) -> float:
     """The `cutoff` at a point, raised to take in over k distinct rows, as k are fitted exactly."""
     squared, (weights, _, floor) = table.squared_distances(point), informative(table)
-    ordered = np.sort(squared[weights > 0])
-    distinct = ordered[np.append(True, np.diff(ordered) > 1e-9 * ordered[1:])]
-    is_noisy = quantile(squared, 0.5, weights) > 1e-18 * ordered[-1]
-    bound = max(cutoff(squared, weights), 1.03 * distinct[min(k, len(distinct) - 1)] * is_noisy)
-    widening = max(_FEW_PER_COMPONENT * k / (table.count * weights.mean()), 1)
+    xp = table.xp
+    ordered = xp.sort(squared[weights > 0])
+    is_new = xp.diff(ordered) > 1e-9 * ordered[1:]
+    distinct = joined([ordered[:1], ordered[1:][is_new]])
+    beyond_fitted = float(distinct[min(k, distinct.shape[0] - 1)])
+    is_noisy = quantile(squared, 0.5, weights) > 1e-18 * float(ordered[-1])
+    bound = max(cutoff(squared, weights), 1.03 * beyond_fitted * is_noisy)
+    widening = max(_FEW_PER_COMPONENT * k / (table.count * float(xp.mean(weights))), 1)
     return max(float(bound * (widening if loss._rewards_nearness else 1)), floor)
 
 

@@ -4,10 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import number
+from stiefel_spca.devices import in_double, namespace
 
 
 class Loss(ABC):
@@ -51,10 +50,10 @@ class Squared(Loss):
         return t
 
     def slope(self, t: Array) -> Array:
-        return np.ones_like(t)
+        return namespace(t).ones_like(t)
 
     def curvature(self, t: Array) -> Array:
-        return np.zeros_like(t)
+        return namespace(t).zeros_like(t)
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ class ThresholdLoss(Loss):
             raise ValueError(
                 f"{self!r} has no threshold yet; give squared_threshold, or pass it to robust_pca"
             )
-        return self.squared_threshold
+        return float(self.squared_threshold)
 
 
 @dataclass(frozen=True)
@@ -106,14 +105,15 @@ class Huber(ThresholdLoss):
     _redescends = False
 
     def value(self, t: Array) -> Array:
-        bound = self._threshold
-        return np.where(t <= bound, t / bound**0.5, 2 * np.sqrt(t) - bound**0.5)
+        xp, bound = namespace(t), self._threshold
+        return xp.where(t <= bound, t / bound**0.5, 2 * xp.sqrt(t) - bound**0.5)
 
     def slope(self, t: Array) -> Array:
-        return 1 / np.sqrt(np.maximum(t, self._threshold))
+        xp = namespace(t)
+        return 1 / xp.sqrt(xp.maximum(t, self._threshold))
 
     def curvature(self, t: Array) -> Array:
-        return np.where(t <= self._threshold, 0.0, -(self.slope(t) ** 3) / 2)
+        return namespace(t).where(t <= self._threshold, 0.0, -(self.slope(t) ** 3) / 2)
 
 
 @dataclass(frozen=True)
@@ -136,13 +136,13 @@ class Truncated(ThresholdLoss):
     """
 
     def value(self, t: Array) -> Array:
-        return np.minimum(t, self._threshold)
+        return namespace(t).minimum(t, self._threshold)
 
     def slope(self, t: Array) -> Array:
-        return np.less_equal(t, self._threshold).astype(float)
+        return in_double(namespace(t).less_equal(t, self._threshold))
 
     def curvature(self, t: Array) -> Array:
-        return np.zeros_like(t)
+        return namespace(t).zeros_like(t)
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class Cauchy(ThresholdLoss):
     _rewards_nearness = True
 
     def value(self, t: Array) -> Array:
-        return self._threshold * np.log1p(t / self._threshold)
+        return self._threshold * namespace(t).log1p(t / self._threshold)
 
     def slope(self, t: Array) -> Array:
         return self._threshold / (self._threshold + t)
@@ -251,14 +251,18 @@ class Power(Loss):
     def _redescends(self) -> bool:
         return self.exponent < 1
 
+    @property
+    def _power(self) -> float:
+        return float(self.exponent) / 2
+
     def value(self, t: Array) -> Array:
-        return np.power(t, self.exponent / 2)
+        return namespace(t).pow(t, self._power)
 
     def slope(self, t: Array) -> Array:
-        return self.exponent / 2 * np.power(t, self.exponent / 2 - 1)
+        return self._power * namespace(t).pow(t, self._power - 1)
 
     def curvature(self, t: Array) -> Array:
-        return (self.exponent / 2 - 1) * self.slope(t) / t
+        return (self._power - 1) * self.slope(t) / t
 
 
 # The names by which the estimators and the command take a robust loss.

@@ -253,12 +253,11 @@ def _smoothing(
 
 def _reweighted(new: Table, old: Table) -> Table:
     """Very sparse loadings can make outliers of most samples, and the few left are no guide."""
-    before, after = (np.mean(table.weights > 0) for table in (old, new))
-    return new if 2 * after >= before else old
+    return new if 2 * new.weighted_rows >= old.weighted_rows else old
 
 
 def _change(old: Table, new: Table) -> float:
-    return 0.0 if new is old else float(np.mean(np.abs(new.weights - old.weights)))
+    return 0.0 if new is old else float(new.xp.mean(abs(new.weights - old.weights)))
 
 
 def _by_cost(evaluate: Evaluator, start: Start, fixed: bool) -> Iterator[Claim]:

@@ -11,13 +11,14 @@ import numpy as np
 from stiefel_spca import tuning
 from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.data.axes import gram_in_products, is_wide
+from stiefel_spca.devices import side_by_side, to_host
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.base import FitValue
 from stiefel_spca.models.fits.protocols import Reweighted, required
 from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.numerics.lanczos import orthonormal_extension
 from stiefel_spca.solvers.steps.quasi_newton import quasi_newton
-from stiefel_spca.solvers.steps.reweighting import gram_steps
+from stiefel_spca.solvers.steps.reweighting import discounted_share, gram_steps
 
 _MOST_STEPS = 150  # scores are only ever recombined, so their rounding errors add up
 _QUICK_STEPS = 3  # a run that needs more has eigenvalues close behind the k-th
@@ -97,7 +98,7 @@ def rayleigh_ritz(fit: Reweighted, at: FitValue) -> Iterator[tuple[FitValue, flo
 
     def scores_of(matrix: Array) -> Array:
         project = table.projector(matrix)
-        return table.gather(lambda block: project(block).scores)
+        return table.collect(lambda block: project(block).scores)
 
     def gradient_of(at: FitValue) -> tuple[Array, Array]:
         gradient = at.majoriser - at.point @ (dagger(at.point) @ at.majoriser)
@@ -110,17 +111,17 @@ def rayleigh_ritz(fit: Reweighted, at: FitValue) -> Iterator[tuple[FitValue, flo
         fresh = orthonormal_extension(field, basis, gradient)
         if fresh.shape[1] == 0:
             return
-        basis, scores = field.join([basis, fresh]), np.hstack([scores, scores_of(fresh)])
+        basis, scores = field.join([basis, fresh]), side_by_side(scores, scores_of(fresh))
         size = basis.shape[1] // field.multiplicity
-        weighted = np.sqrt(shares * fit.sample_weights(at))[:, None] * scores
-        gram = field.fold(weighted.T @ weighted) / field.multiplicity
+        weighted = table.xp.sqrt(shares * fit.sample_weights(at))[:, None] * scores
+        gram = field.fold(np.array(to_host(weighted.T @ weighted))) / field.multiplicity
         # The entries that vanish at the solution come from R, which has them to more digits.
         own, known = field.indices(np.arange(k), size), dagger(basis) @ at.majoriser
         gram[:, own], gram[own] = known, dagger(known)
         kept = field.principal(gram, k if step < _QUICK_STEPS else min(2 * k, size))[1]
         move = field.columns(kept, np.arange(k)) * field.spread(np.arange(size)[:, None] >= k)
         turn = field.join([kept, orthonormal_extension(field, kept, move)])
-        basis, scores = field.structured(basis @ turn), scores @ field.embed(turn)
+        basis, scores = field.structured(basis @ turn), scores @ table.placed(field.embed(turn))
         point = np.ascontiguousarray(field.columns(basis, np.arange(k)))
         at = fit.from_scores(point, scores[:, : k * field.beta])
         gradient, errors = gradient_of(at)
@@ -148,7 +149,7 @@ def _crawls(errors: list[float], budget: float, weights: Array) -> bool:
 
 def _with_reweighting(cost: float, weights: Array) -> float:
     """The weights of discounted rows keep changing, and each change corrects the Gram matrix."""
-    return cost * (1 + _REWEIGHTINGS * float(np.mean(weights < weights.max())))
+    return cost * (1 + _REWEIGHTINGS * discounted_share(weights))
 
 
 def _shows_in_single(model: Model, value: FitValue, error: float) -> bool:

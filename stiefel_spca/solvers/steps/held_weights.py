@@ -11,14 +11,16 @@ from typing import Any
 import numpy as np
 
 from stiefel_spca import tuning
-from stiefel_spca.algebra import Array, dagger, inner, norm
+from stiefel_spca.algebra import Array, dagger, inner
 from stiefel_spca.data import Table
 from stiefel_spca.data.axes import RESOLVED
 from stiefel_spca.data.scatter import ReweightedScatter
+from stiefel_spca.devices import length
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.fits.protocols import Reweighted, offered
 from stiefel_spca.models.model import Evaluation
+from stiefel_spca.solvers.steps.reweighting import discounted_share
 
 # A method that can be started again and again. With each point it gives its estimate of the
 # stationarity there, and it ends when it can do no more.
@@ -53,7 +55,7 @@ class InSingle(Fit):
     def __init__(self, fit: Fit, at: FitValue, rows: Table, weights: Array) -> None:
         super().__init__(fit.field, fit.p, fit.k)
         self.origin, self.rows = at, rows.weighted(weights)
-        self.factor = (weights @ rows.weights) / rows.n / fit.field.multiplicity
+        self.factor = rows.average(weights) / fit.field.multiplicity
         self.constant = at.cost + inner(at.point, at.majoriser)
 
     def evaluate(self, point: Array, warm: Any = None) -> FitValue:
@@ -92,7 +94,7 @@ def _held_rounds(
     unpaid = price / _USUAL_ROUNDS  # this round's share of the first M
     while slow_rounds < _SLOW_ROUNDS and _is_resolved(model.fit, at.fit):
         # Rows that have the full weight mostly keep it, and M is corrected for the others.
-        discounted = float((weights < weights.max()).sum()) / table.n
+        discounted = discounted_share(weights)
         uses_matrix = saving > 0 and unpaid + price * min(1.5 * discounted, 1) <= saving * taken
         if uses_matrix:
             held: Fit = OnMatrix(model.fit, at.fit, scatter(weights))
@@ -117,7 +119,7 @@ def _held_rounds(
         at = following
         yield at
         earlier, weights = weights, fit.sample_weights(at.fit)
-        change = norm(weights - earlier)
+        change = length(weights - earlier)
         slow_rounds = slow_rounds + 1 if is_solved and change > last_change / 2 else 0
         last_change = change
     return at

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from stiefel_spca.algebra import Array, dagger, norm
+from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.data import Table
 from stiefel_spca.data.axes import EXACT, RESOLVED, by_gram, is_wide
 from stiefel_spca.data.scatter import ReweightedScatter
+from stiefel_spca.devices import length, namespace
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.protocols import Reweighted, required
 from stiefel_spca.models.model import Evaluation
@@ -18,6 +19,12 @@ _MEMORY = 5
 _PATIENCE = 3  # steps in which the change in the weights must halve; else L-BFGS is quicker
 
 
+def discounted_share(weights: Array) -> float:
+    """The share of the rows that have less than the full weight."""
+    xp = namespace(weights)
+    return int(xp.count_nonzero(weights < xp.max(weights))) / weights.shape[0]
+
+
 def reweighted_steps(
     fit: Reweighted, point: Array, axes: Callable[[Table, float, Array], Array]
 ) -> Iterator[Array]:
@@ -25,7 +32,7 @@ def reweighted_steps(
     previous, accuracy = None, 1.0
     while accuracy > fit.table.precision:
         weights = fit.weights_at(point)
-        change = 1.0 if previous is None else norm(weights - previous) / (norm(weights) or 1.0)
+        change = 1.0 if previous is None else length(weights - previous) / (length(weights) or 1.0)
         # There is no use in solving a step much more exactly than the weights are known.
         accuracy = max(min(accuracy / 2, change / 10, 1e-2), accuracy / 1e3)
         point, previous = axes(fit.table.weighted(weights), accuracy, point), weights
@@ -38,7 +45,7 @@ def gram_steps(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
     scatter, mixer = ReweightedScatter(fit.table), Mixer(_MEMORY, point)
     best = at = evaluate(point)
     weights, changes = fit.sample_weights(at.fit), [np.inf] * _PATIENCE
-    while weights.any():
+    while fit.table.xp.any(weights > 0):
         if is_wide(fit.table, k):
             axes, values, _ = by_gram(fit.table.weighted(weights), k, EXACT)
         else:
@@ -55,6 +62,6 @@ def gram_steps(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
             best = at
             yield best
         earlier, weights = weights, fit.sample_weights(at.fit)
-        changes.append(norm(weights - earlier) / norm(earlier))
+        changes.append(length(weights - earlier) / length(earlier))
         if not 100 * fit.table.precision < changes[-1] < changes[-1 - _PATIENCE] / 2:
             return

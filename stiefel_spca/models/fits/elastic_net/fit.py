@@ -80,7 +80,7 @@ class RegressionFit(Fit):
         squares = gram.trace + dots(b - 2 * a, product).sum()
         if squares < _CANCELLED * gram.trace:
             distances = self.table.squared_distances(point)
-            outside = np.average(distances, weights=self.table.weights) / self.unit
+            outside = self.table.average(distances) / self.unit
             squares = outside + dots(a - b, gram.times(a - b)).sum()
         majoriser = from_columns(self.field, product) * (self.unit / self.field.multiplicity)
         return FitValue(point, float(squares + penalty) * self.unit, majoriser, State(*solution, b))

@@ -147,7 +147,7 @@ class Products(Gram):
     def __init__(self, table: Table, k: int) -> None:
         super().__init__(table, k)
         self.table, self.precision = table, table.precision
-        self.rank = min(int(np.count_nonzero(table.weights)), self.varying)
+        self.rank = min(table.weighted_rows, self.varying)
 
     def times(self, columns: Array) -> Array:
         product = self.table.product(from_columns(self.field, columns))
@@ -172,9 +172,9 @@ class Products(Gram):
         wanted = real_columns(variables, field.beta)
 
         def sums(block: Block, weights: Array) -> Array:
-            roots = np.sqrt(weights)[:, None]
-            strips = (roots[span] * rows for span, rows in block.strips(wanted.ravel()))
-            stacks = (rows.reshape(-1, *wanted.shape).swapaxes(0, 1) for rows in strips)
+            xp, roots = block.xp, weights[:, None] ** 0.5
+            strips = (roots[span, :] * rows for span, rows in block.strips(wanted.ravel()))
+            stacks = (xp.moveaxis(xp.reshape(rows, (-1, *wanted.shape)), 0, 1) for rows in strips)
             return add_terms((stack.mT @ stack,) for stack in stacks)[0]
 
         grams = self.table.mean(lambda block: (partial(sums, block),))[0] / self.unit

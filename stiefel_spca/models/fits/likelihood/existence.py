@@ -10,7 +10,8 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.data import Table
-from stiefel_spca.data.subsample import copy_labels
+from stiefel_spca.data.subsample import copy_labels, copy_weights
+from stiefel_spca.devices import to_host
 from stiefel_spca.numerics.quantiles import quantile
 
 # At equal lengths, rows with this many times the weight of ordinary ones lie 100,000 times closer
@@ -24,19 +25,19 @@ _CURE = "use robust_pca, or model='gaussian'"
 def with_directions(table: Table) -> Table:
     """The rows that have a direction, if none of them has a share 1/p of the weight."""
     table = table.restricted(table.squared_norms() > 0)
-    count = np.count_nonzero(table.weights)
+    count = table.weighted_rows
     if count <= table.p:
         raise ValueError(
             f"model='tyler' has no maximum for {count} rows of {table.p} columns; pass more rows "
             "than columns, or use robust_pca"
         )
-    labels = copy_labels(table)
-    shares = np.bincount(labels, table.weights) / table.n
-    if table.p > 1 and shares.max() * table.p >= 1 - 1e-9:
-        row = np.argmax(labels == shares.argmax())
+    xp, totals = table.xp, copy_weights(table)
+    largest = float(xp.max(totals)) / table.n
+    if table.p > 1 and largest * table.p >= 1 - 1e-9:
+        row = np.argmax(to_host(copy_labels(table) == xp.argmax(totals)))
         raise ValueError(
             f"model='tyler' has no maximum, since row {row} of X and its copies have "
-            f"{shares.max():.1%} of the weight, and {table.p} columns allow less than "
+            f"{largest:.1%} of the weight, and {table.p} columns allow less than "
             f"{1 / table.p:.1%}; drop the copies, {_CURE}"
         )
     return table
@@ -51,13 +52,14 @@ def refuse_collapse(
     the rows, it is their distances from the k components that show it.
     """
     weights = slopes * squared_lengths  # those that the rows would have at unit length
-    favoured = weights > _COLLAPSED * quantile(weights, _ORDINARY, table.weights)
+    favoured = weights > _COLLAPSED * float(quantile(weights, _ORDINARY, table.weights))
     fitted = squared_distances < _ROUNDING * squared_lengths
     for inside, dimensions in (favoured, 1), (fitted, k):
-        share = table.weights @ inside / table.n
+        share = table.share_of(inside)
         if dimensions < table.p and share * table.p >= dimensions - 1e-9:
+            row = np.argmax(to_host(inside & (table.weights > 0)))
             raise ValueError(
                 f"model='tyler' has no maximum, since at least {share:.1%} of the rows of X, such "
-                f"as row {np.argmax(inside * table.weights > 0)}, lie within k={k} or fewer "
+                f"as row {row}, lie within k={k} or fewer "
                 f"dimensions, without noise; drop those rows, lower k, {_CURE}"
             )

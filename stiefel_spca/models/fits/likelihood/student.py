@@ -8,7 +8,9 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, dagger, hermitian_part, norm
 from stiefel_spca.data import Block, Projection, Table
+from stiefel_spca.data.blocks import part_sums
 from stiefel_spca.data.table import Terms
+from stiefel_spca.devices import beside, namespace, row_dots, side_by_side, to_host
 from stiefel_spca.models.fits.base import FitValue
 from stiefel_spca.models.fits.likelihood.base import Estimate, LikelihoodFit
 from stiefel_spca.models.fits.likelihood.existence import refuse_collapse
@@ -28,7 +30,8 @@ class Tails:
     mu: float
 
     def value(self, q: Array) -> Array:
-        return (self.p + self.mu) * (np.log1p(q / self.mu) if self.mu else np.log(self._shifted(q)))
+        xp = namespace(q)
+        return (self.p + self.mu) * (xp.log1p(q / self.mu) if self.mu else xp.log(self._shifted(q)))
 
     def slope(self, q: Array) -> Array:
         return (self.p + self.mu) / self._shifted(q)
@@ -38,13 +41,14 @@ class Tails:
 
     def _shifted(self, q: Array) -> Array:
         """μ + q. A row at the centre has no direction, and no weight in Tyler's fit."""
-        return self.mu + q if self.mu else np.where(q > 0, q, 1.0)
+        return self.mu + q if self.mu else namespace(q).where(q > 0, q, 1.0)
 
     def log_hessian(self, shares: Array, weights: Array) -> Array:
         """The Hessian of Σ w_i h(q_i) in the log-variances, from the terms of each q_i."""
-        q = shares.sum(axis=1)
+        q = _row_sums(shares)
         slopes, curvatures = weights * self.slope(q), weights * self.curvature(q)
-        return np.diag(slopes @ shares) + (shares.T * curvatures) @ shares
+        identity = beside(np.eye(shares.shape[1]), shares)
+        return identity * (slopes @ shares) + (shares.T * curvatures) @ shares
 
 
 class StudentFit(LikelihoodFit):
@@ -56,7 +60,7 @@ class StudentFit(LikelihoodFit):
     def __init__(self, table: Table, spectrum: Spectrum, dof: float, by_scatter: bool) -> None:
         super().__init__(table, spectrum)
         self.tails = Tails(table.p, dof / table.field.beta)
-        self.weights = np.array(table.weights)
+        self.weights = 1.0 * table.weights
         self.axes, self.guess = self._fixed_point() if by_scatter else (None, None)
         self.default_start = "spherical" if self.axes is None else "likeliest"
 
@@ -71,7 +75,8 @@ class StudentFit(LikelihoodFit):
         scatter, mixer = identity * (spectrum.typical / self.p), Mixer(5, identity)
 
         def kernel(root: Array, block: Block) -> Terms:
-            slopes = tails.slope(np.vecdot(white := block.times(root), white))
+            whitened = block.times(root)
+            slopes = tails.slope(row_dots(whitened, whitened))
             return (block, slopes[:, None] * block.dense()), slopes
 
         for _ in range(_MOST_ROUNDS):
@@ -100,9 +105,9 @@ class StudentFit(LikelihoodFit):
 
         def gathered(block: Block) -> Array:
             projection = project(block)
-            return np.column_stack([projection.scores, projection.squared_distances])
+            return side_by_side(projection.scores, projection.squared_distances)
 
-        rows = self.table.gather(gathered)
+        rows = self.table.collect(gathered)
         turn, energies, variances = self._best_covariance(rows[:, :-1], rows[:, -1], turning)
         point = point if turn is None else self.field.structured(point @ turn)
         project, tails = self.table.projector(point), self.tails
@@ -110,11 +115,12 @@ class StudentFit(LikelihoodFit):
         def kernel(block: Block) -> Terms:
             projection = project(block)
             rows = _energies(projection)
-            weights = tails.slope(rows @ (1 / variances))[:, None]
+            weights = tails.slope(_quadratic(rows, variances))[:, None]
             return (block, weights * projection.scores), weights * rows
 
         product, means = self.table.mean(kernel)
-        cost, weights = self._cost(energies, variances), tails.slope(energies @ (1 / variances))
+        cost = self._cost(energies, variances)
+        weights = tails.slope(_quadratic(energies, variances))
         return Estimate(point, cost, variances, means, self.field.fold(product), weights)
 
     def hessian(self, at: FitValue, vector: Array) -> Array:
@@ -124,13 +130,14 @@ class StudentFit(LikelihoodFit):
         def moved(block: Block) -> tuple[Array, Array, Array, Array]:
             """The scores and the terms of q, each with its derivative at fixed variances."""
             projection, moves = project(block), block.times(direction)
-            along = 2 * (projection.scores * moves).reshape(len(moves), -1, beta).sum(axis=2)
-            share_moves = np.column_stack([along, -along.sum(axis=1)]) / variances
-            return projection.scores, moves, _energies(projection) / variances, share_moves
+            along = 2 * part_sums(projection.scores * moves, beta)
+            divisors = block.placed(variances)
+            share_moves = side_by_side(along, -_row_sums(along)) / divisors
+            return projection.scores, moves, _energies(projection) / divisors, share_moves
 
         def coupling(block: Block) -> Terms:
             _, _, shares, share_moves = moved(block)
-            q, q_moves = shares.sum(axis=1), share_moves.sum(axis=1)
+            q, q_moves = _row_sums(shares), _row_sums(share_moves)
             force = tails.slope(q)[:, None] * share_moves
             force += (tails.curvature(q) * q_moves)[:, None] * shares
             return partial(tails.log_hessian, shares), force
@@ -142,22 +149,25 @@ class StudentFit(LikelihoodFit):
 
         def kernel(block: Block) -> Terms:
             scores, moves, shares, share_moves = moved(block)
-            q, q_moves = shares.sum(axis=1), share_moves.sum(axis=1) - shares @ log_changes
-            change = tails.slope(q)[:, None] * (moves * factors + scores * factor_moves)
-            change += (tails.curvature(q) * q_moves)[:, None] * scores * factors
+            q = _row_sums(shares)
+            q_moves = _row_sums(share_moves) - shares @ block.placed(log_changes)
+            own_factors, own_moves = block.placed(factors), block.placed(factor_moves)
+            change = tails.slope(q)[:, None] * (moves * own_factors + scores * own_moves)
+            change += (tails.curvature(q) * q_moves)[:, None] * scores * own_factors
             return ((block, change),)
 
         change = self.field.fold(self.table.mean(kernel)[0])
         return -2 / self.field.multiplicity * change
 
     def parameters(self, at: FitValue) -> dict[str, Any]:
-        return super().parameters(at) | {"sample_weights": at.state.sample_weights}
+        weights = np.array(to_host(at.state.sample_weights))
+        return super().parameters(at) | {"sample_weights": weights}
 
     def described(self, at: FitValue) -> Table:
         return self.table.weighted(at.state.sample_weights)
 
     def cross_covariance(self, at: FitValue) -> Array:
-        return at.state.product / np.average(at.state.sample_weights, weights=self.weights)
+        return at.state.product / self.table.average(at.state.sample_weights)
 
     def score_covariance(self, at: FitValue) -> Array:
         return hermitian_part(dagger(at.point) @ self.cross_covariance(at))
@@ -174,35 +184,35 @@ class StudentFit(LikelihoodFit):
         Each round takes the fixed-point step, which finds the pooled components, then a Newton
         step: alone, the first converges at the rate p/(p + ν).
         """
-        field, n = self.field, len(scores)
+        field, table, xp = self.field, self.table, self.table.xp
 
         def energies_of(scores: Array) -> Array:
-            parts = scores.reshape(n, self.k, field.beta)
-            return np.column_stack([np.einsum("ijb,ijb->ij", parts, parts), distances])
+            return side_by_side(part_sums(scores**2, field.beta), distances)
 
         turn, energies = None, energies_of(scores)
         flat = np.full(self.k + 1, self.spectrum.typical / self.p)
-        weights = self.tails.slope(energies @ (1 / (flat if self.guess is None else self.guess)))
+        weights = self.tails.slope(_quadratic(energies, flat if self.guess is None else self.guess))
         for _ in range(_MOST_ROUNDS):
             both = weights * self.weights
             if turning:
-                turn = field.principal(field.fold((scores.T * both) @ scores))[1]
-                energies = energies_of(scores @ field.embed(turn))
-            variances = self._newton_step(energies, self.spectrum.fitted(both @ energies / n))
-            previous, weights = weights, self.tails.slope(energies @ (1 / variances))
+                turn = field.principal(field.fold(to_host((scores.T * both) @ scores)))[1]
+                energies = energies_of(scores @ table.placed(field.embed(turn)))
+            fixed_point = self.spectrum.fitted(to_host(both @ energies) / table.n)
+            variances = self._newton_step(energies, fixed_point)
+            previous, weights = weights, self.tails.slope(_quadratic(energies, variances))
             if self.spectrum.is_scale_free:
-                refuse_collapse(self.table, self.k, weights, energies.sum(axis=1), distances)
-            if np.abs(weights / previous - 1).max() < 1e-8:
+                refuse_collapse(table, self.k, weights, _row_sums(energies), distances)
+            if xp.max(xp.abs(weights / previous - 1)) < 1e-8:
                 break
         return turn, energies, variances
 
     def _newton_step(self, energies: Array, variances: Array) -> Array:
         """Better variances with the same ones pooled; the cost is convex in their logarithms."""
-        shares, counts = energies / variances, self.spectrum.counts
-        descent = (
-            self.weights * self.tails.slope(shares.sum(axis=1)) @ shares - len(shares) * counts
-        )
-        step = self._solve_free(variances, self.tails.log_hessian(shares, self.weights), descent)
+        shares = energies / self.table.placed(variances)
+        slopes = self.weights * self.tails.slope(_row_sums(shares))
+        descent = to_host(slopes @ shares) - self.table.n * self.spectrum.counts
+        hessian = to_host(self.tails.log_hessian(shares, self.weights))
+        step = self._solve_free(variances, hessian, descent)
         longest = np.abs(step).max()
         if longest < 1e-4:  # the costs differ by little more than their rounding
             return self.spectrum.feasible(variances * np.exp(step))
@@ -221,9 +231,20 @@ class StudentFit(LikelihoodFit):
         return groups @ np.linalg.solve(groups.T @ hessian @ groups + ridge, force @ groups)
 
     def _cost(self, energies: Array, variances: Array) -> float:
-        tail = self.weights @ self.tails.value(energies @ (1 / variances)) / self.table.n
+        tail = (
+            float(self.weights @ self.tails.value(_quadratic(energies, variances))) / self.table.n
+        )
         return float(self.spectrum.counts @ np.log(variances) + tail)
 
 
 def _energies(projection: Projection) -> Array:
-    return np.column_stack([projection.energies, projection.squared_distances])
+    return side_by_side(projection.energies, projection.squared_distances)
+
+
+def _quadratic(energies: Array, variances: Array) -> Array:
+    """q = xᴴC⁻¹x of each row."""
+    return energies @ beside(1 / variances, energies)
+
+
+def _row_sums(terms: Array) -> Array:
+    return namespace(terms).sum(terms, axis=1)
