@@ -47,9 +47,10 @@ def check_folder(folder: Path, argument: str = "--out") -> None:
 
 @contextmanager
 def staging(folder: Path) -> Iterator[Path]:
-    """A folder for drafts, which replace the files of their names in `folder`: all, or none.
+    """Yield a temporary folder, whose files then replace their namesakes in `folder`.
 
-    A file that is replaced keeps its mode, so that a private one stays private.
+    Either all of them are replaced or none is. A replaced file keeps its permissions, so that a
+    private file stays private.
     """
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".draft-", dir=folder) as name:
@@ -62,12 +63,13 @@ def staging(folder: Path) -> Iterator[Path]:
                 shutil.copymode(folder / draft.name, draft)
         with TemporaryDirectory(dir=name) as earlier, ExitStack() as undo:
             for draft in drafts:
-                target, kept = folder / draft.name, Path(earlier, draft.name)
+                target = folder / draft.name
+                backup = Path(earlier, draft.name)
                 try:
-                    # The last move completes the set, so that file need not be put by.
+                    # Nothing can fail after the last move, so the last file needs no backup.
                     if draft != drafts[-1] and target.exists():
-                        target.replace(kept)
-                        undo.callback(kept.replace, target)
+                        target.replace(backup)
+                        undo.callback(backup.replace, target)
                     draft.replace(target)
                 except PermissionError as error:
                     cure = "close the program that has it open; nothing was changed"

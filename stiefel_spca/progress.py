@@ -1,4 +1,4 @@
-"""The stages of a long job, as it passes through them."""
+"""A progress display for a long job that has named stages."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -10,7 +10,10 @@ from stiefel_spca.checks import flag
 
 @contextmanager
 def stages(count: int, progress: bool = True) -> Iterator[Callable[[str], None]]:
-    """Yield the function that begins a stage: a bar with a clock or, off a terminal, a line."""
+    """Yield a function that announces the start of a stage.
+
+    On a terminal it advances a bar with a clock. Elsewhere it prints one line for each stage.
+    """
     if not flag(progress, "progress"):
         yield lambda name: None
         return
@@ -18,11 +21,13 @@ def stages(count: int, progress: bool = True) -> Iterator[Callable[[str], None]]
 
     layout = "{desc:<18} |{bar:20}| {elapsed}"
     bar = tqdm(total=count, bar_format=layout, leave=False, disable=not sys.stderr.isatty())
-    done, begun = Event(), []
+    done = Event()
+    begun: list[str] = []
 
     def begin(name: str) -> None:
+        if begun:
+            bar.update()  # the previous stage is complete
         begun.append(name)
-        bar.update(len(begun) > 1)
         bar.set_description_str(name)
         if bar.disable:
             sys.stdout.flush()  # so that a log of both streams keeps their order

@@ -63,8 +63,11 @@ class TRexPCA(Decomposition):
         scale: Any = False,
         random_state: Any = None,
     ) -> None:
-        self.n_components, self.fdr, self.confirm = n_components, fdr, confirm
-        self.scale, self.random_state = scale, random_state
+        self.n_components = n_components
+        self.fdr = fdr
+        self.confirm = confirm
+        self.scale = scale
+        self.random_state = random_state
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         X = super()._checked(X, reset=reset)

@@ -19,7 +19,7 @@ from stiefel_spca.algebra import (
     tangent_part,
 )
 from stiefel_spca.checks import Seed, generator, warn
-from stiefel_spca.manifolds.geodesics import geodesic_end, shot
+from stiefel_spca.manifolds.geodesics import geodesic_end, geodesic_velocity
 
 
 class _Geometry(RiemannianSubmanifold):
@@ -66,7 +66,7 @@ class _Geometry(RiemannianSubmanifold):
     to_tangent_space = projection
 
     def weingarten(self, point: Array, tangent_vector: Array, normal_vector: Array) -> Array:
-        # A cost's gradient need not be an adjoint, and the rest of it bends nothing.
+        # Over ℍ a user's gradient need not be a complex adjoint. Only the part that is one counts.
         normal = self.field.structured(normal_vector)
         return -self.projection(point, tangent_vector @ hermitian_part(dagger(point) @ normal))
 
@@ -83,9 +83,9 @@ class _Geometry(RiemannianSubmanifold):
     def log(self, point_a: Array, point_b: Array) -> Array:
         """The tangent vector whose geodesic leads from one point to the other.
 
-        It is found by shooting from the chord. If that fails to hit, there is a warning.
+        It is found by the shooting method, which warns if it does not reach `point_b`.
         """
-        vector, miss = shot(self.field, point_a, point_b)
+        vector, miss = geodesic_velocity(self.field, point_a, point_b)
         if miss > 1e-7:
             warn(f"log found no geodesic between these points; its end misses by {miss:.1g}")
         return vector

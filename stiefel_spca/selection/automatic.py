@@ -27,10 +27,12 @@ from stiefel_spca.numerics.thresholding import largest, top
 from stiefel_spca.solvers.cardinality import support_search
 from stiefel_spca.solvers.driver.start import Start
 
-_LEAST_COUNT, _OTHER_COUNTS = 8, (2, 8, 32)  # of the searches for supports
-_GRID = 24  # counts tried at a time, in the search for one component's own
-_STEPS, _LEAST_GAIN = 12, 0.5
-_SPLIT = 0.9
+_LEAST_COUNT = 8  # the first support search allows at least this many non-zeros per component
+_OTHER_COUNTS = (2, 8, 32)  # the counts of further searches, if the first is not confirmed
+_GRID = 24  # how many counts `_best_count` scores at a time
+_STEPS = 12  # the most power steps that refine one candidate
+_LEAST_GAIN = 0.5  # a smaller fall in the criterion is not an improvement
+_SPLIT = 0.9  # if distinctness falls below this share, two components describe one factor
 
 
 class Choice(NamedTuple):
@@ -39,38 +41,41 @@ class Choice(NamedTuple):
     score: float
     point: Array
     penalty: Cardinality
-    distinctness: float  # adjusted over summed variance
+    distinctness: float  # adjusted variance / summed variances; 1 for uncorrelated scores
 
 
 def automatic_cardinality(model: Model, *, rows: bool = False, nonnegative: bool = False) -> Choice:
-    """The counts of least criterion for a fit to samples, with a point that has them.
+    """The numbers of non-zeros that minimise the criterion, with loadings that have them.
 
-    Power steps that choose their own counts set out from the dense axes, and a search for supports
-    with those counts checks them. If the two end with different supports, neither is trusted, and
-    the steps set out from searches with other counts too.
+    The first candidate comes from truncated power steps, which start at the dense axes and choose
+    their own counts. A support search with those counts gives the second. If their supports
+    differ, searches with other counts give further candidates, and the best one wins.
     """
     kind = Cardinality(model.k, rows, nonnegative=nonnegative)
-    # Under any penalty the start is found only roughly, which is all that is needed.
+    # A penalised model computes its dense start only roughly, which is enough here.
     dense = start_of(model.with_penalty(Cardinality(1)), model.fit.default_start)
     criterion = Criterion(model, dense, kind)
-    if criterion.p <= model.k:  # nothing is left to tell the noise by
+    if criterion.p <= model.k:  # no direction is left from which to estimate the noise
         return criterion.searched(model.p, dense)
+
+    by_steps = criterion.refined(criterion.stepped(varimax(model.field, dense)))
     unit = model.k if rows else 1
-    other = criterion.refined(criterion.stepped(varimax(model.field, dense)))
-    most = criterion.p - (not rows)  # a count of p would be no limit, and seek no supports
-    counts = np.minimum(np.maximum(other.penalty.nonzeros, unit * _LEAST_COUNT), most)
-    best = criterion.searched(counts, dense)
-    if not criterion.agree(best, other):
-        best = criterion.refined(best)
-    if criterion.agree(best, other):
-        return other
-    best = criterion.better(best, other)
+    # A count of p for a component is no constraint, so the search would not look for a support.
+    most = criterion.p if rows else criterion.p - 1
+    counts = np.minimum(np.maximum(by_steps.penalty.nonzeros, unit * _LEAST_COUNT), most)
+    by_search = criterion.searched(counts, dense)
+    if not criterion.agree(by_search, by_steps):
+        by_search = criterion.refined(by_search)
+    if criterion.agree(by_search, by_steps):
+        return by_steps
+
+    best = criterion.better(by_search, by_steps)
     for count in np.unique(np.minimum(np.multiply(unit, _OTHER_COUNTS), most)):
         best = criterion.better(best, criterion.refined(criterion.searched(count, dense)))
-    again = (
-        best if rows else criterion.searched(np.minimum(best.penalty.nonzeros, most), best.point)
-    )
-    return criterion.better(best, criterion.refined(again))
+    last = best
+    if not rows:
+        last = criterion.searched(np.minimum(best.penalty.nonzeros, most), best.point)
+    return criterion.better(best, criterion.refined(last))
 
 
 class Criterion:
@@ -81,24 +86,34 @@ class Criterion:
 
     def __init__(self, model: Model, dense: Array, kind: Cardinality) -> None:
         self.table = model.fit.described(model.fit.evaluate(dense))
-        self.field, self.k, self.n, self.kind = model.field, model.k, self.table.count, kind
-        variances, precision = self.table.variances(), self.table.precision
-        # Constant columns count for nothing.
-        self.total, self.p = variances.sum(), int(np.count_nonzero(variances))
+        self.field = model.field
+        self.k = model.k
+        self.n = self.table.count
+        self.kind = kind
+        variances = self.table.variances()
+        self.total = variances.sum()
+        self.p = int(np.count_nonzero(variances))  # constant columns do not count
         self._varying = self.field.indices(np.flatnonzero(variances), model.p)
-        self.price = self.field.beta * np.log(self.n) + 2 * np.log(self.p)  # of one more entry
+        # What one more non-zero adds to the criterion.
+        self.price = self.field.beta * np.log(self.n) + 2 * np.log(self.p)
+        # A floor on σ², so that log σ² does not follow the rounding errors of an exact fit.
+        precision = self.table.precision
         quietest = variances[variances > 0].min()
         self.least_noise = max(precision**0.5 * quietest, 16 * precision * self.total / self.p)
         self.model = Model(GeometricFit(self.table, model.k), model.transform)
         self._scatter: Scatter | None = None
 
     def agree(self, a: Choice, b: Choice) -> bool:
-        """Whether they have the same supports, in any order."""
+        """Whether two candidates have the same supports, in any order of the components."""
         first, second = ({u.tobytes() for u in self.field.moduli(c.point).T > 0} for c in (a, b))
         return first == second
 
     def better(self, old: Choice, new: Choice) -> Choice:
-        """The score sees only the span, so a small gain must not be had by splitting a factor."""
+        """The new candidate if it lowers the criterion by a margin, and otherwise the old one.
+
+        The criterion depends only on the span and the counts, so it does not notice a factor that
+        is split between two correlated components. Such a candidate needs a far larger margin.
+        """
         is_split = new.distinctness < _SPLIT * old.distinctness
         margin = self.price * np.sum(new.penalty.nonzeros) if is_split else _LEAST_GAIN
         return new if new.score < old.score - margin else old
@@ -109,11 +124,14 @@ class Criterion:
         assert model.count is not None
         start = Start(model.count.rounded(guide, apart=True), guide, "")
         claims = support_search(Evaluator(model), start)
-        is_last = not model.maximises_adjusted_variance
-        return self._choice(next(c for c in claims if c.stationarity < np.inf or not is_last).point)
+        if model.maximises_adjusted_variance:
+            claim = next(iter(claims))
+        else:
+            claim = next(claim for claim in claims if claim.stationarity < np.inf)
+        return self._choice(claim.point)
 
     def refined(self, choice: Choice) -> Choice:
-        """Steps, for as long as they lower the criterion."""
+        """Take power steps for as long as they lower the criterion and change the supports."""
         for _ in range(_STEPS):
             following = self.stepped(choice.point)
             if self.better(choice, following) is choice:
@@ -124,19 +142,24 @@ class Criterion:
         return choice
 
     def stepped(self, point: Array) -> Choice:
-        """A power step, cut to the best count for each component while the others stay."""
-        field, images = self.field, self.table.product(point)
+        """A power step, truncated to the best count for each component given the others."""
+        field = self.field
+        images = self.table.product(point)
         values, turn = field.principal(dagger(point) @ images)
         roots = field.spread(np.sqrt(np.maximum(values, 1e-24 * self.total)))
         explained = images @ turn / roots  # a row's squared norm is the variance that U explains
         if self.kind.rows and not self.kind.nonnegative:
             count = self._count_of_rows(explained, self._worthwhile(explained, values))
             return self._choice(rounded_rows(field, explained, count))
-        # Regressing on all scores at once keeps one component's variables out of another's order.
+        # Rank the variables by their coefficients in a regression on all the scores at once, so
+        # that those of one component do not rank high in a component that is correlated with it.
         slopes = field.structured(explained / roots @ dagger(turn))
         if self.kind.nonnegative:
-            slopes = np.maximum(slopes * np.where((slopes**3).sum(axis=0) < 0, -1, 1), 0)
-            slopes = slopes * (largest(slopes**2 * field.dots(point, images), 1) == range(self.k))
+            signs = np.where((slopes**3).sum(axis=0) < 0, -1, 1)
+            slopes = np.maximum(slopes * signs, 0)
+            # Orthogonal non-negative columns have disjoint supports: each variable joins one.
+            owners = largest(slopes**2 * field.dots(point, images), 1)
+            slopes = slopes * (owners == range(self.k))
         counts = self._counts_of_columns(point, slopes, field.dots(point, images), values)
         return self._choice(self._rounded(slopes, counts, self.kind.nonnegative))
 
@@ -148,13 +171,14 @@ class Criterion:
         return point
 
     def scores(self, covariances: Array, entries: Array, choices: Array) -> Array:
-        """For loadings with a stack of these UᴴMU, so many non-zeros and so many rows picked."""
+        """The criterion for a stack of matrices UᴴMU, with s = `entries` and r = `choices`."""
         p, k, n, field = self.p, self.k, self.n, self.field
         values = np.linalg.eigvalsh(covariances)[:, :: field.multiplicity]
+        # Small eigenvalues beside far larger ones need the more accurate routine.
         for graded in np.flatnonzero(values[:, 0] < 1e-8 * values[:, -1]):
             values[graded] = field.principal(covariances[graded])[0]
         noise = self._noise(values)[:, None]
-        # A direction that holds less than the noise is modelled as noise.
+        # A direction with less variance than the noise is modelled as noise.
         held = np.maximum(values, noise)
         deviance = (np.log(held) + values / held - 1).sum(axis=1) + (p - k) * np.log(noise[:, 0])
         return field.beta * (n * deviance + entries * np.log(n)) + 2 * choices * np.log(p)
@@ -164,22 +188,24 @@ class Criterion:
         return np.maximum(left / max(self.p - self.k, 1), self.least_noise)
 
     def _choice(self, point: Array) -> Choice:
-        """A point by descending variance, with its counts and its score."""
-        field, kept = self.field, self.field.moduli(point) > 0
+        """The candidate for a point, with its columns sorted by descending variance."""
+        field = self.field
+        kept = field.moduli(point) > 0
         scatter = self._among(kept)
         covariance = self._covariance(scatter, point[scatter.rows])
         order = largest(covariance.diagonal().real[: self.k], self.k)
         counts = kept.any(axis=1).sum() if self.kind.rows else kept.sum(axis=0)[order]
         shared = self.k if self.kind.rows and not self.kind.nonnegative else 1
         score = self.scores(covariance[None], shared * counts.sum(), counts.sum())[0]
-        distinctness, places = 1.0, field.indices(order, self.k)
+        places = field.indices(order, self.k)
+        distinctness = 1.0
         if not self.kind.rows:
             adjusted = innovations(field, covariance[np.ix_(places, places)])[0].sum()
             distinctness = adjusted / (covariance.diagonal().real[: self.k].sum() or 1.0)
         return Choice(float(score), point[:, places], self.kind._with_counts(counts), distinctness)
 
     def _among(self, marks: Array) -> Scatter:
-        """M among at least the variables whose row has a mark."""
+        """A submatrix of M that covers every variable with a true entry in its row of `marks`."""
         used = np.flatnonzero(marks.any(axis=1))
         if self._scatter is None or not np.isin(used, self._scatter.variables).all():
             self._scatter = Scatter(self.table, used)
@@ -190,7 +216,7 @@ class Criterion:
         return dagger(block) @ self.field.completed(scatter.times(first))
 
     def _worthwhile(self, explained: Array, values: Array) -> Array:
-        """The entries whose `explained` variance would, to first order, pay half their price."""
+        """Which entries lower the deviance, to first order, by more than half of `price`."""
         gains = (
             self.field.beta * self.n * self.field.squared_moduli(explained) / self._noise(values)
         )
@@ -207,16 +233,19 @@ class Criterion:
             covariances = np.array([self._covariance(scatter, block) for block in blocks])
             return self.scores(covariances, self.k * counts, counts)
 
-        return _least(scores, self.k, high)
+        return _best_count(scores, self.k, high)
 
     def _counts_of_columns(
         self, point: Array, slopes: Array, variances: Array, values: Array
     ) -> list[int]:
-        field, k, squares = self.field, self.k, self.field.squared_moduli(slopes)
+        """The best count for each component, with the other components held at `point`."""
+        field, k = self.field, self.k
+        squares = field.squared_moduli(slopes)
         explained = slopes * field.spread(np.sqrt(np.maximum(variances, 0)))
+        # The first-order estimate of each count, with a margin, bounds the search.
         highs = np.minimum(3 * self._worthwhile(explained, values).sum(axis=0) // 2 + 4, self.p)
         listed = top(squares, highs)
-        if (field.moduli(point) > 0).sum() > 2 * highs.sum():  # a dense point is cut down first
+        if (field.moduli(point) > 0).sum() > 2 * highs.sum():  # truncate a dense point first
             point = self._rounded(point, highs)
         scatter = self._among(listed | (field.moduli(point) > 0))
         block, slopes = point[scatter.rows], slopes[scatter.rows]
@@ -231,24 +260,26 @@ class Criterion:
         ]
 
     def _count(self, scatter: Scatter, slope: Array, others: Array, high: int) -> int:
-        """The best number of the largest slopes, beside the `others`."""
+        """How many of one component's largest slopes to keep, given the `others`."""
         field, k = self.field, self.k
         ranks = np.argsort(largest(field.squared_moduli(slope)[:, 0], len(scatter.variables)))
 
         def scores(counts: Array) -> Array:
+            # One column for each count: the truncated slopes, made orthonormal to the others.
             nested = slope[:, :1] * np.tile(ranks[:, None] < counts, (field.multiplicity, 1))
             nested = field.completed(nested - others @ (dagger(others) @ nested))
             nested = nested / field.spread(np.maximum(field.lengths(nested), 1e-8))
             covariance = self._covariance(scatter, field.join([others, nested]))
+            # Each count is scored on the k×k submatrix of the others and its own column.
             size = k - 1 + len(counts)
             picks = np.c_[np.tile(np.arange(k - 1), (len(counts), 1)), k - 1 : size]
             picks = field.indices(picks, size)
             return self.scores(covariance[picks[:, :, None], picks[:, None, :]], counts, counts)
 
-        return _least(scores, 1, high)
+        return _best_count(scores, 1, high)
 
 
-def _least(scores: Callable[[Array], Array], low: int, high: int) -> int:
+def _best_count(scores: Callable[[Array], Array], low: int, high: int) -> int:
     """The count of least score, on ever finer geometric grids around the best so far."""
     while True:
         is_last = high - low < 2 * _GRID

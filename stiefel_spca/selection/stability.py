@@ -26,6 +26,9 @@ from stiefel_spca.solvers.solve import solve_quietly, warned
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# A random half of the rows misses all of this many with a probability below 2⁻⁴⁰.
+_RARE_CELLS = 40
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stability:
@@ -96,8 +99,8 @@ def stability(
 
         frequency_lj = the share of the halves in which V_lj ≠ 0.
 
-    An estimate from half of the rows differs from the whole's about as much as the whole's differs
-    from the truth. Rows are taken to be independent.
+    An estimate from half of the rows differs from the full estimate about as much as the full
+    estimate differs from the truth. Rows are taken to be independent.
 
     Parameters
     ----------
@@ -139,28 +142,35 @@ def stability(
     >>> spca.stability(build, X, resamples=10).stable(0.9) == [truth.nonzero()[0].tolist()]
     True
     """
-    resamples, progress = whole_number(resamples, "resamples", least=2), flag(progress, "progress")
+    resamples = whole_number(resamples, "resamples", least=2)
+    progress = flag(progress, "progress")
     rng = generator(0 if seed is None else seed)
     whole = warned(solve_quietly(_built(build, X)))
-    X = X.tocsr() if issparse(X) else X if hasattr(X, "shape") else np.asarray(X)
-    field, reference = whole._subspace.field, whole._matrix
+    if issparse(X):
+        X = X.tocsr()
+    elif not hasattr(X, "shape"):
+        X = np.asarray(X)
+    field = whole._subspace.field
+    reference = whole._matrix
     if field.moduli(reference).all():
         warn(
             "the fit has no zero loading, so the frequencies say little; let build use a penalty "
             "with exact zeros, such as Cardinality or L1"
         )
-    counts, similarities, unconverged = np.zeros(whole.loadings.shape[:2]), [], 0
+    counts = np.zeros(whole.loadings.shape[:2])
+    similarities = []
+    unconverged = 0
     rare = _rows_of_rare_columns(X) if whole._subspace.transform.fits_missing else []
     for rows in _with_bar(islice(_halves(X.shape[0], rng), resamples), resamples, progress):
-        # A half borrows a row for any column in which it has no cell.
-        rows = np.union1d(rows, [own[0] for own in rare if not np.isin(own, rows).any()]).astype(
-            int
-        )
+        # If a column has no observed value in this half, add a row in which it has one.
+        borrowed = [observed[0] for observed in rare if not np.isin(observed, rows).any()]
+        rows = np.union1d(rows, borrowed).astype(int)
         part = _solved_half(build, X, rows, whole)
         matched = field.columns(part._matrix, matching(field, part._matrix, reference))
         counts += field.moduli(matched) > 0
         similarities.append(field.moduli(dagger(reference) @ matched).diagonal())
-        unconverged += not part.converged
+        if not part.converged:
+            unconverged += 1
     if unconverged:
         warn(f"{unconverged} of {resamples} resamples did not converge", ConvergenceWarning)
     return Stability(counts / resamples, np.array(similarities), whole)
@@ -179,9 +189,10 @@ def _built(build: Any, X: Any) -> Problem:
 
 
 def _rows_of_rare_columns(X: Any) -> list[Array]:
-    """For each column with so few cells that a half may have none, the rows that have one."""
+    """For each column with so few observed values that a half may have none, their rows."""
     table = IncompleteTable(read_rows(X, missing=True)[0])
-    rare = np.flatnonzero(table.reduce(lambda block: (np.sum(~block.missing, axis=0),))[0] < 40)
+    (observed,) = table.reduce(lambda block: (np.sum(~block.missing, axis=0),))
+    rare = np.flatnonzero(observed < _RARE_CELLS)
     return [own.nonzero()[0] for own in table.gather(lambda block: ~block.missing[:, rare]).T]
 
 

@@ -1,4 +1,4 @@
-"""How strong a penalty must be to leave almost nothing: the unit of relative weights."""
+"""The unit of relative weights: the weight at which a penalty leaves almost no non-zeros."""
 
 import numpy as np
 
@@ -25,27 +25,33 @@ def sparsest_weights(model: Model, penalty: WeightedPenalty, point: Array) -> Ar
     For ℓ1 this is the largest modulus in that column of the gradient, like the lasso's λ_max. It
     is 0 for a component that has no variance.
     """
-    field, term, at = model.field, unit_term(model, penalty), model.fit.evaluate(point)
-    majoriser, weights = at.majoriser, np.zeros(model.k)
-    if model.fit.majorises:  # what a far stronger component adds to a column only turns the basis
+    field = model.field
+    term = unit_term(model, penalty)
+    majoriser = model.fit.evaluate(point).majoriser
+    weights = np.zeros(model.k)
+    if model.fit.majorises:
+        # Remove each column's parts along the other components. They only rotate the basis, and
+        # a far stronger component would make them dominate.
         overlaps = dagger(point) @ majoriser
         majoriser = majoriser - point @ (overlaps - np.diag(overlaps.diagonal()))
     for j in range(model.k):
         own = field.spread(np.arange(model.k) == j)
         slopes = 2 * field.multiplicity * term.sizes(majoriser * own)
         sizes = term.sizes(point * own)
+        # The penalty's slope is measured on a matrix with one non-zero, at the largest gradient.
         alone = np.zeros((model.p, model.k, field.beta))
         alone[slopes.max(axis=1).argmax(), j, 0] = sizes.max()
         weights[j] = slopes.max() * sizes.max() / term.value(field.from_parts(alone))
     if not model.fit.majorises:
         return np.maximum(weights, max(norm(majoriser), model.fit.least_scale) / point.size**0.5)
-    return weights * (weights > 1e9 * model.fit.precision**2 * weights.max())
+    rounding = 1e9 * model.fit.precision**2 * weights.max()
+    return weights * (weights > rounding)
 
 
 def weight_range(model: Model, penalty: WeightedPenalty, dense: Array) -> tuple[float, float]:
     """The least and the greatest of the components' `sparsest_weights` at a `dense` point.
 
-    The basis in which the subspace looks sparsest counts too, as a penalty would turn to it.
+    The greatest also covers the varimax basis, since a penalty rotates towards a sparse basis.
     """
     own = sparsest_weights(model, penalty, _principal_axes(model, dense))
     turned = sparsest_weights(model, penalty, varimax(model.field, dense))
@@ -54,9 +60,11 @@ def weight_range(model: Model, penalty: WeightedPenalty, dense: Array) -> tuple[
 
 
 def relative_weight(model: Model, penalty: WeightedPenalty, dense: Array, alpha: float) -> float:
-    """`alpha` times a unit that moves from the weakest component's to, at 1, the strongest's.
+    """The weight for a relative weight `alpha`: `alpha` times a unit.
 
-    One weight serves all, as a lightly weighted component would take a stronger one's direction.
+    The unit is the weakest component's sparsest weight up to `MILD`, and then rises geometrically
+    to the strongest component's at 1. All the components share one weight, because one with a
+    lighter penalty would take over the direction of a stronger one.
     """
     least, most = weight_range(model, penalty, dense)
     return alpha * least * (most / least) ** float(np.clip((alpha - MILD) / (1 - MILD), 0, 1))
@@ -75,9 +83,9 @@ def _principal_axes(model: Model, dense: Array) -> Array:
 
 
 def sparsest_regression_weights(model: Model) -> Array:
-    """For each component of the regression model, an ℓ1 weight that only just leaves it alive.
+    """For each component of the regression model, the largest useful ℓ1 weight.
 
-    The coefficients b_j vanish from λ₁ⱼ = 2 max |S a_j| on.
+    The coefficients b_j are all zero for λ₁ⱼ ≥ 2 max |S a_j|, so this is 90% of that bound.
     """
     table = model.fit.table
     assert table is not None

@@ -24,7 +24,8 @@ class CustomFit(Fit):
         self, cost: Function, field: Field, p: int, k: int, gradient: Function | None = None
     ) -> None:
         super().__init__(field, p, k)
-        self.cost, self.gradient = cost, gradient
+        self.cost = cost
+        self.gradient = gradient
         rng = np.random.default_rng(0)
         probes = [field.polar(field.gaussian(rng, p, k)) for _ in range(3)]
         # The gradient may vanish at the minimum, so its size elsewhere sets the scale.
@@ -43,6 +44,7 @@ class CustomFit(Fit):
 
     def hessian(self, at: FitValue, vector: Array) -> Array:
         if self.gradient is not None:
+            # This step balances the truncation and rounding errors of a central difference.
             step = self.precision ** (1 / 3) / (norm(vector) or 1.0)
             above, below = (self._given(at.point + sign * step * vector) for sign in (1, -1))
             return (above - below) / (2 * step)
@@ -57,7 +59,7 @@ class CustomFit(Fit):
         return self._plain(grad(slope)(at.point.copy()))
 
     def _given(self, point: Array) -> Array:
-        """The user's gradient, which may be an array that they use again."""
+        """A copy of the user's gradient, since their function may overwrite the array later."""
         assert self.gradient is not None
         gradient = np.asarray(self.gradient(point.copy()))
         if gradient.shape != point.shape:
@@ -76,17 +78,22 @@ class CustomFit(Fit):
         return self.field.structured(np.ascontiguousarray(gradient, dtype=self.field.dtype))
 
     def _check_gradient(self, probes: list[Array], rng: np.random.Generator) -> None:
-        """Refuse a gradient that differences contradict at every probe; a corner may spoil one."""
+        """Refuse a gradient that disagrees with finite differences at every probe.
+
+        Agreement at one probe is enough, because the cost may have a kink near another.
+        """
         for point in probes:
             direction = tangent_part(point, self.field.gaussian(rng, self.p, self.k))
             direction = direction / (norm(direction) or 1.0)
             at = self.evaluate(point)
-            slope, size = -2 * inner(at.majoriser, direction), norm(at.majoriser) / point.size**0.5
+            slope = -2 * inner(at.majoriser, direction)
+            typical_slope = norm(at.majoriser) / point.size**0.5
             for step in (1e-6, 1e-4):
                 ends = (self.field.polar(point + sign * step * direction) for sign in (1, -1))
                 above, below = (np.real(np.asarray(self.cost(end))).item() for end in ends)
-                measured, rounding = (above - below) / (2 * step), 1e-14 * abs(at.cost) / step
-                if abs(measured - slope) <= 1e-3 * (abs(slope) + size) + rounding:
+                measured = (above - below) / (2 * step)
+                rounding = 1e-14 * abs(at.cost) / step
+                if abs(measured - slope) <= 1e-3 * (abs(slope) + typical_slope) + rounding:
                     return
         hint = " (autograd's own is wrong for cholesky and pinv of complex matrices)"
         raise ValueError(
@@ -96,7 +103,7 @@ class CustomFit(Fit):
         )
 
     def _checked(self, point: Array) -> Array:
-        """R at a trial point, or an error that says what is wrong with the cost."""
+        """R = −∇f/2 at a trial point, or an error that says what is wrong with the cost."""
         where = f"at a {point.dtype} point of shape {point.shape}"
         try:
             value = self.cost(point.copy())

@@ -32,17 +32,18 @@ class Hermitian:
         from scipy.sparse.linalg import eigsh
 
         p = self.matrix.shape[0]
-        if p <= 20:
+        if p <= 20:  # ARPACK's Krylov space would be the whole space
             return Dense(self.times(np.eye(p))).spectrum
         start = np.random.default_rng(0).standard_normal(p)
         if not self.times(start[:, None]).any():
             return 0.0, 0.0
+        # The margin of 2% covers the tolerance of 1%.
         size = 1.02 * abs(eigsh(self.matrix, 1, v0=start, tol=1e-2)[0][0])
         return -size, size
 
 
 class Dense(Hermitian):
-    """An array."""
+    """A Hermitian matrix that is held as a dense array."""
 
     def is_negative(self) -> bool:
         if (self.matrix.diagonal().real > 0).any():
@@ -59,7 +60,7 @@ class Dense(Hermitian):
 
 
 class Sparse(Dense):
-    """A sparse array, whose spectrum is bounded by Gershgorin's discs."""
+    """A sparse Hermitian matrix, whose spectrum is bounded by Gershgorin's discs."""
 
     @cached_property
     def spectrum(self) -> tuple[float, float]:
@@ -73,7 +74,7 @@ class Sparse(Dense):
         pattern, diagonal = self._pattern
         shifted = copy.copy(pattern)
         shifted.data = pattern.data + shift * diagonal
-        # Supernodes only slow down factors as thin as these usually are.
+        # These factors are usually so sparse that SuperLU is faster without supernodes.
         factors = splu(
             shifted, "MMD_AT_PLUS_A", relax=1, panel_size=1, options={"SymmetricMode": True}
         )
@@ -81,10 +82,11 @@ class Sparse(Dense):
 
     @cached_property
     def _pattern(self) -> tuple[Any, Array]:
-        """H by columns with its whole diagonal stored, and which of its entries lie there."""
+        """H in CSC format with every diagonal entry stored, and a mask of those in its `data`."""
         from scipy.sparse import csc_array
 
-        entries, p = self.matrix.tocoo(), self.matrix.shape[0]
+        p = self.matrix.shape[0]
+        entries = self.matrix.tocoo()
         places = tuple(np.r_[indices, np.arange(p)].astype(np.intc) for indices in entries.coords)
         pattern = csc_array((np.r_[entries.data, np.zeros(p)], places), shape=(p, p))
         pattern.sum_duplicates()
@@ -118,8 +120,9 @@ class QuadraticFit(Fit):
 
     def __init__(self, operator: Hermitian, field: Field, p: int, k: int) -> None:
         super().__init__(field, p, k)
-        self.operator, self.majorises = operator, operator.is_negative()
-        self._factor = 2 / field.multiplicity  # ∇²f over H
+        self.operator = operator
+        self.majorises = operator.is_negative()
+        self._factor = 2 / field.multiplicity  # ∇²f = factor · H
         if operator.solver is None:
             self.shifted_solver = None  # type: ignore[assignment]
         if not self.majorises:
@@ -142,14 +145,15 @@ class QuadraticFit(Fit):
         return self._factor * least, self._factor * most
 
     def shifted_solver(self, shift: float) -> Callable[[Array], Array]:
-        solve, factor = self.operator.solver(shift / self._factor), self._factor
-        return lambda columns: solve(columns) / factor
+        solve = self.operator.solver(shift / self._factor)
+        return lambda columns: solve(columns) / self._factor
 
 
 class ZeroFit(Fit):
     """f(U) = 0, for a cost that is all penalty."""
 
-    majorises, default_start = False, "random"
+    majorises = False
+    default_start = "random"
 
     def evaluate(self, point: Array, warm: Any = None) -> FitValue:
         return FitValue(point, 0.0, np.zeros_like(point))

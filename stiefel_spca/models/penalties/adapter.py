@@ -69,28 +69,34 @@ class Penalty(Summand, ABC):
         smooth = self._is_smooth((p, 1 if self.rows else k))
 
         def shrinkage(moduli: Array) -> Array:
+            # With this step an ℓ1 penalty of any weight shrinks by 0.04, so no probe becomes zero.
             value = abs(np.sum(self.value(np.ones_like(moduli))))
-            return moduli - self.shrink(moduli, 0.04 * p * k / value if 0 < value < np.inf else 1.0)
+            step = 0.04 * p * k / value if 0 < value < np.inf else 1.0
+            return moduli - self.shrink(moduli, step)
 
         symmetry = self._symmetry(p, k, self.slope if smooth else shrinkage)
-        return (_SmoothAdapter if smooth else _Adapter)(self, field, p, k, symmetry)
+        adapter = _SmoothAdapter if smooth else _Adapter
+        return adapter(self, field, p, k, symmetry)
 
     def _is_smooth(self, shape: tuple[int, int]) -> bool:
         if not (_defines(self, "slope") and _defines(self, "shrink")):
             return _defines(self, "slope")
+        # The penalty has both methods. It is smooth if its slope tends to 0 with the modulus.
         nearer, near = (np.max(self.slope(np.full(shape, size))) for size in (1e-60, 1e-50))
         return bool(nearer <= near / 2)
 
     def _symmetry(self, p: int, k: int, effect: Callable[[Array], Array]) -> Symmetry:
-        """Found by trial, as a penalty on moduli need not say whether it treats columns alike."""
+        """The penalty's symmetry, from whether `effect` commutes with reordering the columns."""
         if self.rows:
             return Symmetry.ROTATION
         probe = np.random.default_rng(0).uniform(0.1, 1, (p, k))
         plain = np.broadcast_to(effect(probe), (p, k))
         if not plain.any():
             return Symmetry.ROTATION
-        # A cycle and a reversal of the first two generate every permutation.
-        orders = np.roll(np.arange(k), 1), np.r_[np.arange(min(k, 2))[::-1], 2:k]
+        # A cyclic shift and a swap of the first two columns generate every permutation.
+        shift = np.roll(np.arange(k), 1)
+        swap = np.r_[np.arange(min(k, 2))[::-1], 2:k]
+        orders = shift, swap
         alike = (np.allclose(plain[:, i], effect(probe[:, i]), rtol=1e-12, atol=0) for i in orders)
         return Symmetry.PERMUTATION if all(alike) else Symmetry.PHASE
 
@@ -195,7 +201,7 @@ class _Adapter(ProxTerm):
 
 
 class _SmoothAdapter(_Adapter, SmoothPenalty):
-    """The same, for a penalty with a `slope`."""
+    """A user's smooth penalty, which has a `slope`."""
 
     def __init__(self, penalty: Any, field: Field, p: int, k: int, symmetry: Symmetry) -> None:
         super().__init__(penalty, field, p, k, symmetry)

@@ -114,7 +114,8 @@ class Langevin(Prior):
         return np.zeros_like(vector)
 
     def preferred_basis(self, point: Array) -> Array:
-        # Over ℝ the bases of a subspace form two sets, and no path of rotations joins them.
+        # The best basis solves a Procrustes problem. Descent may not reach it, because the real
+        # orthogonal group has two connected components.
         if self.symmetry == Symmetry.ROTATION:
             return point
         return point @ self.field.polar(-dagger(point) @ self._gradient)

@@ -1,7 +1,7 @@
 """The estimate of the false discovery proportion, and the choice of L, T and v that it guides.
 
-Votes are whole numbers: row t − 1 of a (T, p) array holds K·Φ_t, and a bar b stands for the voting
-level v = b/K, so that Φ > v is never decided by rounding.
+Row t − 1 of a (T, p) array of votes holds K·Φ_t, and a threshold b, called a bar, stands for the
+voting level v = b/K. Votes are integers, so the test Φ > v never depends on rounding.
 """
 
 from collections.abc import Callable
@@ -24,8 +24,9 @@ class Choice(NamedTuple):
 def deflated_occurrences(votes: Array, experiments: int, dummies: int) -> Array:
     """Φ′_T = Σ_t (1 − e_t/D_t) Δ_t: each gain in occurrence, less the share due to chance.
 
-    Δ_t = Φ_t − Φ_{t−1}; e_t = (p − Σ_j Φ_t(j))/(L − t + 1) false variables are expected between
-    two dummies; D_t sums Δ_t over the variables with Φ_T > ½, and a stage with D_t = 0 is void.
+    Here Δ_t = Φ_t − Φ_{t−1}, and e_t = (p − Σ_j Φ_t(j))/(L − t + 1) is the expected number of false
+    variables between two dummies. D_t sums Δ_t over the variables with Φ_T > ½. A stage with
+    D_t = 0 contributes nothing.
     """
     stop, p = votes.shape
     gains = np.diff(votes, axis=0, prepend=0) / experiments
@@ -58,7 +59,8 @@ def largest_selection(
     """
     bars = np.arange(experiments // 2, experiments)
     history = [votes_at(1)]
-    best, best_rank = Choice(0, experiments - 1, np.zeros_like(history[0]), 0.0), (0, 0)
+    best = Choice(0, experiments - 1, np.zeros_like(history[0]), 0.0)
+    best_rank = (0, 0)  # the size of the selection, then the bar
     for stop in range(1, last_stop + 1):
         if stop > 1:
             history.append(votes_at(stop))

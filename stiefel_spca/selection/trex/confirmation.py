@@ -6,9 +6,11 @@ from stiefel_spca.algebra import Array
 
 # A false variable is mostly chosen in place of a true one that it resembles. Testing against this
 # many neighbours, of at least this correlation, held the rate on AR(1) columns with ρ up to 0.8.
-NEIGHBOURS, NEIGHBOUR_CORRELATION = 4, 0.5
-# Two components whose angle has a larger standard error could have no loading three errors from
-# zero. They define only their span, so a variable is then false only if it is outside that span.
+NEIGHBOURS = 4
+NEIGHBOUR_CORRELATION = 0.5
+# If the angle between two components has a larger standard error than this, no loading could lie
+# three standard errors from zero. Only their span is then identified, so a variable counts as false
+# only if it is absent from that span.
 TIED_ANGLE = 1 / 3
 # For rows of unit norm, a sum of squares below this is rounding.
 NEGLIGIBLE = 1e-12
@@ -25,22 +27,25 @@ def significant_loadings(values: Array, axes: Array, k: int, n: int, fdr: float)
     mixing = ratios / np.maximum(n * (1 - ratios) ** 2, NEGLIGIBLE)
     mixing[:, :k] *= mixing[:, :k] < TIED_ANGLE**2  # which also leaves out l = m
     tails = _two_sided(axes[:k] / np.sqrt(mixing @ axes**2 + NEGLIGIBLE**2), n - 1)
-    ordered, p = np.sort(tails), axes.shape[1]
+    p = axes.shape[1]
+    ordered = np.sort(tails)
     passing = ordered <= fdr * np.arange(1, p + 1) / p
     return tails <= ordered.max(axis=1, keepdims=True, where=passing, initial=-1)
 
 
 def significant_regressors(variables: Array, y: Array, chosen: Array, fdr: float) -> Array:
-    """Which of the standardised rows `variables` are confirmed, of those `chosen`, surest first.
+    """A (p,) mask of the `chosen` variables that t-tests in a regression of y confirm.
 
-    The least significant is dropped until all pass Benjamini and Hochberg's rule among the p.
-    Each must then stay significant, at fdr/2, beside each of its nearest neighbours outside the
+    `variables` holds standardised rows, and `chosen` their indices, the most voted first. The
+    least significant variable is dropped until all pass Benjamini and Hochberg's rule for p tests.
+    Each must then stay significant at fdr/2 when any one of its nearest neighbours is added to the
     model. Copies of a variable count as one, and share its verdict.
     """
     p, n = variables.shape
     correlations = np.abs(variables[chosen] @ variables.T)
     copies = correlations > 1 - NEGLIGIBLE
-    # Positions in `chosen`. A degree of freedom must remain beside the mean and a neighbour.
+    # The model holds positions in `chosen`, without later copies. With at most n − 3 of them, one
+    # degree of freedom remains after the mean and a neighbour are fitted too.
     model = np.flatnonzero(~np.tril(copies[:, chosen], -1).any(axis=1))[: n - 3]
     while len(model):
         tails = _coefficient_tails(variables[chosen[model]], y)
@@ -60,7 +65,7 @@ def significant_regressors(variables: Array, y: Array, chosen: Array, fdr: float
 
 
 def _coefficient_tails(rows: Array, y: Array) -> Array:
-    """The p-values of least squares. They are near 1 for rows that depend on the others."""
+    """The p-values of the least-squares coefficients; near 1 for linearly dependent rows."""
     m, n = rows.shape
     inverse = np.linalg.inv(rows @ rows.T + NEGLIGIBLE * np.eye(m))
     beta = inverse @ (rows @ y)

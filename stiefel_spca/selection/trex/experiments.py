@@ -10,7 +10,8 @@ EXPERIMENTS = 20  # K
 MOST_BLOCKS = 10  # L ≤ 10p
 BUDGET_BYTES = 2**29
 KNOTS_AT_ONCE = 16
-# Drawing dummies again costs as much as this many steps, so paths that take turns run ahead.
+# Drawing the dummies again costs as much as this many steps. Paths that do not all fit in memory
+# therefore run this far beyond the stop that is asked for.
 LOOK_AHEAD = 24
 
 
@@ -30,8 +31,8 @@ class Experiments:
         self._trunk = Paths(*self._problem)
         self._knots: list[Array] = []  # r/C at each step of the trunk
         self._on_trunk = np.full(EXPERIMENTS, self.p)  # steps before the first dummy joins
-        self._keeps = self._fitting(MOST_BLOCKS) >= EXPERIMENTS
-        shape = (EXPERIMENTS, MOST_BLOCKS) if self._keeps else (1, 1)
+        self._stores_dummies = self._capacity(MOST_BLOCKS) >= EXPERIMENTS
+        shape = (EXPERIMENTS, MOST_BLOCKS) if self._stores_dummies else (1, 1)
         self._store = np.empty((*shape, self.p, self.n))
         self._paths: Paths | None = None
         self._orders: list[Array] = []
@@ -40,7 +41,7 @@ class Experiments:
     def add_block(self) -> Array:
         """Give each experiment p more dummies, and return the (p,) votes at T = 1."""
         for experiment in range(EXPERIMENTS):
-            place = (experiment, self.blocks) if self._keeps else (0, 0)
+            place = (experiment, self.blocks) if self._stores_dummies else (0, 0)
             block = self._dummies.draw(experiment, self.blocks, self._store[place])
             self._on_trunk[experiment] = self._steps_ahead_of(block, self._on_trunk[experiment])
         self.blocks += 1
@@ -52,10 +53,11 @@ class Experiments:
         """For each variable, the number of experiments that it joins before the T-th dummy."""
         if stop > self._reached:
             self._advance(stop)
-        joined = [
-            order[(order >= 0) & (order < self.p) & (np.cumsum(order >= self.p, axis=1) < stop)]
-            for order in self._orders
-        ]
+        joined = []
+        for order in self._orders:
+            is_dummy = order >= self.p
+            before_stop = np.cumsum(is_dummy, axis=1) < stop
+            joined.append(order[(order >= 0) & ~is_dummy & before_stop])
         return np.bincount(np.concatenate(joined), minlength=self.p)
 
     def _steps_ahead_of(self, block: Array, at_most: int) -> int:
@@ -75,25 +77,27 @@ class Experiments:
 
     def _advance(self, stop: int) -> None:
         """Resume all the paths if they fit in memory together, or else run them in turns."""
-        together = self._fitting(self.blocks)
+        together = self._capacity(self.blocks)
         if together >= EXPERIMENTS:
             self._paths = self._paths or self._branch(range(EXPERIMENTS))
             self._paths.advance(stop)
-            self._orders, self._reached = [self._paths.order], stop
+            self._orders = [self._paths.order]
+            self._reached = stop
             return
-        self._orders, self._reached = [], 2 * stop + LOOK_AHEAD
+        self._orders = []
+        self._reached = 2 * stop + LOOK_AHEAD
         for first in range(0, EXPERIMENTS, together):
             paths = self._branch(range(EXPERIMENTS)[first : first + together])
             paths.advance(self._reached)
             self._orders.append(paths.order)
-            del paths  # before the next are drawn
+            del paths  # free these dummies before the next are drawn
 
     def _branch(self, experiments: range) -> Paths:
         """The paths of these experiments, at the last knot that they all share."""
         trunk = Paths(*self._problem)
         for _ in range(self._on_trunk[experiments].min()):
             trunk.step()
-        if self._keeps:
+        if self._stores_dummies:
             dummies = self._store[:, : self.blocks]
         else:
             dummies = np.empty((len(experiments), self.blocks, self.p, self.n))
@@ -101,7 +105,7 @@ class Experiments:
                 self._dummies.draw(experiments[row], block, dummies[row, block])
         return trunk.branch(dummies.reshape(len(experiments), -1, self.n))
 
-    def _fitting(self, blocks: int) -> int:
+    def _capacity(self, blocks: int) -> int:
         """How many experiments with this many blocks fit in the budget; at least one must."""
         columns = (blocks + 1) * self.p
         factor = min(2 * self.n, columns) * self.n

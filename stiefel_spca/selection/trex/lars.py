@@ -45,12 +45,12 @@ class Paths:
         self.ridge = ridge
         self.dummies = np.empty((1, 0, n))
         self.residual = response[None].copy()  # r
-        self.correlations = self.residual @ variables.T  # c, kept up outside A only
+        self.correlations = self.residual @ variables.T  # c, valid only outside A
         self.level = np.array([2.0])  # C starts above every correlation, and falls to the first
         self.direction = np.zeros((1, n))  # u
         self.factor: Array = np.empty((1, 0, n))  # Wᵀ
         self.taken: Array = np.zeros((1, p), dtype=bool)
-        self.order = np.empty((1, 0), dtype=int)  # who joined at each step, or −1 for nobody
+        self.order = np.empty((1, 0), dtype=int)  # the column that joined at each step, or −1
         self.ended = np.zeros(1, dtype=bool)
 
     def branch(self, dummies: Array) -> Self:
@@ -74,7 +74,7 @@ class Paths:
         """Move every path to its next knot, where one more variable joins."""
         slopes = self._correlate(self.direction)  # a
         entrant, rate = self._next_entrant(slopes)
-        # The step is γ = 1/rate. Were it C or more, the fit would be complete before anyone joins.
+        # The step is γ = 1/rate. If γ ≥ C, the least-squares fit is reached before the next knot.
         self.ended |= rate * (self.level - ROUNDING) <= 1
         length = np.divide(1, rate, out=np.zeros_like(rate), where=~self.ended)
         slopes *= length[:, None]
@@ -91,8 +91,8 @@ class Paths:
     def _next_entrant(self, slopes: Array) -> tuple[Array, Array]:
         """The j outside A with the largest (1 ∓ a_j)/(C ∓ c_j), and that value."""
         level = self.level[:, None]
-        # A copy of an active variable has no gap. With a ridge it closes in and joins at once;
-        # without, its numerator is rounding too, and the floor keeps the quotient small.
+        # For a copy of an active variable, C ∓ c_j is 0. With a ridge, the copy joins at once.
+        # Without one the numerator is rounding error too, and the floor keeps the quotient small.
         floor = level * ROUNDING**1.25
         rates = (1 - slopes) / np.maximum(level - self.correlations, floor)
         np.maximum(rates, (1 + slopes) / np.maximum(level + self.correlations, floor), out=rates)

@@ -19,7 +19,7 @@ from stiefel_spca.selection.trex.confirmation import significant_loadings
 from stiefel_spca.selection.trex.selector import Selection, Selector
 from stiefel_spca.solvers.driver.canonical import peak_phases
 
-_GUARD_ROWS = 1000
+_GUARD_ROWS = 1000  # bounds the cost of testing which components stand out from noise
 
 
 class TRexResult(Result):
@@ -49,8 +49,9 @@ def trex_pca(
     each ordinary principal component. The loading is β/‖β‖ on A and zero elsewhere, where
     β = argmin ‖z − X_A β‖. Loadings are not orthogonal.
 
-    The selector's theorem excludes a z that depends on every column, and alone it overshoots on
-    broad or weak components. With `confirm` the measured rates hold, though none is proved.
+    The selector's guarantee does not cover a z that depends on every column, and on its own the
+    selector exceeds the target for dense or weak components. With `confirm` the measured rates are
+    within the target, though this is not proved.
 
     Parameters
     ----------
@@ -103,8 +104,11 @@ def trex_pca(
     >>> bool(result.loadings[truth != 0].all())  # all six variables are found
     True
     """
-    began = time.process_time(), time.perf_counter()
-    k, fdr, rng = whole_number(k, "k"), share(fdr, "fdr"), generator(seed)
+    cpu_start = time.process_time()
+    wall_start = time.perf_counter()
+    k = whole_number(k, "k")
+    fdr = share(fdr, "fdr")
+    rng = generator(seed)
     ridge = None if ridge is None else number(ridge, "ridge", zero=True)
     confirm = flag(confirm, "confirm")
     if sample_weight is not None or fits_missing(missing):
@@ -143,12 +147,12 @@ def trex_pca(
         transform, loadings, table, table.product(loadings), covariance, table
     )
     left, values, right = np.linalg.svd(loadings, full_matrices=False)
-    point = (left * (values > 1e-7)) @ right
+    point = (left * (values > 1e-7)) @ right  # the polar factor, without its null directions
     cost = float(table.squared_distances(point).mean())
     trace = (
         cost,
-        time.process_time() - began[0],
-        time.perf_counter() - began[1],
+        time.process_time() - cpu_start,
+        time.perf_counter() - wall_start,
         table.counter.total,
     )
     sizes = " + ".join(str(len(selection.selected)) for selection in selections)
@@ -169,7 +173,10 @@ def trex_pca(
 
 
 def _regress(z: Array, chosen: Array) -> Array:
-    """β/‖β‖ for β = (X_Aᵀ X_A + εI)⁻¹ X_Aᵀ z; ε, 1e-6 of the mean variance, settles copies."""
+    """β/‖β‖ for β = (X_Aᵀ X_A + εI)⁻¹ X_Aᵀ z.
+
+    ε is 1e-6 of the mean variance. It gives copies of a column equal coefficients.
+    """
     left, values, right = np.linalg.svd(chosen, full_matrices=False)
     beta = (z @ left * values / (values**2 + 1e-6 * np.mean(chosen**2))) @ right
     return beta / np.linalg.norm(beta)
@@ -185,7 +192,8 @@ def _warn_of_empty(selections: list[Selection], k: int, fdr: float) -> None:
                 else f"no set of variables meets fdr={fdr:g}; raise fdr"
             )
             warn(f"component {m} selects nothing, so its loading is zero: {cause}")
-    if (strong := len(selections)) < k:
+    strong = len(selections)
+    if strong < k:
         cure = f"pass k={strong}" if strong else "X shows no principal direction"
         warn(
             f"component {strong + 1} selects nothing, nor does any later one, so their loadings "

@@ -107,7 +107,11 @@ class Selector:
 
 
 def _unit_rows(rows: Array) -> Array:
-    """A standardised copy in double precision, whatever the rows' offsets, scales and signs."""
+    """A standardised copy of the rows, in double precision.
+
+    Each row is first shifted by its first entry and divided by its largest, so that the result
+    does not depend on its offset, scale or sign, and its squares cannot overflow.
+    """
     shifted = np.subtract(rows, rows[..., :1], dtype=float, order="C")
     shifted /= np.take_along_axis(shifted, np.abs(shifted).argmax(axis=-1, keepdims=True), axis=-1)
     return standardise(shifted)
@@ -178,8 +182,10 @@ def trex_select(
     >>> spca.trex_select(X, X[:, 3] - X[:, 7] + X[:, 9], fdr=0.1, seed=0).selected
     [3, 7, 9]
     """
-    fdr, ridge = share(fdr, "fdr"), number(ridge, "ridge", zero=True)
-    group_dummies, rng = flag(group_dummies, "group_dummies"), generator(seed)
+    fdr = share(fdr, "fdr")
+    ridge = number(ridge, "ridge", zero=True)
+    group_dummies = flag(group_dummies, "group_dummies")
+    rng = generator(seed)
     confirm = flag(confirm, "confirm")
     matrix, names = real_matrix(X)
     response = real_response(y, len(matrix))
