@@ -84,6 +84,13 @@ def check_dirty_table(dirty_table):
     assert error.corrupt["robust to cells"] < error.corrupt["least squares"] / 10
 
 
+def check_fused(fused):
+    totals = complete(fused).groupby("method").sum()
+    plain, sparse = totals.loc["PCA"], totals.loc["sparse fused lasso"]
+    assert plain.zeros == 0 < sparse.zeros and sparse.jumps < plain.jumps / 2
+    assert 0.8 * plain.share_of_span < sparse.share_of_span < plain.share_of_span
+
+
 def check_huber_curves(**tables):
     for table in tables.values():
         assert complete(table).groupby("method").gap.min().max() < 1e-6
@@ -173,6 +180,8 @@ def test_demo(script, run_quickly, tmp_path):
 
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_speed_benchmark(name, run_quickly):
+    if name == "device":
+        pytest.importorskip("torch")
     values = run_quickly("speed", name)["speed"].value
     # A ratio is infinite where the rival never arrives, and a shortfall may be just below zero.
     assert values.notna().all() and (values > -1e-3).all() and np.isfinite(values).any()

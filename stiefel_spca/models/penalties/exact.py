@@ -282,8 +282,11 @@ class GroupL1(Norm):
         >>> import stiefel_spca as spca
         >>> steps = np.diff(np.eye(3), axis=0)
         >>> A = np.r_[np.kron(steps, np.eye(3)), np.kron(np.eye(3), steps)]
-        >>> spca.GroupL1(0.5, groups=[0, 1, 2, 3, 4, 5, 0, 1, 3, 4, 6, 7]).of(A)
-        GroupL1(weight=0.5, 8 groups of 12 columns).of(matrix of shape (12, 9))
+        >>> penalty = spca.GroupL1(0.5, groups=[0, 1, 2, 3, 4, 5, 0, 1, 3, 4, 6, 7]).of(A)
+        >>> X = np.outer(np.arange(10), [1, 1, 1, 1, 1, 1, 0, 0, 0])
+        >>> result = spca.solve(spca.geometric_pca(X, 1, penalty=penalty))
+        >>> result.mapped(A)[:6].nonzero()[0].tolist()  # downwards, only the last row differs
+        [3, 4, 5]
         """
         penalty = Mapped(self, A)
         if (height := shape_of(penalty.rows)[0]) != len(self.groups):

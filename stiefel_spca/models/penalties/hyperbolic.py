@@ -2,7 +2,7 @@
 
 Huber's function has no curvature outside its corner. Along a chain of differences, Newton's method
 then finds the jumps one at a time. A hyperbola lets it see them all from afar (Chan, Golub and
-Mulet, 1999), and takes multipliers in the same way: as a shift of AU (Xavier, 2001).
+Mulet, 1999), and takes a multiplier in the same way, as a shift of AU.
 """
 
 from typing import NamedTuple
@@ -14,13 +14,13 @@ from stiefel_spca.models.penalties.mapped import Mapped
 from stiefel_spca.models.penalties.terms import TINY
 from stiefel_spca.numerics.weighted_tangent import Map
 
-ROUNDS = 30  # of narrowing: the width takes at most 16, and the multipliers settle in a few more
+ROUNDS = 40  # of narrowing: the width takes at most 20, and the multipliers settle in a few more
 
 _FIRST_WIDTH = 0.3  # of the mean size of AU: wide enough to merge nearby minima
 _LEAST_SIZE = 1e-4  # stands for that mean where AU vanishes, as a share of its typical size
-_NARROWING = 0.2  # of the width in each round, which then takes about three steps
+_NARROWING = 0.3  # of the width in each round, which then takes about three steps
 _LAST_WIDTH = 1e-11  # of the typical size; below it, rounding spoils the factorisation
-_PLAIN_ROUNDS = 5  # without multipliers, which would hold the zeros before they have settled
+_PLAIN_ROUNDS = 3  # without multipliers, which would hold the zeros before they have settled
 _SOLVED = 0.01  # a round ends when a step gains this share of what the rounded corners cost
 # The shift, in widths. A longer one would hold an entry far from zero after its sign has changed.
 _LONGEST_SHIFT = 1e3

@@ -12,6 +12,7 @@ from scipy import sparse
 from stiefel_spca.algebra import REAL, Array, Field, field_of, norm
 from stiefel_spca.data import Table
 from stiefel_spca.data.storage.reading import raw_mean, read_rows
+from stiefel_spca.devices import to_host
 from stiefel_spca.numerics.normal_equations import NormalEquations, on_tangent_space
 from stiefel_spca.numerics.weighted_tangent import Map
 
@@ -186,7 +187,8 @@ def _if_sparse(rows: Any) -> Any:
         return None
 
     def kernel(block: Any) -> tuple[list[Any]]:
-        return ([_few_entries(block.rows if rows.is_sparse else block.dense(), p)],)
+        matrix = block.rows if rows.is_sparse else to_host(block.dense())
+        return ([_few_entries(matrix, p)],)
 
     (blocks,) = rows.reduce(kernel)
     if any(block is None for block in blocks):

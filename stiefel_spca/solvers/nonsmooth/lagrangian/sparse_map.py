@@ -14,7 +14,7 @@ import numpy as np
 from stiefel_spca.algebra import Array, dagger, hermitian_part, inner, tangent_part
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.metric import column_curvatures
-from stiefel_spca.models.model import Evaluation
+from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.models.penalties.hyperbolic import ROUNDS, Curvature, Hyperbolas
 from stiefel_spca.models.starts import varimax
 from stiefel_spca.models.symmetry import Symmetry
@@ -24,7 +24,9 @@ from stiefel_spca.solvers.nonsmooth.lagrangian.semismooth import smooth_hessian
 
 _MOST_STEPS = 100  # in one round; the first takes the most, usually 5 to 50
 _SHORTEST_STEP = 1e-4  # as a share of Newton's step
-_FIRST_DAMPING, _LEAST_DAMPING = 1e-2, 1e-4  # the second is where it resumes after a short step
+# The damping is a share of each column's curvature. After a short step it lies between these
+# bounds. More would not keep a step from crossing a corner, and would hide what is left to gain.
+_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-2, 1e-4, 1.0
 
 
 def sparse_lagrangian(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
@@ -36,7 +38,7 @@ def sparse_lagrangian(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]
     # The first round decides which minimum is reached, and costs little. So it tries three bases.
     newton = _Newton(evaluate, at)
     yield from newton.minimise(envelope)
-    for basis in _other_bases(evaluate, at):
+    for basis in _other_bases(evaluate.model, at):
         rival = _Newton(evaluate, evaluate(basis))
         *_, last = rival.minimise(envelope)
         if last.cost < newton.at.cost:
@@ -48,9 +50,9 @@ def sparse_lagrangian(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]
         yield from newton.minimise(envelope)
 
 
-def _other_bases(evaluate: Evaluator, at: Evaluation) -> list[Array]:
+def _other_bases(model: Model, at: Evaluation) -> list[Array]:
     """Those of the same span in which U and AU look sparsest, if only the penalty prefers any."""
-    model, field = evaluate.model, evaluate.field
+    field = model.field
     if model.k == 1 or not model.symmetry < Symmetry.ROTATION == model.fit.symmetry:
         return []
     turn = np.linalg.lstsq(at.image, varimax(field, at.image))[0]
@@ -70,39 +72,43 @@ class _Newton:
         self.map = model.mapped.map
         self.at = at
         self.lagged = np.zeros_like(at.image)
-        self.damping = _FIRST_DAMPING  # as a share of each column's curvature
+        self.damping = _FIRST_DAMPING
 
     def minimise(self, envelope: Hyperbolas) -> Iterator[Evaluation]:
         """Steps until a full one gains little. Each comes with the Y that it predicts."""
         noise = self.model.rounding(self.at) + envelope.noise
         for _ in range(_MOST_STEPS):
             curvature = envelope.curvature(self.at.image, self.lagged)
-            step, gain = self._direction(curvature)
+            step, gain = self._direction(envelope, curvature)
             length = self._move(envelope, step, gain, noise)
             predicted = curvature.dual + curvature.times(self.map.times(step))
             self.lagged = envelope.lagged(self.lagged, predicted)
-            self.damping = (
-                self.damping / 4 if length == 1 else max(4 * self.damping, _LEAST_DAMPING)
-            )
+            if length == 1:
+                self.damping /= 4
+            else:
+                self.damping = min(max(4 * self.damping, _LEAST_DAMPING), _MOST_DAMPING)
             yield replace(self.at, dual=self.penalty.outer.clipped(predicted, 1.0))
             if length == 1 and gain <= envelope.negligible + noise:
                 return
 
-    def _direction(self, curvature: Curvature) -> tuple[Array, float]:
+    def _direction(self, envelope: Hyperbolas, curvature: Curvature) -> tuple[Array, float]:
         """Newton's step by truncated conjugate gradients, and the slope downhill along it."""
         model, at, A = self.model, self.at, self.map
         gradient = tangent_part(at.point, at.gradient + A.adjoint(curvature.dual))
         multiplier = hermitian_part(dagger(at.point) @ (at.gradient + A.adjoint(self.lagged)))
         inverse, scales = self._preconditioner(curvature.diagonal)
-        shift = multiplier - np.diag(model.field.spread(self.damping * scales))
+        # Where the cost is blind to a phase or a turn of U, the shift of AU would reward one. A
+        # proximal term of the shift's own size outweighs that.
+        proximal = self.damping * scales + self.penalty.outer.value(envelope.shift)
+        multiplier = multiplier - np.diag(model.field.spread(proximal))
         fit = partial(model.hessian, at) if model.fit.has_hessian else smooth_hessian(model, at)
 
-        def times(vector: Array) -> Array:
+        def hessian(vector: Array) -> Array:
             self.evaluate.check_time()
-            return fit(vector) + A.adjoint(curvature.times(A.times(vector))) - vector @ shift
+            return fit(vector) + A.adjoint(curvature.times(A.times(vector))) - vector @ multiplier
 
         step = conjugate_gradients(
-            times, -gradient, inverse, accuracy=0.03, most_steps=50, preconditioned=True
+            hessian, -gradient, inverse, accuracy=0.03, most_steps=50, preconditioned=True
         )
         if not step.any():  # the very first direction curves downwards
             step = inverse(-gradient)
@@ -126,12 +132,12 @@ class _Newton:
 
     def _move(self, envelope: Hyperbolas, step: Array, gain: float, noise: float) -> float:
         """Go along the step as far as Armijo's rule allows, and return that share of it."""
-        highest = self.at.smooth_cost + envelope.value(self.at.image) + noise
+        at = self.at
         length = 1.0
+        highest = at.smooth_cost + envelope.value(at.image) + noise
         while True:
-            trial = self.evaluate(self.model.field.polar(self.at.point + length * step))
-            value = trial.smooth_cost + envelope.value(trial.image)
+            self.at = self.evaluate(self.model.field.polar(at.point + length * step))
+            value = self.at.smooth_cost + envelope.value(self.at.image)
             if value <= highest - 1e-4 * length * gain or length < _SHORTEST_STEP:
-                self.at = trial
                 return length
             length /= 2
