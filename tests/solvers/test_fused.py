@@ -143,6 +143,13 @@ def test_the_sparse_fused_lasso_keeps_both_kinds_of_zeros_in_any_units(scale, tm
     assert (is_flat & (U[1:] != 0)).any()
 
 
+def test_a_loose_tolerance_still_gives_most_of_the_zeros():
+    penalty = spca.L1(0.01) + spca.L1(0.02).of(differences(40))
+    problem = spca.geometric_pca(spectra(40), 3, penalty=penalty)
+    loose, tight = (spca.solve(problem, tol=tol).loadings == 0 for tol in (1e-2, 1e-6))
+    assert loose.sum() > 0.7 * tight.sum()
+
+
 def test_an_unfinished_run_returns_its_negligible_loadings_as_zeros():
     penalty = spca.L1(0.05) + spca.L1(0.01).of(differences(30))
     problem = spca.geometric_pca(spectra(30), 1, penalty=penalty)

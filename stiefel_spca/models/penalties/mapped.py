@@ -95,8 +95,8 @@ class Mapped(Term):
         share = np.clip(stationarity, _SETTLED_ZERO, _LARGEST_ZERO)
         return self.outer.sizes(image) <= share * self.units
 
-    def vanishing(self, image: Array, stationarity: float) -> Array:
-        """Which loadings a norm of U itself finds too small to tell from zero; of shape (p, k)."""
+    def vanishing(self, image: Array, share: float) -> Array:
+        """Which of the (p, k) loadings a norm of U finds below this share of its typical size."""
         return np.zeros((self.map.shape[1], self.outer.k), bool)
 
 

@@ -95,8 +95,8 @@ class StackedPenalty(Mapped):
         is_exact = self.outer.sizes(image) == 0
         return np.where(self._is_of_loadings[:, None], is_exact, super().zeros(image, stationarity))
 
-    def vanishing(self, image: Array, stationarity: float) -> Array:
-        zeros = super().zeros(image, stationarity)[self._is_of_loadings]
+    def vanishing(self, image: Array, share: float) -> Array:
+        zeros = (self.outer.sizes(image) <= share * self.units)[self._is_of_loadings]
         return np.asarray(zeros.reshape(-1, self.map.shape[1], self.outer.k).any(axis=0))
 
 

@@ -18,6 +18,7 @@ Measure = Callable[[Model, Evaluation], float]
 
 _MARGIN = 1.3  # times tol: an iterate with a lower estimate is measured
 _ROUNDINGS = 4
+_SETTLED = 1e-10  # under a sum of norms, a loading below this share of a typical one is a zero
 _TRACE = 1e-15  # what the rounding of the multiplier may leave of an entry of a unit column
 # An unfinished run's zeros: the entries below the first of these sizes that cost nothing to drop.
 # The papers count the first as a zero.
@@ -132,8 +133,9 @@ class Judge:
         measure = mapped_stationarity(self.model, at, tol, self.deadline)
         if not (penalty.sparsifies and measure <= self.enough):
             return measure, at
-        for stationarity in (measure, 0.0):  # the second drops only what is surely rounding
-            vanishing = penalty.vanishing(at.image, stationarity)
+        # Zeros settle as the measure squared, but those that are nearly free as the measure.
+        for share in (measure, measure**2):
+            vanishing = penalty.vanishing(at.image, max(share, _SETTLED))
             if not self.model.field.moduli(at.point)[vanishing].any():
                 return measure, at
             cleaned = self._on_support(at, ~vanishing)

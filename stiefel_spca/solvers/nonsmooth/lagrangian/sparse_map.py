@@ -5,6 +5,7 @@ long flat stretch. But AᵀDA is then sparse, and its factorisation is a precond
 conjugate gradients only the fit to deal with.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -35,12 +36,12 @@ def sparse_lagrangian(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]
     at = evaluate(point)
     envelope = Hyperbolas.widest(evaluate.model.mapped, at.image)
 
-    # The first round decides which minimum is reached, and costs little. So it tries three bases.
+    # The first round decides which minimum is reached, so it is run from three bases.
     newton = _Newton(evaluate, at)
     yield from newton.minimise(envelope)
     for basis in _other_bases(evaluate.model, at):
         rival = _Newton(evaluate, evaluate(basis))
-        *_, last = rival.minimise(envelope)
+        (last,) = deque(rival.minimise(envelope), maxlen=1)
         if last.cost < newton.at.cost:
             newton = rival
             yield last
@@ -53,7 +54,8 @@ def sparse_lagrangian(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]
 def _other_bases(model: Model, at: Evaluation) -> list[Array]:
     """Those of the same span in which U and AU look sparsest, if only the penalty prefers any."""
     field = model.field
-    if model.k == 1 or not model.symmetry < Symmetry.ROTATION == model.fit.symmetry:
+    is_blind = model.fit.symmetry == Symmetry.ROTATION
+    if model.k == 1 or not is_blind or model.symmetry == Symmetry.ROTATION:
         return []
     turn = np.linalg.lstsq(at.image, varimax(field, at.image))[0]
     bases = [at.point @ field.polar(turn), varimax(field, at.point)]
