@@ -65,17 +65,15 @@ def test_r_proxspb_follows_its_formula():
 )
 def test_variance_reduction_converges_where_plain_batches_only_come_near(field, build):
     problem = sparse_pca(field, build)
-    best, first = spca.solve(problem), problem.cost(problem.start("pca"))
+    best = spca.solve(problem)
     reduced = spca.solve(problem, "r-proxspb")
     assert reduced.converged
     assert reduced.cost == pytest.approx(best.cost, rel=1e-8)
-    plain = spca.solve(problem, "r-proxsgd", start="random", max_iterations=150)
+    # A random start could lead to another minimum.
+    start = best.point + 0.8 * problem.start("random", seed=1)
+    plain = spca.solve(problem, "r-proxsgd", start=start, max_iterations=150)
     assert not plain.converged
-    assert (
-        0
-        < plain.cost - best.cost
-        < max(0.05 * (plain.trace.cost[0] - best.cost), first - best.cost)
-    )
+    assert 0 < plain.cost - best.cost < 0.1 * (plain.trace.cost[0] - best.cost)
 
 
 def test_passes_count_the_share_of_each_batch():
