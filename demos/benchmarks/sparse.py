@@ -108,17 +108,13 @@ def growth(quick: bool) -> Iterator[Row]:
     tables = [spca.spiked_data(n, p, K, snr=30, nonzeros=NONZEROS, seed=0)[0] for n, p in sizes]
     for method in ("proximal", "admm"):
 
-        def seconds_per_iteration(X: np.ndarray, method: str = method) -> float:
+        def seconds_per_pass(X: np.ndarray, method: str = method) -> float:
             result = spca.solve(spca.geometric_pca(X, K, penalty=spca.L1(3)), method)
-            return result.trace.cpu_time[-1] / result.iterations
+            return result.trace.cpu_time[-1] / result.trace.passes[-1]
 
-        few, many = (
-            median(seconds_per_iteration(X) for _ in range(1 if quick else 3)) for X in tables
-        )
+        few, many = (median(seconds_per_pass(X) for _ in range(1 if quick else 3)) for X in tables)
         detail = f"{1e3 * few:.1f} ms, {1e3 * many:.1f} ms"
-        yield Row(
-            f"{method}, 10 times the features: time per iteration", many / few, detail, at_most=12
-        )
-        few, many = (peak_bytes(partial(seconds_per_iteration, X)) / 2**20 for X in tables)
+        yield Row(f"{method}, 10 times the features: time per pass", many / few, detail, at_most=12)
+        few, many = (peak_bytes(partial(seconds_per_pass, X)) / 2**20 for X in tables)
         detail = f"{few:.1f} MiB, {many:.1f} MiB"
         yield Row(f"{method}, 10 times the features: memory", many / few, detail, at_most=12)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stiefel_spca.algebra import Array, dagger, hermitian_part
+from stiefel_spca.algebra import Array
 from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.models.penalties.terms import ProxTerm
 
@@ -33,15 +33,6 @@ def column_curvatures(model: Model, at: Evaluation) -> Array:
     for prior in (term for term in model.smooth if not term.sparsifies):
         curvatures = curvatures + model.field.lengths(prior.evaluate(at.point)[1])
     return resolvable(curvatures, model.fit.precision)
-
-
-def principal_curvatures(model: Model, at: Evaluation) -> tuple[Array, Array]:
-    """The eigenvalues and eigenvectors of 2UᴴR, which is the metric of a fit of the span alone."""
-    fit, overlaps = model.fit, hermitian_part(dagger(at.point) @ at.fit.majoriser)
-    if not fit.majorises:
-        return fit.curvature(at.fit), np.eye(len(overlaps))
-    values, turn = model.field.principal(overlaps)
-    return np.maximum(2 * np.abs(values), fit.least_curvature(at.fit)), turn
 
 
 class Steps(NamedTuple):

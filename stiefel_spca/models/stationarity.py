@@ -17,7 +17,6 @@ from stiefel_spca.models.fits.adjusted import AdjustedVarianceFit, innovations
 from stiefel_spca.models.metric import (
     Steps,
     column_curvatures,
-    principal_curvatures,
     proximal_steps,
     resolvable,
 )
@@ -83,7 +82,7 @@ class ProximalResidual:
             # All columns took the stiffest one's step, but each is judged on its own scale.
             own = column_scales(model, at)
             if model.symmetry == Symmetry.ROTATION:
-                own, turn = principal_curvatures(model, at)
+                own, turn = model.fit.span_curvature(at.fit)
                 move = move @ turn
             steps = steps._replace(
                 fit=resolvable(own, model.fit.precision) if own.any() else steps.fit
@@ -165,7 +164,7 @@ def adjusted_variance(model: Model, at: Evaluation) -> float:
 
 def _of_span(model: Model, at: Evaluation, turns: int = 2) -> float:
     """The measure in the principal basis, as any other mixes weak components into strong ones."""
-    field, (scales, turn) = model.field, principal_curvatures(model, at)
+    field, (scales, turn) = model.field, model.fit.span_curvature(at.fit)
     gradient = at.gradient - at.point @ (dagger(at.point) @ at.gradient)
     if model.count is not None:
         gradient = gradient * field.spread(model.count.support(at.point))
