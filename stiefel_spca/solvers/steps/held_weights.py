@@ -27,7 +27,7 @@ from stiefel_spca.solvers.steps.reweighting import discounted_share
 Steps = Callable[[Evaluator, Evaluation], Iterator[tuple[Evaluation, float]]]
 
 _FALL = 20  # of the stationarity in a round: about what one renewal of Huber's weights gains
-_LONGEST_ROUND = 200  # steps, so that a run that is cut short loses little
+_LONGEST_ROUND = 200  # steps
 _USUAL_ROUND, _USUAL_ROUNDS = 10, 4  # steps in a round, and rounds in a run, as a first guess
 _SLOW_ROUNDS = 3  # in a row that fail to halve the weights' change; then the weights must move too
 
@@ -90,7 +90,8 @@ def _held_rounds(
     model, table = evaluate.model, fit.table
     scatter, (price, saving) = ReweightedScatter(table), _terms_of_matrix(table, model.k)
     weights = fit.sample_weights(at.fit)
-    taken, slow_rounds, last_change = _USUAL_ROUND, 0, np.inf
+    taken, total = _USUAL_ROUND, 0  # steps in the last round, and in all
+    slow_rounds, last_change = 0, np.inf
     unpaid = price / _USUAL_ROUNDS  # this round's share of the first M
     while slow_rounds < _SLOW_ROUNDS and _is_resolved(model.fit, at.fit):
         # Rows that have the full weight mostly keep it, and M is corrected for the others.
@@ -105,7 +106,10 @@ def _held_rounds(
             held = model.fit
         else:
             break
-        end, taken, is_solved = _round(steps, evaluate, held, at)
+        # A run that is cut short loses its last round, which is thus at most half of its work.
+        longest = min(max(total, _USUAL_ROUND), _LONGEST_ROUND)
+        end, taken, is_solved = _round(steps, evaluate, held, at, longest)
+        total += taken
         if not taken:
             break
         if held is model.fit:
@@ -126,7 +130,7 @@ def _held_rounds(
 
 
 def _round(
-    steps: Steps, evaluate: Evaluator, held: Fit, at: Evaluation
+    steps: Steps, evaluate: Evaluator, held: Fit, at: Evaluation, longest: int
 ) -> tuple[Evaluation, int, bool]:
     """The end of some steps on a majoriser, their number, and whether they reached their goal."""
     inner_run = evaluate.of(evaluate.model.replaced(fit=held))
@@ -138,7 +142,7 @@ def _round(
         goal = goal or min(max(error / _FALL, 0.7 * evaluate.tol), error / 2)
         if error <= goal:
             return end, taken, True
-        if taken >= _LONGEST_ROUND:
+        if taken >= longest:
             break
     return end, taken, False
 
