@@ -144,6 +144,12 @@ def check_scale(scale, scale_rounds):
     np.testing.assert_allclose(costs.max(), costs.min(), rtol=1e-4)
 
 
+def check_sparse_patches(sparse_patches):
+    costs = complete(sparse_patches).groupby("method").cost
+    assert len(costs) == 3 and np.ptp(costs.last()) < 1e-6 * costs.last().min()
+    assert costs.get_group("mm").is_monotonic_decreasing
+
+
 def check_stocks(stocks):
     pairs = complete(stocks).query("row != column")
     size = pairs.correlation.abs().groupby(pairs.method).mean()
