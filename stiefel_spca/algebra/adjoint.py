@@ -88,13 +88,16 @@ def partner(columns: Array) -> Array:
 def _assemble(a: Array, b: Array) -> Array:
     m, n = a.shape
     adjoint = np.empty((2 * m, 2 * n), complex)
-    adjoint[:m, :n], adjoint[:m, n:] = a, b
-    adjoint[m:, :n], adjoint[m:, n:] = -b.conj(), a.conj()
+    adjoint[:m, :n] = a
+    adjoint[:m, n:] = b
+    adjoint[m:, :n] = -b.conj()
+    adjoint[m:, n:] = a.conj()
     return adjoint
 
 
 def _halves(matrix: Array) -> tuple[Array, Array]:
+    """The blocks A and B of the nearest adjoint: each is the mean of its two occurrences."""
     m, n = matrix.shape[0] // 2, matrix.shape[1] // 2
-    return (matrix[:m, :n] + matrix[m:, n:].conj()) / 2, (
-        matrix[:m, n:] - matrix[m:, :n].conj()
-    ) / 2
+    a = (matrix[:m, :n] + matrix[m:, n:].conj()) / 2
+    b = (matrix[:m, n:] - matrix[m:, :n].conj()) / 2
+    return a, b

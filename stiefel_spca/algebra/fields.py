@@ -18,12 +18,13 @@ from stiefel_spca.algebra.matrices import Array, dagger, hermitian_part
 # Hamilton's table for the units e = 1, i, j, k: e_a e_b = _SIGNS[a, b] e_(a xor b).
 # Its leading 1×1 and 2×2 corners are the tables of ℝ and ℂ.
 _SIGNS = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, -1, -1, 1], [1, 1, -1, -1]])
-_UNITS = np.array([[1], [1j]])  # of ℂ, whose two real forms take fewer calls written out
+_UNITS = np.array([[1], [1j]])  # the units of ℂ, for its faster `embed`
 
-# The Gram matrix squares the condition number. Up to the first eigenvalue ratio it serves as it
-# is, and up to the second with one Newton–Schulz step, which restores orthonormality.
-_GRAM_CONDITION, _REFINED_CONDITION = 1e2, 1e7
-_GRADED = 1e-3  # the ratio of scales from which a plain eigendecomposition loses six digits
+# The polar factor comes from the Gram matrix, which squares the condition number. These bound the
+# ratio of its extreme eigenvalues; beyond the second, the SVD is used.
+_GRAM_CONDITION = 1e2  # up to here the factor is orthonormal to rounding
+_REFINED_CONDITION = 1e7  # up to here one Newton–Schulz step restores orthonormality
+_GRADED = 1e-3  # at this ratio of column norms, a plain eigendecomposition loses six digits
 
 
 class Field:
@@ -31,7 +32,7 @@ class Field:
 
     name = "real"
     beta = 1  # real parts in one number
-    multiplicity = 1  # rows of the matrix form per row over the field; ‖matrix‖² grows by it
+    multiplicity = 1  # rows of the matrix form per row of loadings; also the ratio of their ‖·‖²
     dtype: type = float
 
     def __repr__(self) -> str:
@@ -66,7 +67,7 @@ class Field:
         return self.to_matrix(self.parts_to_loadings(parts))
 
     def structured(self, matrix: Array) -> Array:
-        """The nearest matrix that stands for one over the field."""
+        """The nearest valid matrix form: over ℍ the nearest adjoint, else the matrix itself."""
         return matrix
 
     def squared_moduli(self, matrix: Array) -> Array:
@@ -145,6 +146,7 @@ class Field:
     def polar(self, matrix: Array) -> Array:
         """PQᴴ for the thin SVD R = PDQᴴ: the point U of the manifold that maximises ⟨R, U⟩."""
         values, vectors = np.linalg.eigh(dagger(matrix) @ matrix)
+        # The SVD also takes over where the squares come close to underflow.
         if not values[0] * _REFINED_CONDITION > values[-1] > 1e-280:
             return self._polar_by_svd(matrix)
         factor = self.structured(matrix @ ((vectors / np.sqrt(values)) @ dagger(vectors)))
@@ -163,16 +165,18 @@ class Field:
         return values[::-1][: kept : self.multiplicity], self.basis(vectors[:, ::-1][:, :kept])
 
     def principal(self, gram: Array, count: int | None = None) -> tuple[Array, Array]:
-        """Like `eigh` for a Gram matrix, with small eigenvalues that keep their own digits.
+        """Like `eigh` for a Gram matrix, with high relative accuracy in small eigenvalues.
 
-        LAPACK resolves them only to the rounding of the largest. So a graded matrix is factorised
-        with a unit diagonal, and the singular values of the factor are squared.
+        LAPACK's error is proportional to the largest eigenvalue. So a matrix with a widely varying
+        diagonal is scaled to a unit diagonal and factorised as FᴴF. The eigenvalues are then the
+        squared singular values of F, once its scales are restored.
         """
         scales = np.sqrt(np.abs(gram.diagonal()))
         if scales.min() >= _GRADED * scales.max():
             return self.eigh(gram, count)
-        # A column that is mere rounding must not be magnified to the size of the others.
-        order, scales = np.argsort(-scales), np.maximum(scales, 1e-11 * scales.max())
+        order = np.argsort(-scales)
+        # The floor keeps a column of rounding errors from being scaled up to the others' size.
+        scales = np.maximum(scales, 1e-11 * scales.max())
         values, vectors = np.linalg.eigh(hermitian_part(gram) / scales / scales[:, None])
         factor = (dagger(vectors * np.sqrt(np.maximum(values, 0))) * scales)[::-1, order]
         _, roots, right = np.linalg.svd(np.linalg.qr(factor, mode="r"))
@@ -186,7 +190,9 @@ class Field:
 
 
 class _Complex(Field):
-    name, beta, dtype = "complex", 2, complex
+    name = "complex"
+    beta = 2
+    dtype = complex
 
     def squared_moduli(self, matrix: Array) -> Array:
         return self.alignments(matrix, matrix)
@@ -194,11 +200,8 @@ class _Complex(Field):
     def embed(self, matrix: Array) -> Array:
         if self.beta == 4:
             return super().embed(matrix)
-        return (
-            np.multiply(matrix.conj()[:, None], _UNITS, order="C")
-            .view(float)
-            .reshape(2 * len(matrix), -1)
-        )
+        rows = np.multiply(matrix.conj()[:, None], _UNITS, order="C")
+        return rows.view(float).reshape(2 * len(matrix), -1)
 
     def fold(self, real: Array) -> Array:
         if self.beta == 4:
@@ -211,7 +214,9 @@ class _Complex(Field):
 
 
 class _Quaternion(_Complex):
-    name, beta, multiplicity = "quaternion", 4, 2
+    name = "quaternion"
+    beta = 4
+    multiplicity = 2
 
     def to_matrix(self, loadings: Array) -> Array:
         return to_adjoint(loadings)
@@ -251,19 +256,20 @@ class _Quaternion(_Complex):
     def _polar_by_svd(self, matrix: Array) -> Array:
         left, values, right = np.linalg.svd(matrix, full_matrices=False)
         if values[-1] > 1e-6 * values[0]:
-            return self.structured(left @ right)  # as orthonormal, to second order
+            return self.structured(left @ right)  # still orthonormal, to second order
         # Near a null space LAPACK's vectors lose the structure, so the factors are rebuilt:
         # Q first, then P by Gram–Schmidt on RQ, completed by coordinate axes where RQ vanishes.
         right = self.basis(dagger(right))
         k = len(values) // 2
-        images, axes = matrix @ right[:, :k], np.eye(len(matrix), k, dtype=complex)
+        images = matrix @ right[:, :k]
+        axes = np.eye(len(matrix), k, dtype=complex)
         usable = values[::2] > 1e-13 * values[0]
         pools = [slice(j, j + 1) if usable[j] else slice(k, None) for j in range(k)]
         return _gram_schmidt(np.hstack([images, axes]), pools) @ dagger(right)
 
     def basis(self, vectors: Array) -> Array:
-        # Eigenvalues come in pairs, and under ties LAPACK mixes the pairs. Of the first 2j
-        # vectors, one always lies well outside the span of the j − 1 quaternion ones chosen.
+        # An adjoint's eigenvalues come in pairs, and LAPACK mixes the vectors of tied pairs. But
+        # one of the first 2j vectors always lies well outside the span of the j − 1 chosen so far.
         pools = [slice(j) for j in range(2, vectors.shape[1] + 1, 2)]
         return _gram_schmidt(np.ascontiguousarray(vectors), pools)
 
@@ -273,14 +279,19 @@ def _complete(first_block_column: Array) -> Array:
 
 
 def _gram_schmidt(candidates: Array, pools: list[slice]) -> Array:
-    """An orthonormal quaternion matrix, from the candidate that adds most in each pool in turn."""
+    """An orthonormal quaternion matrix, by Gram–Schmidt with pivoting.
+
+    Column j comes from the candidate in `pools[j]` that lies farthest from the earlier columns.
+    """
     span = np.empty((2 * len(pools), len(candidates)), complex)  # each vector, then its partner
-    outside = np.linalg.norm(candidates, axis=0) ** 2  # of the span, for each candidate
+    outside = np.linalg.norm(candidates, axis=0) ** 2  # squared distances from the span
     for j, pool in enumerate(pools):
-        vector, earlier = candidates[:, pool][:, np.argmax(outside[pool])], span[: 2 * j]
-        for _ in range(2):
+        vector = candidates[:, pool][:, np.argmax(outside[pool])]
+        earlier = span[: 2 * j]
+        for _ in range(2):  # the second pass removes the rounding error of the first
             vector = vector - (earlier @ vector.conj()).conj() @ earlier
-        pair = span[2 * j : 2 * j + 2] = _complete(vector[:, None] / np.linalg.norm(vector)).T
+        pair = _complete(vector[:, None] / np.linalg.norm(vector)).T
+        span[2 * j : 2 * j + 2] = pair
         outside -= np.linalg.norm(pair.conj() @ candidates, axis=0) ** 2
     return _complete(np.ascontiguousarray(span[::2].T))
 

@@ -17,9 +17,9 @@ from stiefel_spca.algebra import Array, Field, dagger
 from stiefel_spca.numerics.thresholding import top_sums
 
 _EPSILON = 2.0**-52
-_SHRUNK = 0.9  # of the free variables: with fewer left, testing again pays more than branching
+_SHRUNK = 0.9  # if a test keeps a smaller share of the free variables, test again before branching
 _STALLED = 0.99  # power steps end once they lower the caps by less than this factor
-_MOST_FREE_PER_CHOICE = 4  # among more, the spectral test seldom repays its eigendecomposition
+_MOST_FREE_PER_CHOICE = 4  # with more free variables per choice, the spectral test seldom pays
 _LEVELS = 12  # values of c that the spectral test tries
 
 
@@ -49,7 +49,8 @@ def support_reaching(
         if time.perf_counter() > deadline:
             raise TimeoutError
         node = stack.pop()
-        size, missing = len(node.free), count - len(node.taken)
+        size = len(node.free)
+        missing = count - len(node.taken)
         if size < missing:
             continue
         rows = field.indices(node.free, p)

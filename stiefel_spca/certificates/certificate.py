@@ -221,7 +221,10 @@ def _variance(model: Model, scores: Array) -> float:
 def _improved(
     model: Model, rows: Array, point: Array, peaks: list[Peaks], deadline: float
 ) -> Array:
-    """The point with columns replaced by the proof's wherever that gains; it may be oblique."""
+    """The point with the proof's vectors in place of the columns where they add variance.
+
+    Its columns need not be orthogonal, as it serves only as a start.
+    """
     field, k = model.field, model.k
     assert model.count is not None
     vectors = [vector for each in peaks for vector in each.vectors[:_TRIED]]
@@ -231,8 +234,10 @@ def _improved(
         column = field.completed(vector[:, None])
         own_scores = rows @ column
         for j in range(k):
-            trial, trial_scores = point.copy(), scores.copy()
-            trial[:, j::k], trial_scores[:, j::k] = column, own_scores
+            trial = point.copy()
+            trial[:, j::k] = column
+            trial_scores = scores.copy()
+            trial_scores[:, j::k] = own_scores
             reached = _variance(model, trial_scores)
             fits = model.count.spare(trial).min() >= 0
             if reached > most and fits and np.linalg.cond(trial) < 1e3:

@@ -1,4 +1,7 @@
-"""Supports on which a Hermitian matrix has a large eigenvalue. They steer a proof, and no more."""
+"""A local search for supports on which a Hermitian matrix has a large eigenvalue.
+
+These supports only guide a proof. The bound is valid whatever the search finds.
+"""
 
 import time
 from typing import NamedTuple
@@ -30,7 +33,7 @@ def seed_supports(field: Field, matrix: Array, count: int) -> Array:
 
 
 def climbed(field: Field, matrix: Array, supports: Array, deadline: float) -> Peaks:
-    """All that truncated power steps (Yuan and Zhang, 2013) meet from these (c, m) supports."""
+    """The supports that truncated power steps (Yuan and Zhang, 2013) visit from (c, m) starts."""
     count = supports.shape[1]
     room = max(_MOST_ENTRIES // (count * field.multiplicity) ** 2, 1)
     seen: set[bytes] = set()

@@ -35,8 +35,12 @@ class Proof:
         seconds: float,
         deadline: float,
     ) -> None:
-        self.field, self.rows, self.counts, self.value = field, rows, counts, value
-        self.seconds, self.deadline = seconds, deadline
+        self.field = field
+        self.rows = rows
+        self.counts = counts
+        self.value = value
+        self.seconds = seconds
+        self.deadline = deadline
         self.covariance = field.structured(dagger(rows) @ rows)
         self.variances = self.covariance.diagonal().real[: rows.shape[1] // field.multiplicity]
         self.bound = float(self.variances.sum())
@@ -72,7 +76,8 @@ class Proof:
         """
         if self._is_over():
             return
-        field, counts = self.field, np.unique(self.counts)
+        field = self.field
+        counts = np.unique(self.counts)
         ellipsoid, self.peaks = tuned_ellipsoid(
             field, self.rows, self.covariance, self.counts, point, self.deadline - self.seconds / 2
         )

@@ -17,7 +17,8 @@ from stiefel_spca.numerics.thresholding import largest
 
 _SOFTNESS = np.geomspace(0.02, 0.0005, 12)  # of the smoothed maximum, from stage to stage
 _RENEWALS = 4  # of the pool within one stage, unless it already held all that the search finds
-_ADDED, _POOLED = 24, 300  # the scores that one renewal adds to a pool, and those that it keeps
+_ADDED = 24  # scores that one renewal adds to a pool
+_POOLED = 300  # earlier scores that it keeps
 _STEPS = 15  # of L-BFGS between two renewals
 # The least s_j, as a share of the best variance. Rounding in the bound grows with its reciprocal.
 _LEAST_RADIUS = 1e-6
@@ -49,7 +50,8 @@ def tuned_ellipsoid(
     widest = np.array([each.values[0] for each in peaks])
     ellipsoid = _first_ellipsoid(field, rows @ point, members, widest)
 
-    least, best = np.inf, (ellipsoid, peaks)
+    least = np.inf
+    best = ellipsoid, peaks
     for softness in _SOFTNESS:
         for _ in range(_RENEWALS):
             matrices = (ellipsoid.whitened(rows, covariance, c) for c in classes)
@@ -57,7 +59,8 @@ def tuned_ellipsoid(
             peaks = [searched(matrix, c, starts[c]) for c, matrix in enumerate(matrices)]
             farthest = max(each.values[0] for each in peaks)
             if ellipsoid.trace * farthest < least:
-                least, best = ellipsoid.trace * farthest, (ellipsoid, peaks)
+                least = ellipsoid.trace * farthest
+                best = ellipsoid, peaks
             if time.perf_counter() > deadline:
                 return best
             sizes = [ellipsoid.sizes(pools[c], c) for c in classes]
@@ -71,7 +74,7 @@ def tuned_ellipsoid(
 
 
 def _first_ellipsoid(field: Field, scores: Array, members: Array, widest: Array) -> Ellipsoid:
-    """One that just holds these k scores, and suits classes whose best variances are `widest`."""
+    """An ellipsoid that just holds these k scores. `widest` is each class's best variance."""
     variances, combinations = innovations(field, dagger(scores) @ scores)
     radius = max(_INSIDE * variances.min(), _LEAST_RADIUS)
     excess = np.maximum(1 - radius / (variances + 1e-300), 0)
@@ -120,7 +123,8 @@ def _log_bound(
     total = sum(each.sum() for each in weights)
 
     trace = ellipsoid.trace
-    by_axes, by_radii = 2 * axes / (field.multiplicity * trace), members / trace
+    by_axes = 2 * axes / (field.multiplicity * trace)
+    by_radii = members / trace
     for c, solved in enumerate(solutions):
         shares = weights[c] / (total * sizes[c])
         by_axes -= 2 * solved.T @ (shares[:, None] * (solved @ axes.conj()).conj())

@@ -17,8 +17,9 @@ from stiefel_spca.results.result import Result, Status
 from stiefel_spca.selection.automatic import automatic_cardinality
 from stiefel_spca.solvers.solve import solve_quietly
 
-# Beyond this count, a fixed point that meets it to the last variable is not worth seeking.
-_MANY, _ROUGH_TOL = 1000, 1e-3
+# Meeting a larger count exactly takes long and gains little, so it is met to a rough tolerance.
+_MANY = 1000
+_ROUGH_TOL = 1e-3
 
 
 class _Regression(Decomposition):
@@ -29,7 +30,8 @@ class _Regression(Decomposition):
     penalty_: Summand | None
 
     def _solve(self, X: Any, k: int, build: Callable[[int], Problem]) -> Result:
-        alpha, automatic = number(self.alpha, "alpha", zero=True), counts_are_auto(self.n_nonzero)
+        alpha = number(self.alpha, "alpha", zero=True)
+        automatic = counts_are_auto(self.n_nonzero)
         max_iterations = whole_number(self.max_iter, "max_iter")
         dense = build(k)
 
@@ -47,7 +49,8 @@ class _Regression(Decomposition):
             return solved(dense, Cardinality(self.n_nonzero))
         if alpha == 0:
             return solved(dense, None)
-        # Not weights: a lightly weighted component would take over a stronger one's direction.
+        # `alpha` sets counts rather than weights, because a component with a light weight would
+        # take over the direction of a stronger one.
         moduli = dense.field.moduli(dense.start("pca"))
         counts = np.maximum(np.count_nonzero(moduli > alpha * moduli.max(axis=0), axis=0), 1)
         is_rough = _MANY < counts.max() < len(moduli)
@@ -117,9 +120,14 @@ class ElasticNetPCA(_Regression, WeightedDecomposition):
         tol: float | None = None,
         max_iter: int = 10_000,
     ) -> None:
-        self.n_components, self.alpha, self.n_nonzero = n_components, alpha, n_nonzero
-        self.ridge, self.center, self.scale = ridge, center, scale
-        self.tol, self.max_iter = tol, max_iter
+        self.n_components = n_components
+        self.alpha = alpha
+        self.n_nonzero = n_nonzero
+        self.ridge = ridge
+        self.center = center
+        self.scale = scale
+        self.tol = tol
+        self.max_iter = max_iter
 
     def _problem(self, X: Any, k: int, sample_weight: Any) -> Problem:
         return elastic_net_pca(X, k, ridge=self.ridge, **self._options(sample_weight))
@@ -175,9 +183,14 @@ class QuaternionPCA2D(_Regression):
         tol: float | None = None,
         max_iter: int = 10_000,
     ) -> None:
-        self.n_components, self.alpha, self.n_nonzero = n_components, alpha, n_nonzero
-        self.ridge, self.center, self.real_part = ridge, center, real_part
-        self.tol, self.max_iter = tol, max_iter
+        self.n_components = n_components
+        self.alpha = alpha
+        self.n_nonzero = n_nonzero
+        self.ridge = ridge
+        self.center = center
+        self.real_part = real_part
+        self.tol = tol
+        self.max_iter = max_iter
 
     def transform(self, X: Any) -> Any:
         """The (h, k, n, 4) features Vᴴ(X − mean), flattened to shape (h, 4kn)."""

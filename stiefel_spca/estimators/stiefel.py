@@ -25,7 +25,7 @@ from stiefel_spca.streams import Stream
 
 _LOSSES: dict[str, Loss | None] = {"squared": None, **LOSSES}
 _PENALTIES: dict[str, type[WeightedPenalty]] = {**PENALTIES, "group-l1": GroupL1}
-_HALVINGS = 3
+_HALVINGS = 3  # of an ℓ1 weight that reduces a component to one variable
 
 
 class StiefelPCA(WeightedDecomposition):
@@ -138,13 +138,23 @@ class StiefelPCA(WeightedDecomposition):
         tol: float | None = None,
         max_iter: int = 10_000,
     ) -> None:
-        self.n_components, self.loss, self.penalty = n_components, loss, penalty
-        self.alpha, self.n_nonzero = alpha, n_nonzero
-        self.total, self.least = total, least
-        self.nonnegative, self.groups = nonnegative, groups
-        self.center, self.scale, self.missing = center, scale, missing
-        self.inlier_fraction, self.cells, self.random_state = inlier_fraction, cells, random_state
-        self.tol, self.max_iter = tol, max_iter
+        self.n_components = n_components
+        self.loss = loss
+        self.penalty = penalty
+        self.alpha = alpha
+        self.n_nonzero = n_nonzero
+        self.total = total
+        self.least = least
+        self.nonnegative = nonnegative
+        self.groups = groups
+        self.center = center
+        self.scale = scale
+        self.missing = missing
+        self.inlier_fraction = inlier_fraction
+        self.cells = cells
+        self.random_state = random_state
+        self.tol = tol
+        self.max_iter = max_iter
 
     def _streams(self) -> bool:
         """Whether the settings suit `partial_fit`."""
@@ -230,7 +240,8 @@ class StiefelPCA(WeightedDecomposition):
 
     def _problem(self, X: Any, k: int, sample_weight: Any) -> Problem:
         options = self._options(sample_weight)
-        if (loss := self._loss()) is None:
+        loss = self._loss()
+        if loss is None:
             return geometric_pca(X, k, **options)
         options["cells"] = self.cells
         if self.inlier_fraction != 0.5:  # the default suits every loss
@@ -241,9 +252,11 @@ class StiefelPCA(WeightedDecomposition):
         return super()._chosen_components(X, sample_weight, robust=self._loss() is not None)
 
     def _solve(self, X: Any, k: int, build: Callable[[int], Problem]) -> Result:
-        unit, alpha = self._unit_penalty(), number(self.alpha, "alpha", zero=True)
+        unit = self._unit_penalty()
+        alpha = number(self.alpha, "alpha", zero=True)
         max_iterations = whole_number(self.max_iter, "max_iter")
-        rows, nonnegative = unit is not None and unit.rows, self.nonnegative
+        rows = unit is not None and unit.rows
+        nonnegative = self.nonnegative
 
         def solved(penalty: Summand | None, start: Any = None) -> Result:
             problem = build(k).with_penalty(penalty)
@@ -258,14 +271,17 @@ class StiefelPCA(WeightedDecomposition):
             return solved(Cardinality(self.n_nonzero, rows, nonnegative=nonnegative, **budget))
         if unit is None or alpha == 0:
             return solved(L1(0, nonnegative=True) if nonnegative else None)
-        unit = L1(1, nonnegative=True) if nonnegative else unit  # rows then hold one entry each
-        model, dense = build(k)._model, build(k).start()
+        if nonnegative:  # each row then has one non-zero at most, so ℓ2,1 equals ℓ1
+            unit = L1(1, nonnegative=True)
+        model = build(k)._model
+        dense = build(k).start()
         weight = relative_weight(model, unit, dense, alpha)
         result = solved(unit._with_weight(weight))
         # ℓ1 can prefer a single variable to a whole weak factor, even at a mild weight.
         lone = lone_axes(model, dense, alpha) if unit == L1(1) and alpha <= MILD else k
         for halving in range(1, _HALVINGS + 1):
-            if np.sum(np.count_nonzero(model.field.moduli(result.point), axis=0) == 1) <= lone:
+            counts = np.count_nonzero(model.field.moduli(result.point), axis=0)
+            if np.sum(counts == 1) <= lone:
                 break
             result = solved(unit._with_weight(weight / 2**halving))
         return result
@@ -296,4 +312,6 @@ class StiefelPCA(WeightedDecomposition):
             raise ValueError(
                 f"nonnegative=True does not suit penalty={self.penalty!r}; use 'l1', 'l21' or None"
             )
-        return None if kind is None else GroupL1(1, self.groups) if kind is GroupL1 else kind(1)
+        if kind is None:
+            return None
+        return GroupL1(1, self.groups) if kind is GroupL1 else kind(1)

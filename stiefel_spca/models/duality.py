@@ -22,9 +22,10 @@ from stiefel_spca.models.penalties.hyperbolic import ROUNDS, Curvature, Hyperbol
 from stiefel_spca.numerics.conjugate_gradients import conjugate_gradients
 from stiefel_spca.numerics.dual_ascent import ascent
 
-_LEVELS = 1e-12, 1e-9, 1e-6, 1e-4, 1e-2  # below which entries of AU may count as zeros, relatively
+# The relative sizes below which entries of AU are treated as zeros, tried in this order.
+_LEVELS = 1e-12, 1e-9, 1e-6, 1e-4, 1e-2
 _ROUNDING = 32 * 2.0**-52  # of h(AU), relative to its value at a random point
-_PATIENCE = 3
+_PATIENCE = 3  # Newton steps in a row that may fail to lower the measure by a fifth
 _STEPS_PER_ROUND = 10  # on average, at most; about three are usual
 _RESOLVED = 1e-10  # a measure below this is not worth lowering
 
@@ -35,8 +36,11 @@ class Certificate:
     def __init__(self, model: Model, at: Evaluation, deadline: float = np.inf) -> None:
         assert model.mapped is not None
         self.deadline = deadline
-        self.model, self.at, self.term = model, at, model.mapped
-        self.penalty, typical = at.cost - at.smooth_cost, self.term.typical[0]
+        self.model = model
+        self.at = at
+        self.term = model.mapped
+        self.penalty = at.cost - at.smooth_cost
+        typical = self.term.typical[0]
         # AU may vanish altogether, and the penalty's own size with it.
         share = max(self.penalty, 0.03 * typical) / (model.k * model.field.multiplicity)
         self.scales = column_curvatures(model, at) + (share or 1.0)
@@ -55,7 +59,7 @@ class Certificate:
         return tangent_part(self.at.point, self.at.gradient + self.term.map.adjoint(dual))
 
     def measure(self, dual: Array, force: Array | None = None) -> float:
-        """The measure that this Y vouches for."""
+        """The upper bound on the measure that this Y gives."""
         lengths = self.model.field.lengths(self.force(dual) if force is None else force)
         return float(np.hypot(2 * norm(lengths / self.scales) / self.model.k**0.5, self.gap(dual)))
 
@@ -67,15 +71,21 @@ class Certificate:
         return np.where(field.spread(overlaps > 0.9999 * squares), signs, dual)
 
     def search(self, enough: float = 0.0, levels: Sequence[float] = _LEVELS) -> tuple[float, Array]:
-        """The least measure found and its Y, which is free on ever more small entries."""
+        """The least measure found, and its Y.
+
+        Y is the sign of AU, except on entries below a level, where it is optimised.
+        """
         outer, image = self.term.outer, self.at.image
         sizes, signs = outer.sizes(image), outer.subgradient(image)
-        best, count = (self.measure(signs), signs), 0
+        best = self.measure(signs), signs
+        count = 0
         for level in levels:
             free = sizes <= level * self.term.units
             if np.count_nonzero(free) > count:
-                count, mask = int(np.count_nonzero(free)), self.model.field.spread(free)
-                if self.gap(fixed := signs * ~mask) >= min(best[0], enough or np.inf):
+                count = int(np.count_nonzero(free))
+                mask = self.model.field.spread(free)
+                fixed = signs * ~mask
+                if self.gap(fixed) >= min(best[0], enough or np.inf):
                     break
                 best = min(best, self.balanced(fixed, mask, enough), key=lambda pair: pair[0])
         return best
@@ -93,7 +103,9 @@ class Certificate:
             image = free * linear.times(vector)
             return tangent_part(point, linear.adjoint(image - derivative(image))) + damping * vector
 
-        vector, damping, idle = 0 * point, 1e-2 * self.term.typical[1] ** 2 / point.shape[1], 0
+        vector = np.zeros_like(point)
+        damping = 1e-2 * self.term.typical[1] ** 2 / point.shape[1]
+        idle = 0
         shortfall, argument, dual = trial(vector)
         best = self.measure(dual, shortfall), dual
         while idle < _PATIENCE and best[0] > max(enough, 1.1 * self.gap(best[1]), 1e-14):
@@ -103,10 +115,12 @@ class Certificate:
             direction = conjugate_gradients(
                 system, shortfall, np.copy, accuracy=0.03, most_steps=min(2 * point.size, 500)
             )
-            if (found := ascent(trial, vector, direction, shortfall)) is None:
+            found = ascent(trial, vector, direction, shortfall)
+            if found is None:
                 break
             vector, (shortfall, argument, dual) = found
-            measure, damping = self.measure(dual, shortfall), damping / 10
+            measure = self.measure(dual, shortfall)
+            damping /= 10
             idle = 0 if measure < 0.8 * best[0] else idle + 1
             best = (measure, dual) if measure < best[0] else best
         return best
@@ -146,7 +160,8 @@ def _proximal_bounds(certificate: Certificate) -> Iterator[tuple[float, float]]:
             most_steps=50,
             preconditioned=True,
         )
-        change, length = A.times(step), 1.0
+        change = A.times(step)
+        length = 1.0
         highest = smooth(move) + envelope.value(image) + envelope.noise
         while smooth(move + length * step) + envelope.value(image + length * change) > highest:
             length /= 2

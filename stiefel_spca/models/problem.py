@@ -53,8 +53,9 @@ class Problem(pymanopt.Problem):
 
     def __init__(self, model: Model, instance: Mapping[str, Any] | None = None) -> None:
         self.instance = instance
-        self._model, self.field, self.p, self.k = model, model.field, model.p, model.k
-        self._as_built = forked(model)  # never computed on, so it caches no more than it has now
+        self._model = model
+        self.field, self.p, self.k = model.field, model.p, model.k
+        self._as_built = forked(model)  # never evaluated, so its caches stay as they are now
         self._penalty_was_replaced = False
         # Without warm starts, what a call returns cannot depend on the calls before it.
         self._evaluator = Evaluator(model, warm_starts=False)
@@ -107,11 +108,11 @@ class Problem(pymanopt.Problem):
         """The A of a penalty on AU as a SciPy operator on points, with adjoint ``A.H``; or None."""
         from scipy.sparse.linalg import LinearOperator
 
-        if (mapped := self._model.mapped) is None:
+        mapped = self._model.mapped
+        if mapped is None:
             return None
-        times, adjoint = (
-            partial(_applied, self.field, f) for f in (mapped.map.times, mapped.map.adjoint)
-        )
+        times = partial(_applied, self.field, mapped.map.times)
+        adjoint = partial(_applied, self.field, mapped.map.adjoint)
         shape = tuple(self.field.multiplicity * length for length in mapped.map.shape)
         return LinearOperator(shape, times, adjoint, times, self.field.dtype, adjoint)
 
@@ -187,12 +188,14 @@ class Problem(pymanopt.Problem):
         Under a penalty on AU it is that of the norm, and `matrix` is shaped like AU. Under
         `Cardinality` it keeps the largest entries. With no exact penalty it is the identity.
         """
-        model, is_plain = self._model, isinstance(step, float) and 0 <= step < np.inf
-        step = step if is_plain else number(step, "step", zero=True)
+        model = self._model
+        if not (isinstance(step, float) and 0 <= step < np.inf):  # the full check is slower
+            step = number(step, "step", zero=True)
         if model.mapped is not None:
             image = self._matrix(matrix, "matrix", model.mapped.map.shape[0])
             return model.mapped.outer.prox(image, step)
-        term, matrix = model.exact or model.count, self._matrix(matrix, "matrix")
+        term = model.exact or model.count
+        matrix = self._matrix(matrix, "matrix")
         return matrix.copy() if term is None else term.prox(matrix, step)
 
     def proximal_direction(
@@ -204,7 +207,8 @@ class Problem(pymanopt.Problem):
         `smooth_gradient` G. So U + V = prox(U − step · (G − UΛ), step). An estimate of G, Euclidean
         or Riemannian, may be passed as `gradient`; the call then takes no pass over the data.
         """
-        if (term := self._model.exact) is None:
+        term = self._model.exact
+        if term is None:
             raise ValueError(f"{self!r} has no exact penalty on the loadings; add one such as L1")
         point = self._matrix(point, "point")
         steps = np.full(self.k, number(step, "step"))
@@ -250,7 +254,8 @@ class Problem(pymanopt.Problem):
         return self._evaluator(self._matrix(point, "point").copy())
 
     def _matrix(self, values: Any, argument: str, rows: int | None = None) -> Array:
-        field, copies = self.field, self.field.multiplicity
+        field = self.field
+        copies = field.multiplicity
         matrix: Array = np.asarray(values, field.dtype)
         shape = copies * (rows or self.p), copies * self.k
         if matrix.shape != shape:

@@ -22,8 +22,9 @@ from stiefel_spca.robust.scales import informative
 
 T = TypeVar("T")
 
-_POWER_STEPS, _STEPS_IF_CONCAVE = 50, 500
-_START_ROWS = 2000  # of a tall table, which place a start well enough
+_POWER_STEPS = 50  # for the default start of a concave fit that has no table
+_STEPS_IF_CONCAVE = 500  # of the published subgradient start; see `warm_start`
+_START_ROWS = 2000  # a subsample of this many rows gives a good enough start
 
 
 def until(deadline: float, steps: Iterable[T]) -> Iterator[T]:
@@ -37,7 +38,7 @@ def until(deadline: float, steps: Iterable[T]) -> Iterator[T]:
 def start_of(model: Model, start: Any = None, seed: Seed = None, deadline: float = np.inf) -> Array:
     """The point that the arguments `start` and `seed` of `solve` stand for.
 
-    A start that is found by iterating ends where it is at the `deadline`.
+    A start that is found by iterating stops early at the `deadline`.
     """
     field, fit = model.field, model.fit
     if start is None:
@@ -51,18 +52,11 @@ def start_of(model: Model, start: Any = None, seed: Seed = None, deadline: float
             point = _asymmetric(model, point)
         return varimax(field, point, deadline) if model.favours_sparse_basis else point
     if not isinstance(start, str):
-        point = _orthonormal(
-            field,
-            as_matrix(
-                by_name(start, model.transform.feature_names, "start"),
-                "start",
-                field,
-                model.p,
-                model.k,
-            ),
-        )
+        ordered = by_name(start, model.transform.feature_names, "start")
+        point = _orthonormal(field, as_matrix(ordered, "start", field, model.p, model.k))
         return point if model.terms else fit.usable_start(point, given=True)
-    name, table = start.lower(), fit.table
+    name = start.lower()
+    table = fit.table
     if name == "subgradient":
         drawn = fit.default_start if seed is None and table is None else "random"
         return warm_start(model, start_of(model, drawn, 0 if seed is None else seed), deadline)
@@ -79,18 +73,18 @@ def start_of(model: Model, start: Any = None, seed: Seed = None, deadline: float
             f"start={start!r} is not available; pass {names}, 'subgradient' or an array"
         )
     if name == "pca" and isinstance(fit, GeometricFit) and model.symmetry == Symmetry.ROTATION:
-        name = "exact pca"  # it is the answer, so it is worth finding to the end
+        name = "exact pca"  # this start is the solution, so it is computed to full accuracy
     if name not in model.starts:
-        model.starts[name] = (
-            spherical_start(table, model.k)
-            if name == "spherical"
-            else leading_axes(table, model.k, EXACT if name == "exact pca" else APPROXIMATE).vectors
-        )
+        if name == "spherical":
+            model.starts[name] = spherical_start(table, model.k)
+        else:
+            accuracy = EXACT if name == "exact pca" else APPROXIMATE
+            model.starts[name] = leading_axes(table, model.k, accuracy).vectors
     return fit.usable_start(model.starts[name].copy(), given=False)
 
 
 def lipschitz(model: Model) -> float:
-    """That of the smooth gradient, with the fit's taken at its default start."""
+    """The smooth gradient's Lipschitz constant, with the fit's part taken at its default start."""
     fit = model.fit
     if "lipschitz" not in model.starts:
         at = fit.evaluate(start_of(model, fit.default_start, 0))
@@ -100,14 +94,18 @@ def lipschitz(model: Model) -> float:
 
 def _asymmetric(model: Model, point: Array) -> Array:
     """A point close by in which no two entries tie, as a symmetric one may be a maximum."""
-    field, table, shares = model.field, model.fit.table, np.ones(model.k)
+    field = model.field
+    table = model.fit.table
+    shares = np.ones(model.k)  # the relative size of each column's perturbation
     if table is not None and model.k > 1 and table.in_single() is table:
-        # Moving a strong component must cost no more than the penalty or a weak one is worth.
+        # A strong component is perturbed less, so that the rise in the fit stays small beside the
+        # penalty or the variance of the weakest component.
         at = model.evaluate(point)
         curvatures = model.fit.curvature(at.fit) + 1e-300
         bearable = 1e3 * max(curvatures.min(), abs(at.cost - at.fit.cost))
         shares = np.sqrt(np.minimum(bearable, curvatures) / curvatures)
     moduli = field.moduli(point)
+    # The fractional parts of multiples of the golden ratio are evenly spread and never repeat.
     ranks = np.cumsum(moduli.max(axis=1) > 1e-12)[:, None] + np.arange(moduli.shape[1]) * 2**0.5
     factors = 1 + 1e-3 * shares * (ranks * (5**0.5 - 1) / 2 % 1)
     return retracted(field, point * field.spread(factors), shares**2 + 1e-300)
@@ -125,7 +123,8 @@ def _orthonormal(field: Field, matrix: Array) -> Array:
 
 def spherical_start(table: Table, k: int) -> Array:
     """The principal axes of the samples scaled to unit length (Locantore et al., 1999)."""
-    floor, rows = informative(table).floor, max(_START_ROWS, 40 * k)
+    floor = informative(table).floor
+    rows = max(_START_ROWS, 40 * k)
     if table.n > 4 * rows and not table.is_sparse:
         drawn = subsample(table, rows)
         table = in_memory(drawn.rows(table), table.field).weighted(drawn.weights)
@@ -137,13 +136,15 @@ def spherical_start(table: Table, k: int) -> Array:
 
 def varimax(field: Field, point: Array, deadline: float = np.inf) -> Array:
     """The basis of the same subspace that locally maximises Σ|U_ij|⁴, and so looks sparsest."""
-    turned, previous = point, 0.0
+    turned = point
+    previous = 0.0
     for _ in until(deadline, range(100)):
         cubes = field.spread(field.squared_moduli(turned)) * turned
         reached = inner(turned, cubes)
         if reached <= previous * (1 + 1e-4):
             break
-        turned, previous = point @ field.polar(dagger(point) @ cubes), reached
+        turned = point @ field.polar(dagger(point) @ cubes)
+        previous = reached
     return turned
 
 
@@ -155,7 +156,7 @@ def subgradient_step(model: Model, at: Evaluation, length: float) -> Array:
 
 
 def warm_start(model: Model, point: Array, deadline: float = np.inf) -> Array:
-    """The point after the steps of Chen, Ma, So and Zhang (2020), whose first has length 1.
+    """The start of Chen, Ma, So and Zhang (2020): subgradient steps of length t^(−3/4).
 
     They take 500 on sparse PCA, whose fit is concave, and pk on compressed modes, whose fit is not.
     """

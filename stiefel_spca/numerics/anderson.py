@@ -18,16 +18,17 @@ class _Retreat(NamedTuple):
 class Mixer:
     """Combines the last few g(x) with the weights that make the combined residual least.
 
-    A mixed step is taken back if it raised the cost, or the residual by more than `growth`. Mixing
-    is drawn to saddle points, where it fails again and again, so each failure in a row doubles the
-    number of plain steps that follow, up to `longest_pause`.
+    A mixed step is undone if it raised the cost, or multiplied the residual by more than `growth`.
+    Mixing is attracted to saddle points, where it fails repeatedly. So each consecutive failure
+    doubles the number of plain steps that follow, up to `longest_pause`.
     """
 
     def __init__(self, size: int, like: Array, growth: float = 2, longest_pause: int = 7) -> None:
         self._images = np.empty((size, like.ravel().view(float).size))
         self._residuals = np.empty_like(self._images)
         self._gram = np.empty((size, size))
-        self._growth, self._longest_pause = growth, longest_pause
+        self._growth = growth
+        self._longest_pause = longest_pause
         self._pause = self._next_pause = 0
         self.clear()
 
@@ -39,7 +40,8 @@ class Mixer:
 
     def mix(self, image: Array, residual: Array, cost: float = 0.0) -> Array:
         """The next x, given g(x), g(x) − x in the norm to be minimised, and any cost at x."""
-        old, size = self._retreat, norm(residual)
+        old = self._retreat
+        size = norm(residual)
         if old and (size > self._growth * old.residual or cost > old.cost + 1e-14 * abs(old.cost)):
             self.clear()
             self._pause = self._next_pause
@@ -49,18 +51,24 @@ class Mixer:
             self._next_pause = 0
         mixed = self._combined(image, residual)
         if self._pause and mixed is not image:
-            self._pause, mixed = self._pause - 1, image
+            self._pause -= 1
+            mixed = image
         self._retreat = None if mixed is image else _Retreat(image, cost, size)
         return mixed
 
     def _combined(self, image: Array, residual: Array) -> Array:
-        flat_image, flat = image.ravel().view(float), residual.ravel().view(float)
-        last, self._last = self._last, (flat_image, flat)
+        flat_image = image.ravel().view(float)
+        flat = residual.ravel().view(float)
+        last = self._last
+        self._last = flat_image, flat
         if last is None:
             return image
-        slot, self._count = self._count % len(self._gram), self._count + 1
+        # The differences of consecutive images and residuals are kept in a ring buffer.
+        slot = self._count % len(self._gram)
+        self._count += 1
         held = min(self._count, len(self._gram))
-        self._images[slot], self._residuals[slot] = flat_image - last[0], flat - last[1]
+        self._images[slot] = flat_image - last[0]
+        self._residuals[slot] = flat - last[1]
         changes = self._residuals[:held]
         self._gram[slot, :held] = self._gram[:held, slot] = changes @ changes[slot]
         gram = self._gram[:held, :held]

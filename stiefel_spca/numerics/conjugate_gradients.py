@@ -26,11 +26,12 @@ def conjugate_gradients(
     all at once. A system that turns out not to be positive definite keeps the x that it has.
     With `preconditioned`, both norms are those that the preconditioner defines.
     """
-    solution, residual = np.zeros_like(side), side
+    solution = np.zeros_like(side)
+    residual = side
     direction = precondition(residual)
     size = dot(residual, direction)
     enough = accuracy**2 * (size if preconditioned else dot(side, side))
-    going = size > 0
+    going = size > 0  # a mask of the systems still being solved; the others take steps of zero
     for _ in range(most_steps):
         image = times(direction)
         curvature = dot(direction, image)

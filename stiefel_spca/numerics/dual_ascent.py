@@ -1,8 +1,8 @@
-"""Climbing the concave dual of the tangent proximal step, whose variable is the multiplier Λ.
+"""Maximising the concave dual of the tangent proximal step over its multiplier Λ.
 
-Between two columns that barely overlap the dual is all but flat, up to a corner at which another
-entry leaves zero. Newton's method meets such corners one at a time. With them rounded off, it sees
-them all from afar (Qi, Sun and Zhou, 2000).
+For two columns that barely overlap the dual is almost flat, up to a kink at which another entry
+becomes non-zero. The semismooth Newton method passes such kinks one at a time. A smoothing Newton
+method takes them all into account at once (Qi, Sun and Zhou, 2000).
 """
 
 from collections.abc import Callable, Iterator
@@ -14,7 +14,10 @@ from stiefel_spca.algebra import Array, hermitian_part, inner
 from stiefel_spca.numerics.thresholding import soft_threshold
 from stiefel_spca.numerics.weighted_tangent import multiplier_solver
 
-_SHARPENING, _SHARPEST, _STEPS_PER_WIDTH = 5, 1e-9, 8
+_SHARPENING = 5  # each stage divides the smoothing width by this
+_SHARPEST = 1e-9  # the narrowest width, relative to the threshold
+_STEPS_PER_WIDTH = 8  # the most Newton steps in one stage
+_MOST_TRIALS = 20  # in one line search
 
 
 def ascent(
@@ -23,21 +26,32 @@ def ascent(
     direction: Array,
     shortfall: Array,
 ) -> tuple[Array, tuple[Array, Array, Array]] | None:
-    """A step judged by the slope, which `trial` gives first: rounding hides the value sooner."""
-    first = inner(shortfall, direction)
-    low, high, length, found = (0.0, first), (1.0, 0.0), 1.0, None
-    for _ in range(20 if first > 0 else 0):
+    """A line search for the dual along `direction`: the new Λ and `trial(Λ)`, or None on failure.
+
+    `shortfall` is the dual's gradient, and `trial` returns the new gradient as its first item. The
+    search looks for a zero of the slope, which is less affected by rounding than the value is.
+    """
+    first_slope = inner(shortfall, direction)
+    if not first_slope > 0:
+        return None
+    low, low_slope = 0.0, first_slope
+    high, high_slope = 1.0, 0.0
+    length = 1.0
+    found = None
+    for _ in range(_MOST_TRIALS):
         moved = multiplier + length * direction
         outcome = trial(moved)
         slope = inner(outcome[0], direction)
-        if slope < -0.1 * first:
-            high = length, slope
+        if slope < -0.1 * first_slope:  # well past the maximum
+            high, high_slope = length, slope
         else:
-            low, found = (length, slope), (moved, outcome)
-            if length == 1 or slope <= 0.7 * first:
+            low, low_slope = length, slope
+            found = moved, outcome
+            if length == 1 or slope <= 0.7 * first_slope:
                 break
-        share = min(max(low[1] / (low[1] - high[1]), 0.2), 0.8)
-        length = low[0] + share * (high[0] - low[0])
+        # The secant step, kept away from both ends of the bracket.
+        share = min(max(low_slope / (low_slope - high_slope), 0.2), 0.8)
+        length = low + share * (high - low)
     return found
 
 
@@ -57,7 +71,8 @@ def smoothed_path(
 
     def trial(width: float, multiplier: Array) -> tuple[Array, Array, Array]:
         argument = free + point @ (multiplier * steps)
-        above, below, squared = argument + levels, argument - levels, (2 * width * levels) ** 2
+        above, below = argument + levels, argument - levels
+        squared = (2 * width * levels) ** 2
         upper, lower = np.sqrt(above**2 + squared), np.sqrt(below**2 + squared)
         shortfall = hermitian_part(wanted - point.T @ (argument - (upper - lower) / 2))
         return shortfall, above / upper, below / lower

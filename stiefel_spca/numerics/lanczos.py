@@ -1,5 +1,6 @@
 """Leading eigenvectors: of a matrix known only through its products, or of one written out."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,12 +10,13 @@ import scipy.linalg
 from stiefel_spca.algebra import Array, Field, dagger
 
 _GUARDS = 2  # extra vectors, so that a near tie between eigenvalues k and k + 1 costs little
-_BLOCKS_KEPT, _MOST_BLOCKS = 2, 4
+_MOST_BLOCKS = 4  # the basis is restarted once it has this many blocks
+_BLOCKS_KEPT = 2  # blocks of Ritz vectors that a restart keeps
 _PROBE = 4  # products before the gap is judged
 
 
 class Eigenpairs(NamedTuple):
-    """The leading vectors; their values, and those of a few runners-up; whether they settled."""
+    """The leading eigenvectors, their eigenvalues and the next few, and whether they converged."""
 
     vectors: Array
     values: Array
@@ -42,8 +44,9 @@ def leading_eigenpairs(
     vectors in all, but finds no more copies of one eigenvalue than its width.
     """
     size = min(p, k + _GUARDS)
-    block = size if block is None or start is not None or _MOST_BLOCKS * size > p else block
-    depth = -(-size // block)
+    if block is None or start is not None or _MOST_BLOCKS * size > p:
+        block = size
+    depth = math.ceil(size / block)
     fresh = field.gaussian(np.random.default_rng(0), p, min(block, size))
     if start is not None:
         given = start.shape[1] // field.multiplicity
@@ -53,26 +56,32 @@ def leading_eigenpairs(
     basis, images = _extended(field, product, basis, images, images, depth - 1)
     fresh_images = False
     for count in range(1, most_products + 1):
-        if (width := basis.shape[1] // field.multiplicity) < size:  # a narrow block has run dry
+        width = basis.shape[1] // field.multiplicity
+        if width < size:  # the Krylov space of a narrow block has too few dimensions
             return Eigenpairs(basis, np.zeros(size), False)
         values, turn = field.principal(dagger(basis) @ images, min(width, _BLOCKS_KEPT * size))
         leading = field.columns(turn, np.arange(size))
-        vectors, scales = basis @ leading, np.abs(values[:size])
-        residuals, floors = images @ leading - vectors * field.spread(values[:size]), scales[0]
+        vectors = basis @ leading
+        scales = np.abs(values[:size])
+        residuals = images @ leading - vectors * field.spread(values[:size])
+        floors = scales[0]
         if scales[k - 1] < precision**0.45 * scales[0]:
-            # Images that were recombined carry the rounding of the largest, which swamps the small.
+            # A linear combination of images carries the rounding error of the largest eigenvalue,
+            # which would hide the small ones. So the Ritz vectors are multiplied by M afresh.
             if not fresh_images and count < most_products:
-                basis, fresh_images = field.polar(basis @ turn), True
+                basis = field.polar(basis @ turn)
                 images = product(basis)
+                fresh_images = True
                 continue
             residuals = residuals - basis @ (dagger(basis) @ residuals)
             floors = np.sqrt(scales[0] * (scales + 1e4 * precision**2 * scales[0]))
-        errors, fresh_images = field.lengths(residuals), False
-        open_ = errors > tolerance * scales + 16 * precision * floors
-        if count == most_products or not open_[:k].any():
+        fresh_images = False
+        unconverged = field.lengths(residuals) > tolerance * scales + 16 * precision * floors
+        if count == most_products or not unconverged[:k].any():
             break
         if impatient and count >= _PROBE and size > k and scales[-1] > 0:
-            rate = 2 * np.arcsinh(np.sqrt(max(scales[k - 1] / scales[-1] - 1, 0)))  # Chebyshev's
+            # The rate of convergence that Chebyshev polynomials give for this gap.
+            rate = 2 * np.arcsinh(np.sqrt(max(scales[k - 1] / scales[-1] - 1, 0)))
             if rate * depth * most_products < -np.log(tolerance):
                 break
         if width >= _MOST_BLOCKS * size:
@@ -80,13 +89,13 @@ def leading_eigenpairs(
         if block < size:  # all the residuals lie in one block's span
             fresh = residuals @ field.eigh(dagger(residuals) @ residuals, block)[1]
         else:
-            fresh = field.columns(residuals, np.flatnonzero(open_))
-        before, (basis, images) = basis, _extended(field, product, basis, images, fresh, depth)
+            fresh = field.columns(residuals, np.flatnonzero(unconverged))
+        before = basis
+        basis, images = _extended(field, product, basis, images, fresh, depth)
         if basis is before:
             break
-    return Eigenpairs(
-        field.polar(field.columns(vectors, np.arange(k))), scales, not open_[:k].any()
-    )
+    vectors = field.polar(field.columns(vectors, np.arange(k)))
+    return Eigenpairs(vectors, scales, settled=not unconverged[:k].any())
 
 
 def _extended(
@@ -99,21 +108,24 @@ def _extended(
 ) -> tuple[Array, Array]:
     """The basis and its images, after so many further blocks of the Krylov space of `fresh`."""
     for _ in range(depth):
-        fresh = orthonormal_extension(field, basis, fresh, 0.5)  # or errors grow step by step
+        # The strict bound keeps the loss of orthogonality from growing from block to block.
+        fresh = orthonormal_extension(field, basis, fresh, enough=0.5)
         if fresh.shape[1] == 0:
             break
-        basis, fresh = field.join([basis, fresh]), product(fresh)
+        basis = field.join([basis, fresh])
+        fresh = product(fresh)
         images = field.join([images, fresh])
     return basis, images
 
 
 def top_eigenvectors(field: Field, matrix: Array, k: int) -> tuple[Array, Array]:
     """The k largest eigenvalues of a Hermitian matrix and their vectors, by LAPACK."""
-    if len(matrix) < 6 * k * field.multiplicity or len(matrix) <= 24:  # then all are no dearer
+    # For a small matrix, or a large share of its spectrum, the full decomposition is as fast.
+    if len(matrix) < 6 * k * field.multiplicity or len(matrix) <= 24:
         return field.eigh(matrix, k)
     wanted = (len(matrix) - k * field.multiplicity, len(matrix) - 1)
     values, vectors = scipy.linalg.eigh(matrix, subset_by_index=wanted, check_finite=False)
-    if len(values) < k * field.multiplicity:  # LAPACK may lose some of a tie
+    if len(values) < k * field.multiplicity:  # LAPACK may return too few if eigenvalues tie
         return field.eigh(matrix, k)
     return values[:: -field.multiplicity], field.basis(vectors[:, ::-1])
 
@@ -123,11 +135,12 @@ def orthonormal_extension(
 ) -> Array:
     """An orthonormal basis of what some columns add to an orthonormal `basis`.
 
-    Where less than `enough` of a column's square is left, rounding was magnified: it goes again.
+    If the projection leaves less than `enough` of a squared norm, normalising magnifies its
+    rounding error, so the projection is repeated.
     """
     candidates = candidates / field.spread(field.lengths(candidates) + 1e-300)
     for _ in range(2):
-        # A candidate may be magnified rounding, which over ℍ is no quaternion vector.
+        # A candidate may consist of rounding errors, which over ℍ lack the adjoint's structure.
         candidates = field.structured(candidates - basis @ (dagger(basis) @ candidates))
         values, turn = field.eigh(dagger(candidates) @ candidates)
         kept = np.flatnonzero(values > 1e-12)

@@ -12,9 +12,9 @@ At = TypeVar("At")
 
 
 class Geometry(ABC, Generic[At]):
-    """A cost on a manifold, as a descent sees it. `At` is a point with what is known there."""
+    """What L-BFGS needs of a cost on a manifold. `At` is a point with its evaluated cost."""
 
-    attempts = 30  # at shortening a quasi-Newton step, before the memory is dropped
+    attempts = 30  # trials in the line search of a quasi-Newton step, before the memory is cleared
 
     @abstractmethod
     def gradient(self, at: At) -> Array:
@@ -54,10 +54,12 @@ def lbfgs(geometry: Geometry[At], at: At, memory: "Memory") -> Iterator[At]:
         following = armijo(geometry, at, gradient, direction, geometry.attempts)
         if following is None:
             memory.clear()
-            if (following := geometry.fallback(at)) is None:
+            following = geometry.fallback(at)
+            if following is None:
                 return
         previous, gradient = gradient, geometry.gradient(following)
-        if pair := geometry.secant(at, following, gradient - previous):
+        pair = geometry.secant(at, following, gradient - previous)
+        if pair is not None:
             memory.add(*pair)
         at = following
         yield at
@@ -69,11 +71,12 @@ def armijo(
     """The first point along `direction`, shortened as needed, that lowers the cost enough."""
     direction = geometry.tangent(at, direction)
     for _ in range(attempts):
-        if not (slope := inner(gradient, direction)) < 0:
+        slope = inner(gradient, direction)
+        if not slope < 0:
             break
         trial = geometry.moved(at, direction)
         rise = 0.0 if trial is None else geometry.rise(at, trial)
-        if rise <= 1e-4 * slope:
+        if rise <= 1e-4 * slope:  # Armijo's condition, with its customary constant
             return trial
         # The minimum of the parabola through both costs, kept within safe bounds.
         direction = direction * min(0.5, max(0.1, slope / (2 * (slope - rise))))

@@ -22,7 +22,8 @@ class NormalEquations:
     """Finds the pattern of AᵀA once, for factorisations under any weights."""
 
     def __init__(self, A: Any) -> None:
-        m, self.p = A.shape
+        m = A.shape[0]
+        self.p = A.shape[1]
         # The identity below A stands for the shifts c_j.
         entries = sparse.vstack([A, sparse.eye_array(self.p)]).tocoo()
         owners = sparse.csr_array((np.ones(entries.nnz), (entries.row, np.arange(entries.nnz))))
@@ -33,7 +34,8 @@ class NormalEquations:
         places, targets = np.unique(columns * self.p + rows, return_inverse=True)
         self._columns, self._rows = np.divmod(places, self.p)
         self._bandwidth = int((self._rows - self._columns).max())
-        products = entries.data[first] * entries.data[second] * (1 + _RIDGE * (rows == columns))
+        ridge = np.where(rows == columns, 1 + _RIDGE, 1.0)
+        products = entries.data[first] * entries.data[second] * ridge
         # Its product with a column of weights gives the entries at those rows and columns.
         self._assembly = sparse.csr_array(
             (products, (targets, entries.row[first])), (len(places), m + self.p)
@@ -89,7 +91,8 @@ def on_tangent_space(
     M_j is the matrix that `solve` inverts, less along_span[j] · UUᴴ. Then v_j = M_j⁻¹(f_j − Uλ_j),
     for the Hermitian Λ that makes V tangent. With too many columns to find Λ, V is projected.
     """
-    parts, adjoint = field.to_parts(point), dagger(point)
+    parts = field.to_parts(point)
+    adjoint = dagger(point)
     p, k, _ = parts.shape
     solved = solve(np.broadcast_to(parts.reshape(p, -1), (k, p, parts[0].size)))
     # M_j⁻¹U for each column j of the matrix form.

@@ -1,4 +1,4 @@
-"""Many rows regressed on one basis, each over its own cells."""
+"""Regression of many rows on one basis, where each row has its own missing or weighted cells."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,12 +8,12 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.numerics.batched import solve_each, triangle
 
-_TABLE_NUMBERS = 2**18  # of the products of the basis' entries that are held at a time
-_SMALL = 16  # up to so many unknowns, one product gives every row's system soonest
+_TABLE_NUMBERS = 2**18  # bounds the size of the work arrays
+_SMALL = 16  # up to this many unknowns, it is fastest to form all rows' systems in one product
 
 
 def by_cell(rows: Array, factors: Array, out: Array | None = None) -> Array:
-    """Real rows with all the parts of each cell multiplied by its one of the (rows, p) factors."""
+    """Multiply the β real parts of each cell by that cell's entry of the (rows, p) `factors`."""
     if rows.shape == factors.shape:
         return np.multiply(rows, factors, out=out)
     shape = (*factors.shape, rows.shape[1] // factors.shape[1])
@@ -29,7 +29,9 @@ class Regression:
     """
 
     def __init__(self, basis: Array, beta: int, gains: Array | float) -> None:
-        self.basis, self.beta, self.size = np.ascontiguousarray(basis), beta, basis.shape[1]
+        self.basis = np.ascontiguousarray(basis)
+        self.beta = beta
+        self.size = basis.shape[1]
         self.gains = np.ones(self.size) * gains
         self._upper, self._places = triangle(self.size)
 
@@ -45,19 +47,23 @@ class Regression:
         return solutions * roots
 
     def lost_variances(self, lost: Array) -> Array:
-        """Those of the lost real numbers given the rest of their rows, over that of the noise."""
+        """The variance of each missing real part given the rest of its row, in units of σ²."""
         variances = np.ones((len(lost), len(self.basis) + self.beta))
         for rows, columns, A in self.by_missing(lost, self.basis * np.sqrt(self.gains)):
             variances[rows[:, None], columns] += np.abs(np.vecdot(resolvent(A, A), A))
         return variances[:, : -self.beta]
 
     def by_missing(self, lost: Array, basis: Array) -> Iterator[tuple[Array, Array, Array]]:
-        """Rows that lack about as many cells, their real columns, and those rows of a basis.
+        """Yield batches of rows with similar numbers of missing cells.
 
-        The columns are padded with one past the last, where the basis counts as zero.
+        Each item holds the rows' indices, their missing real columns, and the rows of `basis` for
+        those columns. Short lists are padded with columns past the last, where the basis is zero.
         """
-        beta, p, counts = self.beta, lost.shape[1], np.count_nonzero(lost, axis=1)
+        beta = self.beta
+        p = lost.shape[1]
+        counts = np.count_nonzero(lost, axis=1)
         padded = np.concatenate([basis, np.zeros((beta, basis.shape[1]))])
+        # Within a class the counts differ by less than a factor √2, which bounds the padding.
         classes = np.ceil(2 * np.log2(np.maximum(counts, 0.5)))
         for kind in np.unique(classes[counts > 0]):
             members = np.flatnonzero(classes == kind)

@@ -1,4 +1,4 @@
-"""Back to the manifold, when some columns may move more easily than others."""
+"""Retractions to the manifold, for columns that may have very different step sizes."""
 
 from typing import Any
 
@@ -6,11 +6,12 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, Field, dagger, norm
 
-_NEAR, _SERIES = 2e-3, (3 / 8, 5 / 16, 35 / 128, 63 / 256, 231 / 1024)
+_SERIES = (3 / 8, 5 / 16, 35 / 128, 63 / 256, 231 / 1024)  # of (1 − x)^(−1/2), from the term x² on
+_NEAR = 2e-3  # below this ‖E‖, those terms reach double precision
 
 
 def are_uneven(steps: Array) -> bool:
-    """Whether (k,) steps differ so much that it matters which of two columns gives way."""
+    """Whether (k,) steps differ so much that the retraction must take them into account."""
     values = steps.tolist()
     return max(values) > 1e3 * min(values)
 
@@ -24,8 +25,8 @@ def as_one(steps: Array) -> Any:
 def retracted(field: Field, matrix: Array, steps: Array) -> Array:
     """The point nearest to a matrix, where a move of column j counts by 1/t_j for the (k,) steps t.
 
-    For like steps it is the polar factor. That would share an overlap evenly between two columns,
-    though moving the stiffer one may cost many orders more.
+    For similar steps it is the polar factor. That corrects an overlap of two columns by moving both
+    equally, which is wrong if moving the one with the shorter step raises the cost far more.
     """
     if not are_uneven(steps):
         return quick_polar(field, matrix)
@@ -34,7 +35,7 @@ def retracted(field: Field, matrix: Array, steps: Array) -> Array:
     for _ in range(8):  # Newton and Schulz's steps
         excess = identity - dagger(matrix) @ matrix
         error = norm(excess)
-        if error > 0.8:
+        if error > 0.8:  # too far from the manifold for these steps to converge safely
             matrix = field.polar(matrix)
             continue
         matrix = matrix + matrix @ (excess * shares)
@@ -49,7 +50,8 @@ def quick_polar(field: Field, matrix: Array) -> Array:
     excess = identity - dagger(matrix) @ matrix
     error = norm(excess)
     if error < _NEAR:
-        factor, power = identity + 0.5 * excess, excess
+        factor = identity + 0.5 * excess
+        power = excess
         for order, coefficient in enumerate(_SERIES, 2):
             if error**order < 2e-16:
                 return field.structured(matrix @ factor)

@@ -12,7 +12,7 @@ import numpy as np
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.numerics.thresholding import largest
 
-_REPLACEMENTS = 8
+_REPLACEMENTS = 8  # rounds in which `best_supports` replaces rows that are forced to zero
 
 # Given j, the earlier columns and the rows that it may not use: column j, or None if none exists.
 Chooser = Callable[[int, Array, Array], Array | None]
@@ -23,7 +23,7 @@ class Supports(NamedTuple):
 
     rows: Array  # (c, m)
     where: Array  # the same rows, in the matrix form
-    free: Array  # laid out like `where`: 0 where orthogonality or a bar forces a zero, else 1
+    free: Array  # laid out like `where`: 0 if the row is barred or forced to zero, else 1
     spans: Array | None  # orthonormal bases of the earlier columns on those rows, if any meet them
 
     def taken(self, chosen: Array) -> "Supports":
@@ -39,11 +39,12 @@ class Supports(NamedTuple):
         return (vectors - (self.spans @ overlaps.conj().mT)[..., 0]) * self.free
 
     def unit(self, vectors: Array) -> Array:
-        """Allowed unit vectors near these; zero for a candidate that has no room."""
+        """These vectors projected and normalised; zero for a candidate with no free direction."""
         parts = self.allowed(vectors)
         sizes = np.vecdot(parts, parts).real
-        if (empty := sizes <= 1e-20 * np.vecdot(vectors, vectors).real).any():
-            # Nothing points the way, so any free direction will do.
+        empty = sizes <= 1e-20 * np.vecdot(vectors, vectors).real
+        if empty.any():
+            # Where the projection is zero, a fixed, irregular vector is projected in its place.
             parts[empty] = self.allowed(np.sin(1 + np.arange(parts.shape[1])) ** 2)[empty]
         if self.spans is not None:
             parts = self.allowed(parts)  # once more, against rounding
@@ -65,41 +66,46 @@ def supports_on(field: Field, rows: Array, usable: Array, earlier: Array) -> Sup
     if not blocks.any():
         return Supports(rows, where, free, None)
     meeting = blocks.any(axis=1)
-    blocks, met = blocks[..., meeting.any(axis=0)], meeting.any(axis=1)
+    blocks = blocks[..., meeting.any(axis=0)]
+    met = meeting.any(axis=1)
     left, values, _ = np.linalg.svd(blocks[met], full_matrices=False)
     spans = np.zeros((len(rows), *left.shape[1:]), left.dtype)
     spans[met] = left * (values > 1e-13)[:, None, :]
-    return Supports(rows, where, free * (np.vecdot(spans, spans).real < 1 - 1e-13), spans)
+    # An entry is forced to zero if its coordinate axis lies in the span of the earlier columns.
+    unforced = np.vecdot(spans, spans).real < 1 - 1e-13
+    return Supports(rows, where, free * unforced, spans)
 
 
 def best_supports(field: Field, merits: Array, count: int, earlier: Array) -> Supports:
     """For each row of (c, p) merits, its `count` best variables; a negative merit bars one.
 
     Orthogonality forces some entries to zero, as when two supports share just one row. Such rows
-    give way to the next best, so that the count is met wherever rows remain.
+    are replaced by the next best, so that the count is met wherever rows remain.
     """
     rows = largest(merits, count)
     usable = np.take_along_axis(merits, rows, 1) >= 0
     found = supports_on(field, rows, usable, earlier)
     forced = usable & (found.free[:, :count] == 0)
-    if not (open_ := np.flatnonzero(forced.any(axis=1))).size:
+    pending = np.flatnonzero(forced.any(axis=1))  # the candidates that have a forced zero
+    if not pending.size:
         return found
-    best, most, merits = np.where(usable, rows, ~rows), found.free.sum(axis=1), merits[open_]
-    rows, forced = rows[open_], forced[open_]
+    best = np.where(usable, rows, ~rows)  # a barred row i is stored as the negative number ~i
+    most = found.free.sum(axis=1)
+    merits, rows, forced = merits[pending], rows[pending], forced[pending]
     for attempt in range(1, _REPLACEMENTS + 1):
         merits[forced.nonzero()[0], rows[forced]] = -1
-        if attempt == _REPLACEMENTS:
+        if attempt == _REPLACEMENTS:  # the last resort is to avoid the earlier columns' rows
             merits[:, field.moduli(earlier).any(axis=1)] = -1
         rows = largest(merits, count)
         usable = np.take_along_axis(merits, rows, 1) >= 0
         free = supports_on(field, rows, usable, earlier).free
-        better, forced = free.sum(axis=1) > most[open_], usable & (free[:, :count] == 0)
-        best[open_[better]] = np.where(usable, rows, ~rows)[better]
-        most[open_[better]] = free.sum(axis=1)[better]
-        open_, merits, rows, forced = (
-            each[forced.any(axis=1)] for each in (open_, merits, rows, forced)
-        )
-        if not open_.size:
+        better = free.sum(axis=1) > most[pending]
+        best[pending[better]] = np.where(usable, rows, ~rows)[better]
+        most[pending[better]] = free.sum(axis=1)[better]
+        forced = usable & (free[:, :count] == 0)
+        again = forced.any(axis=1)
+        pending, merits, rows, forced = pending[again], merits[again], rows[again], forced[again]
+        if not pending.size:
             break
     return supports_on(field, np.where(best < 0, ~best, best), best >= 0, earlier)
 
@@ -114,8 +120,8 @@ def scattered(supports: Supports, vectors: Array, length: int) -> Array:
 def in_turn(field: Field, guide: Array, choose: Chooser) -> Array:
     """The point whose columns are chosen one after another.
 
-    Earlier columns can leave no room for a very sparse later one. That one then gets the row where
-    `guide` is largest to itself, so the choice begins again at most k times.
+    The earlier columns may leave no feasible direction for a very sparse later one. The row where
+    its `guide` is largest is then reserved for it, and the choice restarts, at most k times.
     """
     moduli = field.moduli(guide)
     p, k = moduli.shape
@@ -123,7 +129,8 @@ def in_turn(field: Field, guide: Array, choose: Chooser) -> Array:
     for _ in range(k + 1):
         point = guide[:, :0]
         for j in range(k):
-            if (column := choose(j, point, owners > j)) is None:
+            column = choose(j, point, owners > j)
+            if column is None:
                 owners[largest(np.where(owners < 0, moduli[:, j], -1), 1)] = j
                 break
             point = field.join([point, field.completed(column[:, None])])
@@ -148,11 +155,14 @@ def rounded_columns(field: Field, matrix: Array, counts: Array) -> Array:
 def rounded_apart(field: Field, matrix: Array, counts: Array) -> Array:
     """A point with disjoint supports of at most these sizes, which takes no factorisation."""
     squares = field.squared_moduli(matrix)
-    (p, k), kept = squares.shape, np.zeros(squares.shape)
+    p, k = squares.shape
+    kept = np.zeros((p, k))
     for j in range(k):
         rows = largest(squares[:, j], min(counts[j], p // k))
-        kept[rows, j], squares[rows] = 1, -1
+        kept[rows, j] = 1
+        squares[rows] = -1  # so that no later column takes these rows
     point = matrix * field.spread(kept)
+    # A column that is zero on its support gets equal entries there.
     empty = field.lengths(point) == 0
     point = point + field.from_parts((kept * empty)[..., None] * np.eye(field.beta)[0])
     return point / field.spread(field.lengths(point))

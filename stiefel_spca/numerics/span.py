@@ -6,7 +6,7 @@ from stiefel_spca.algebra import Array, Field, dagger
 
 
 def span_of(field: Field, loadings: Array) -> Array:
-    """An orthonormal basis of loadings that may be oblique or dependent. Zero ones stay."""
+    """An orthonormal basis of the span of the loadings. A zero matrix is returned as it is."""
     gram = dagger(loadings) @ loadings
     if np.abs(gram - np.eye(len(gram))).max() < 1e-13 or not gram.any():
         return loadings

@@ -10,7 +10,8 @@ from stiefel_spca.numerics.conjugate_gradients import conjugate_gradients
 from stiefel_spca.numerics.weighted_tangent import multiplier_solver
 
 _NEGLIGIBLE = 1e-11  # what Newton's method leaves of an entry that orthogonality forces to zero
-_MOST_STEPS = 30
+_MOST_STEPS = 30  # of Gauss–Newton
+_ORTHONORMAL = 4e-15  # an entry of (I − UᴴU)/2 below this is rounding error
 
 
 class Support:
@@ -18,7 +19,9 @@ class Support:
 
     def __init__(self, field: Field, kept: Array) -> None:
         used = np.flatnonzero(kept.any(axis=1))
-        self.field, self.kept, self.rows = field, kept[used], field.indices(used, len(kept))
+        self.field = field
+        self.kept = kept[used]
+        self.rows = field.indices(used, len(kept))
         self.mask = field.spread(self.kept.astype(float))
         self._height = len(kept) * field.multiplicity
 
@@ -44,7 +47,7 @@ class Support:
     def multiplier(self, block: Array, gradient: Array, steps: Array) -> Array:
         """The Hermitian Λ for which a step t ∘ mask ∘ (G − UΛ) is tangent, for (k,) `steps` t."""
         weights = self.mask * self.field.spread(steps)
-        # Columns can have more constraints than freedom; the damping settles such equations.
+        # Columns can have more constraints than freedom; damping keeps that system solvable.
         return _weighted_multiplier(block, weights, dagger(block) @ (weights * gradient), 1e-12)
 
     def lagrangian_gradient(self, block: Array, gradient: Array, steps: Array) -> Array:
@@ -79,23 +82,31 @@ def orthonormal_on_support(field: Field, matrix: Array, kept: Array | None = Non
 
 
 def orthonormal_by_pivots(field: Field, matrix: Array, kept: Array, steps: Array) -> Array | None:
-    """A point very near one that is nearly zero outside `kept`, with a few tiny entries more.
+    """A point near `matrix` that is zero outside `kept` except for a few tiny entries, or None.
 
-    Two columns may meet only where both are tiny, and then only a long move on their supports
-    undoes an overlap. So the one with the longer step t gains an entry where the other peaks.
+    If two columns overlap only in rows where both are tiny, making them orthogonal on their
+    supports takes a large move. Instead, the column with the longer step t gains an entry in the
+    row where the other is largest.
     """
-    moduli, spread = field.moduli(matrix), field.spread(steps)
-    kept, peaks, k = np.broadcast_to(kept, moduli.shape).copy(), moduli.argmax(axis=0), len(steps)
-    ranks, damping = np.argsort(np.argsort(steps)), 1e-3 * field.spread(steps + steps[:, None])
-    matrix, previous = matrix * field.spread(kept), np.full((k, k), np.inf)
+    k = len(steps)
+    moduli = field.moduli(matrix)
+    peaks = moduli.argmax(axis=0)
+    kept = np.broadcast_to(kept, moduli.shape).copy()
+    spread = field.spread(steps)
+    ranks = np.argsort(np.argsort(steps))
+    damping = 1e-3 * field.spread(steps + steps[:, None])
+    matrix = matrix * field.spread(kept)
+    previous = np.full((k, k), np.inf)
     for _ in range(2 * _MOST_STEPS):
         excess = (np.eye(matrix.shape[1]) - dagger(matrix) @ matrix) / 2
         errors = field.moduli(excess)
-        if errors.max() <= 4e-15:
+        if errors.max() <= _ORTHONORMAL:
             return field.structured(matrix)
+        # The pairs whose overlap is among the largest, and was not halved by the last step.
         stubborn = (errors > previous / 2) & (errors > errors.max() / 10)
         firm, yielding = np.nonzero(stubborn & (ranks[:, None] < ranks))
-        kept[peaks[firm], yielding], previous = True, errors
+        kept[peaks[firm], yielding] = True
+        previous = errors
         weights = field.spread(kept) * spread
         diagonal = coupling(field, field.squared_moduli(matrix), kept * steps)
         change = solve_multiplier(
@@ -123,7 +134,7 @@ def _gauss_newton(field: Field, block: Array, support: Array) -> Array | None:
         block = block * mask / field.spread(np.sqrt(lengths))
         excess = (identity - dagger(block) @ block) / 2
         error = np.abs(excess).max()
-        if error <= 4e-15:
+        if error <= _ORTHONORMAL:
             return field.structured(block)
         # Damping keeps the step short where the equations are dependent.
         multiplier = _weighted_multiplier(block, mask, excess, min(max(error, 1e-12), 0.1))
@@ -138,8 +149,9 @@ def coupling(field: Field, squared_moduli: Array, factors: Array) -> Array:
 
 
 def _weighted_multiplier(point: Array, weights: Array, target: Array, damping: float) -> Array:
-    """The Λ of `multiplier_solver`, by conjugate gradients where no factorisation is in reach."""
-    if solve := multiplier_solver(point, weights, damping):
+    """The Λ of `multiplier_solver`, or by conjugate gradients if that cannot factorise."""
+    solve = multiplier_solver(point, weights, damping)
+    if solve is not None:
         return solve(target)
     diagonal = hermitian_part((np.abs(point) ** 2).T @ weights)
     shift = damping * diagonal + 1e-30 * weights.max(axis=0).min()

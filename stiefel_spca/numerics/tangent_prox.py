@@ -18,7 +18,8 @@ from stiefel_spca.numerics.dual_ascent import ascent, smoothed_path, soft_levels
 from stiefel_spca.numerics.support import coupling, solve_multiplier
 from stiefel_spca.numerics.weighted_tangent import multiplier_solver
 
-_PATIENCE, _LATE_STEPS = 12, 28  # Newton's steps before and after the corners are rounded off
+_PATIENCE = 12  # semismooth Newton steps before the smoothing method is tried
+_LATE_STEPS = 28  # the most such steps after it
 
 
 class Proximable(Protocol):
@@ -55,7 +56,8 @@ def proximal_step(
     """V and Λ for the (k,) `steps` t, from a guess at Λ. `point` may lie just off the manifold.
 
     V meets its constraint to within `accuracy` times the length of the step, unless
-    `time.perf_counter` passes the `deadline` first. `check_time` is called as often, and may raise.
+    `time.perf_counter` passes the `deadline` first. Each Newton step calls `check_time`, which may
+    raise an exception.
     """
 
     def is_late() -> bool:
@@ -88,7 +90,10 @@ def _semismooth_newton(
     point: Array,
     free: Array,
 ) -> tuple[Array, Array]:
-    field, adjoint, spread_steps = term.field, dagger(point), term.field.spread(steps)
+    """V and Λ, given the gradient step `free` = U − tG. The shortfall is the dual's gradient."""
+    field = term.field
+    adjoint = dagger(point)
+    spread_steps = field.spread(steps)
     squares = field.squared_moduli(point)
     wanted = (np.eye(len(adjoint)) + adjoint @ point) / 2
     pair_steps = field.spread(steps + steps[:, None]) / 2
@@ -105,14 +110,16 @@ def _semismooth_newton(
         return max(accuracy * min(norm(target - point), 1), 1e-15 * len(adjoint))
 
     shortfall, argument, target = trial(multiplier)
-    # The dearer a factorisation, the longer Newton's method tries to do without one.
+    # A factorisation costs more with more columns, so conjugate gradients are then used for longer.
     patience = max(_PATIENCE, len(steps) ** 2 // 50)
     for step in range(patience + _LATE_STEPS):
         error = norm(shortfall)
         if error <= allowed(target) or is_late():
             break
-        if step == patience and (levels := soft_levels(argument, target)) is not None:
-            for multiplier in smoothed_path(point, free, steps, levels, multiplier, error):  # noqa: B020
+        levels = soft_levels(argument, target) if step == patience else None
+        if levels is not None:
+            path = smoothed_path(point, free, steps, levels, multiplier, error)
+            for multiplier in path:
                 shortfall, argument, target = trial(multiplier)
                 if norm(shortfall) <= allowed(target) or is_late():
                     return target, multiplier

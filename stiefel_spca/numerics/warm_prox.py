@@ -9,14 +9,16 @@ from stiefel_spca.numerics.retraction import are_uneven, as_one
 from stiefel_spca.numerics.support import coupling, dense_multiplier
 from stiefel_spca.numerics.tangent_prox import Proximable, proximal_step
 
-_SWEEPS, _CONTRACTION, _DAMPING = 12, 0.7, 0.01
+_SWEEPS = 12  # the most Jacobi sweeps in one step
+_CONTRACTION = 0.7  # a sweep fails if it leaves more than this share of the error
+_DAMPING = 0.01  # bounds the gain for two columns that do not overlap
 
 
 class WarmProx:
     """Predicts Λ, and corrects it by a few sweeps of Jacobi's iteration on VᴴV = I.
 
     A sweep costs one proximal map. Where sweeps fail, as between columns that barely overlap,
-    Newton's method takes over, and for twice as many steps after each failure in a row.
+    Newton's method takes over. Each consecutive failure doubles the wait until the next sweeps.
     """
 
     def __init__(
@@ -28,7 +30,8 @@ class WarmProx:
         check_time: Callable[[], None],
     ) -> None:
         self._check_time = check_time
-        self.term, self._identity = term, np.eye(point.shape[1])
+        self.term = term
+        self._identity = np.eye(point.shape[1])
         force = gradient + term.subgradient(point)
         self.multiplier = self._earlier = dense_multiplier(term.field, point, force, steps)
         self._wait = self._pause = 0
@@ -58,7 +61,8 @@ class WarmProx:
             if target is not None:
                 self._pause = 0
                 return target
-            self._wait, self._pause = self._pause, 2 * self._pause + 1
+            self._wait = self._pause
+            self._pause = 2 * self._pause + 1
         target, self.multiplier = proximal_step(
             self.term,
             point,
@@ -71,7 +75,11 @@ class WarmProx:
         return target
 
     def _sweeps(self, point: Array, gradient: Array, steps: Array, error: float) -> Array | None:
-        term, field, multiplier, previous = self.term, self.term.field, self.multiplier, np.inf
+        """The proximal step once ‖I − VᴴV‖ ≤ `error`, or None if the sweeps do not get there."""
+        term = self.term
+        field = term.field
+        multiplier = self.multiplier
+        previous = np.inf
         step = as_one(steps)
         spread = field.spread(step)
         free = point - gradient * spread
@@ -84,9 +92,12 @@ class WarmProx:
         for _ in range(_SWEEPS):
             target = term.prox(free + point @ (multiplier * spread), step)
             excess = self._identity - dagger(target) @ target
-            if (size := norm(excess)) > _CONTRACTION * previous:
+            size = norm(excess)
+            if size > _CONTRACTION * previous:
                 break
-            self.multiplier, multiplier, previous = multiplier, multiplier + excess * gains, size
+            self.multiplier = multiplier  # the best so far, from which Newton's method would start
+            multiplier = multiplier + excess * gains
+            previous = size
             if size <= error:
                 self.multiplier = field.structured(multiplier)
                 return target

@@ -1,4 +1,4 @@
-"""The tangent space, as a metric with a weight for each entry sees it."""
+"""Projection on the tangent space in a metric that has a weight for each entry."""
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -10,17 +10,19 @@ from stiefel_spca.algebra import Array, dagger
 
 Map = Callable[[Array], Array]
 
-_MOST_UNKNOWNS = 1300  # the factorisation takes their cube
-_MOST_COLUMNS = 128  # and the columns' Gram matrices take the cube of their number
+_MOST_UNKNOWNS = 1300  # the cost of the factorisation is cubic in the unknowns
+_MOST_COLUMNS = 128  # the k Gram matrices hold k³ numbers
 
 
 def multiplier_solver(point: Array, weights: Array, damping: float = 1e-12) -> Map | None:
-    """B ↦ the Hermitian Λ with herm(Uᴴ(weights ∘ UΛ)) = herm(B); None if that is out of reach.
+    """B ↦ the Hermitian Λ with herm(Uᴴ(weights ∘ UΛ)) = herm(B), or None if factorising fails.
 
     Weights that span many orders defeat conjugate gradients, so the system is factorised, with its
-    diagonal raised by a share `damping`. Two columns that never meet on a weight have no unknown.
+    diagonal raised by a share `damping`. Λ_ij is 0 for two columns with no weighted row in common.
+    A system that is too large counts as a failure.
     """
-    adjoint, k = np.ascontiguousarray(dagger(point)), point.shape[1]
+    k = point.shape[1]
+    adjoint = np.ascontiguousarray(dagger(point))
     weights = np.broadcast_to(weights, point.shape)
     if weights.all():
         grams = ((adjoint * column) @ point for column in weights.T)
@@ -39,7 +41,9 @@ def block_solver(point: Array, blocks: Array) -> Map | None:
     def each(force: Array) -> Array:
         return (inverses @ force.T[..., None])[..., 0].T
 
-    return solve and (lambda force: each(force - point @ solve(dagger(point) @ each(force))))
+    if solve is None:
+        return None
+    return lambda force: each(force - point @ solve(dagger(point) @ each(force)))
 
 
 def gram_solver(point: Array, grams: Array) -> Map | None:
@@ -49,7 +53,9 @@ def gram_solver(point: Array, grams: Array) -> Map | None:
 
 def _factorised(point: Array, meets: Array, grams: Iterable[Array], damping: float) -> Map | None:
     """B ↦ the Hermitian Λ, zero off `meets`, whose columns G_j Λ_j have the Hermitian part of B."""
-    k, is_complex, count = len(meets), point.dtype.kind == "c", np.count_nonzero(meets)
+    k = len(meets)
+    is_complex = point.dtype.kind == "c"
+    count = np.count_nonzero(meets)
     size = count if is_complex else (count + np.count_nonzero(meets.diagonal())) // 2
     if not 0 < size <= _MOST_UNKNOWNS or k > _MOST_COLUMNS:
         return None
@@ -70,10 +76,11 @@ def _factorised(point: Array, meets: Array, grams: Iterable[Array], damping: flo
 def _hermitian_basis(pattern: bytes, k: int, is_complex: bool) -> tuple[Array, ...]:
     """Λ_ij = Σ_part units[part, j, i] · x[places[part, j, i]] for real unknowns x.
 
-    Then come the entries of the stacked G_j that count, their factors, and their places in the
-    flattened system.
+    After `places` and `units`, it returns what assembles the system for x: the flat indices of the
+    entries of the stacked G_j that enter it, their factors, and their flat indices in the system.
     """
-    meets, (i, j) = np.frombuffer(pattern, bool).reshape(k, k), np.indices((k, k))
+    meets = np.frombuffer(pattern, bool).reshape(k, k)
+    i, j = np.indices((k, k))
     units = np.array([meets * 1.0, meets * 1j * np.sign(i - j)] if is_complex else [meets * 1.0])
     is_first = (units != 0) & (i <= j)
     places = is_first * (np.cumsum(is_first).reshape(units.shape) - 1)

@@ -12,20 +12,21 @@ from stiefel_spca.models.symmetry import Symmetry
 
 
 def innovations(field: Field, covariance: Array) -> tuple[Array, Array]:
-    """For scores with this (k, k) covariance, the variance of each that earlier ones leave.
+    """Each score's residual variance given the earlier scores, from their (k, k) covariance.
 
-    Also the unit triangular W whose column j takes the earlier scores out of score j. A score that
-    only repeats earlier ones has variance 0, and a zero column.
+    The second result is the unit triangular W whose column j gives that residual of score j. A
+    score that depends linearly on earlier ones has variance 0, and a zero column in W.
     """
     k = len(covariance) // field.multiplicity
     if field.multiplicity == 1 and k:
         lower, failed = get_lapack_funcs("potrf", [covariance])(covariance, lower=True)
         roots = lower.diagonal().real
         if not failed and (roots**2 > 1e-13 * covariance.diagonal().real).all():
-            return roots**2, dagger(
-                get_lapack_funcs("trtri", [lower])(lower / roots, lower=True)[0]
-            )
-    rest, variances = covariance.copy(), np.zeros(k)
+            inverse = get_lapack_funcs("trtri", [lower])(lower / roots, lower=True)[0]
+            return roots**2, dagger(inverse)
+    # Gaussian elimination also handles quaternions, and a singular covariance.
+    rest = covariance.copy()
+    variances = np.zeros(k)
     combinations = np.eye(len(covariance), dtype=covariance.dtype)
     for j in range(k):
         if rest[j, j].real > 1e-13 * covariance[j, j].real:
@@ -38,7 +39,7 @@ def innovations(field: Field, covariance: Array) -> tuple[Array, Array]:
 
 
 def expected_gains(margins: Array, squares: Array) -> Array:
-    """What each variable would add to uᴴMu, were u and its axis all that could mix.
+    """For each variable i, how much uᴴMu can rise within the plane of u and the axis e_i.
 
     `margins` are uᴴMu − M_ii, and `squares` are |Mu|².
     """
@@ -56,7 +57,8 @@ class AdjustedVarianceFit(Fit):
 
     def __init__(self, scatter: Scatter, k: int, price: float = 1.0) -> None:
         super().__init__(scatter.field, scatter.table.p, k, scatter.table)
-        self.scatter, self.price = scatter, price
+        self.scatter = scatter
+        self.price = price
         if scatter.matrix is not None:
             self.precision = 2.0**-52
 

@@ -1,4 +1,4 @@
-"""What a model asks of every fit."""
+"""The base class of fits: the part of a cost that depends on the data."""
 
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
@@ -51,7 +51,8 @@ class Fit(ABC):
     def curvature(self, at: FitValue) -> Array:
         """For each column, the curvature of the majoriser on the manifold: about 2‖R_j‖.
 
-        The part of R_j along the other columns is left out, as a far stronger one would swamp it.
+        The part of R_j along the other columns is left out, because a far stronger component
+        would dominate it.
         """
         field, point, majoriser = self.field, at.point, at.majoriser
         if not self.majorises:
@@ -78,30 +79,34 @@ class Fit(ABC):
         return (curvatures + curvatures[:, None]) / 2
 
     def least_curvature(self, at: FitValue) -> float:
-        """What stands in for the curvature of a column whose R_j vanishes."""
+        """A lower bound on the curvature, which keeps the step finite if a column's R_j is 0."""
         return 2 * self.least_scale / (self.k * self.field.multiplicity) ** 0.5
 
     def rounding(self, at: FitValue) -> float:
         """How far rounding, in the sums and in UᴴU = I, may move the value."""
-        size, residual = max(norm(at.majoriser), self.least_scale), self.residual(at)
-        # Distances that would cancel come from true residuals, and so keep most of their digits.
+        size = max(norm(at.majoriser), self.least_scale)
+        residual = self.residual(at)
+        # Where ‖x‖² − ‖Uᴴx‖² would cancel, distances are computed from x − UUᴴx. The error of a
+        # close fit is therefore far below precision · size.
         kept = self.precision**-0.4 * residual + (size * residual) ** 0.5 + self.precision * size
         return self.precision * min(size, kept)
 
     def residual(self, at: FitValue) -> float:
-        """How much of the value comes from distances, if those are all that rounding can spoil."""
+        """The part of the value that distances make up; inf if it has other rounding errors too."""
         return np.inf
 
     def lipschitz(self, at: FitValue) -> float:
         """An estimate of the Euclidean Hessian's norm near a point, by power steps."""
-        vector, size = self.field.gaussian(np.random.default_rng(0), self.p, self.k), 0.0
-        length = self.precision**0.4
+        vector = self.field.gaussian(np.random.default_rng(0), self.p, self.k)
+        size = 0.0
+        length = self.precision**0.4  # of the finite differences
         for _ in range(_POWER_STEPS):
             moved = self.evaluate(at.point + length / norm(vector) * vector, at.state)
             vector = 2 * (moved.majoriser - at.majoriser) / length
             size, previous = norm(vector), size
             if abs(size - previous) <= 1e-3 * size:
                 break
+        # Power steps approach the norm from below, hence the margin.
         return max(1.05 * size, float(self.curvature(at).max()))
 
     def with_penalty(self, penalty: Any) -> "Fit":
@@ -113,7 +118,7 @@ class Fit(ABC):
         return at.point
 
     def described(self, at: FitValue) -> Table:
-        """The samples as the fit sees them: rows that it discounts weigh that much less."""
+        """The table, with each row weighted as the fit weights it at this point."""
         assert self.table is not None
         return self.table
 
@@ -130,9 +135,9 @@ class Fit(ABC):
         return {}
 
     def usable_start(self, point: Array, *, given: bool) -> Array:
-        """A start moved off any flat region of the fit; one that is `given`, only if it must."""
+        """The start, moved off any flat region. A `given` start is moved only if necessary."""
         return point
 
     def degeneracy(self, at: FitValue, *, penalised: bool) -> str | None:
-        """Why a stationary point must not be reported as a solution, if it must not."""
+        """The reason why a stationary point is not a valid solution, or None if it is one."""
         return None

@@ -17,14 +17,14 @@ def offered(fit: Fit, protocol: Callable[[], P]) -> P | None:
 
 
 def required(fit: Fit, protocol: Callable[[], P]) -> P:
-    """The same, for a method whose needs have been checked."""
+    """Like `offered`, for a solver whose needs have already been checked."""
     found = offered(fit, protocol)
     assert found is not None
     return found
 
 
 class Reweighted(Protocol):
-    """R = MU for M = mean w_i x_i x_iᴴ, and the fit lies below a constant less tr(VᴴMV)."""
+    """R = MU for M = mean w_i x_i x_iᴴ, and the fit at V is at most const − tr(VᴴMV)."""
 
     table: Table
     keeps_weights: bool  # whether most w_i are the same at every point
@@ -32,16 +32,19 @@ class Reweighted(Protocol):
     def from_scores(
         self, point: Array, scores: Array | None, times: Callable[[Array], Array] | None = None
     ) -> FitValue:
-        """The value, for one product less if the scores are known, and one if `times(w)` is M."""
+        """The value at a point. Known `scores` save one product with the data.
+
+        `times` maps the weights w to the matrix M, and saves the other product.
+        """
 
     def on_parts(self) -> Callable[[Table], Any]:
-        """What makes the same fit to other rows."""
+        """A function that builds the same fit for another table."""
 
     def weights_at(self, point: Array, scores: Array | None = None) -> Array:
         """The w_i, of shape (n,), for one product with the data unless the scores are known."""
 
     def sample_weights(self, at: FitValue) -> Array:
-        """The same, where the value is known."""
+        """The w_i at a point that has been evaluated."""
 
 
 class DenseHessian(Protocol):
@@ -57,7 +60,7 @@ class BlockSeparable(Protocol):
     table: Table
 
     def on_parts(self) -> Callable[[Table], Fit]:
-        """What makes that fit from a block. It holds no data, so it can travel."""
+        """A function that builds a block's fit. It holds no data, so it can be sent to workers."""
 
 
 class BestBasis(Protocol):

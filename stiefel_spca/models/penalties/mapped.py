@@ -72,7 +72,8 @@ class Mapped(Term):
 
     def _on(self, outer: Term, linear: LinearMap, heights: tuple[int, ...]) -> Self:
         """The term of a norm and a map that know their shapes."""
-        field, shape = linear.field, (linear.shape[1], outer.k)
+        field = linear.field
+        shape = linear.shape[1], outer.k
         image = linear.times(field.polar(field.gaussian(np.random.default_rng(0), *shape)))
         if not np.isfinite(image).all():
             raise ValueError("A holds NaN or inf; pass finite numbers")

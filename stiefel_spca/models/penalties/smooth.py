@@ -39,7 +39,9 @@ class SmoothPenalty(SmoothTerm, WeightedPenalty):
         return value, self.field.spread(secants / self.field.multiplicity) * point
 
     def evaluate(self, point: Array) -> tuple[float, Array, Array | float]:
-        # The penalty lies below Σ w|V|², which less each column's largest w is concave in V.
+        # The penalty lies below a constant plus Σ w|V|². Columns have unit norm, so subtracting
+        # each column's largest w changes only the constant. The bound is then concave, and so lies
+        # below its tangent.
         value, secants = self._value_and_secants(point)
         weights = secants / (2 * self.field.multiplicity)
         return value, self.field.spread(2 * weights) * point, self.field.spread(weights.max(axis=0))
@@ -72,7 +74,8 @@ class SmoothPenalty(SmoothTerm, WeightedPenalty):
             excess = root + step * self._slope(root) - norms
             if np.abs(excess).max() <= 1e-14 * norms.max():
                 break
-            low, high = np.where(excess < 0, root, low), np.where(excess > 0, root, high)
+            low = np.where(excess < 0, root, low)
+            high = np.where(excess > 0, root, high)
             newton = root - excess / np.maximum(1 + step * self._curvature(root), 1e-3)
             root = np.where((low <= newton) & (newton <= high), newton, (low + high) / 2)
         return root
@@ -131,7 +134,8 @@ class SmoothL1(SmoothPenalty):
         The left side is concave, so Newton's steps rise to the root from any lower bound. Its
         asymptote gives one, and its tangent at zero another.
         """
-        epsilon, level = self._epsilon(self.p), step * self.weight
+        epsilon = self._epsilon(self.p)
+        level = step * self.weight
         root = np.maximum(norms - level, norms * epsilon / (epsilon + level))
         for _ in range(60):
             squared = root * root + epsilon**2
@@ -147,7 +151,7 @@ class SmoothL1(SmoothPenalty):
 
 
 class _ByProximalMap(ProxTerm):
-    """A smooth norm, for the solvers of exact ones. A narrow corner does not slow those down."""
+    """A smoothed norm as a `ProxTerm`, because a small ε does not slow proximal solvers down."""
 
     rows_alike = True
     term: SmoothL1
@@ -171,7 +175,9 @@ class _ByProximalMap(ProxTerm):
 
     def prox_derivative(self, matrix: Array, steps: Any) -> tuple[Callable[[Array], Array], Array]:
         # Along a group's own direction it is 1/(1 + t g″); across it, the shrinkage 1/(1 + t g′/m).
-        field, step, norms = self.field, self._own_steps(steps), self.norms(matrix)
+        field = self.field
+        step = self._own_steps(steps)
+        norms = self.norms(matrix)
         shrunk = self._shrink(norms, step)
         along = 1 / (1 + step * self.term._curvature(shrunk))
         across = 1 / (1 + step * self.term._secants(shrunk))
@@ -243,7 +249,8 @@ class SmoothL0(SmoothPenalty):
         return 2 * self._height(epsilon) * moduli / (epsilon**2 + moduli * moduli)
 
     def _curvature(self, moduli: Array) -> Array:
-        epsilon, squared = self._epsilon(self.p), moduli * moduli
+        epsilon = self._epsilon(self.p)
+        squared = moduli * moduli
         return 2 * self._height(epsilon) * (epsilon**2 - squared) / (epsilon**2 + squared) ** 2
 
     def _height(self, epsilon: float) -> Any:

@@ -1,4 +1,4 @@
-"""What every penalty is, and what solvers may ask of each kind.
+"""The base classes of penalties, and the methods that solvers may call on each kind.
 
 A penalty is a frozen value. `_term` gives a copy that also knows the field and the shape of the
 points, and solvers call that copy. Points are in matrix form, and so is the metric: over ℍ it is
@@ -129,18 +129,18 @@ class SmoothTerm(Term):
         return point
 
     def as_exact(self, smoothing: float) -> "ProxTerm | None":
-        """This term by its proximal map alone, if it is a norm whose ε is below `smoothing`."""
+        """This term as a `ProxTerm`, if it is a smoothed norm whose ε is below `smoothing`."""
         return None
 
     def widened(self, smoothing: float) -> "SmoothTerm":
-        """An easier term, for a start that approaches this one in stages; or this one itself."""
+        """This term with its ε raised to `smoothing`, for continuation; by default, itself."""
         return self
 
 
 class ProxTerm(Term):
-    """A penalty with a proximal map. Unless `prox` is replaced, it sees the norms of groups.
+    """A penalty with a proximal map. By default the map shrinks the norm of each group.
 
-    A group is an entry or, with `rows`, a row. All else follows from `value` and `prox`.
+    A group is an entry or, with `rows`, a row. A subclass gives `value`, and `_shrink` or `prox`.
     """
 
     rows = False
@@ -165,13 +165,13 @@ class ProxTerm(Term):
         return totals
 
     def norms(self, matrix: Array) -> Array:
-        """One for each group."""
+        """The norm of each group."""
         if self.rows:
             return np.sqrt(self.totals(self.field.squared_moduli(matrix)))
         return self.field.moduli(matrix)
 
     def sizes(self, matrix: Array) -> Array:
-        """For each entry, the norm of what vanishes with it; it broadcasts to (p, k)."""
+        """For each entry, the norm of its group; it broadcasts to (p, k)."""
         return self.expand(self.norms(matrix))
 
     def prox(self, matrix: Array, steps: Any) -> Array:
@@ -182,7 +182,8 @@ class ProxTerm(Term):
 
     def prox_derivative(self, matrix: Array, steps: Any) -> tuple[Callable[[Array], Array], Array]:
         """The derivative of `prox` at `matrix`, and roughly its (p, k) diagonal."""
-        shrunk, reach = self.prox(matrix, steps), 1e-7 * norm(matrix)
+        shrunk = self.prox(matrix, steps)
+        reach = 1e-7 * norm(matrix)  # the length of a forward difference, about √ε
 
         def derivative(vector: Array) -> Array:
             length = reach / (norm(vector) or 1.0)
@@ -191,7 +192,7 @@ class ProxTerm(Term):
         return derivative, (self.field.moduli(shrunk) > 0).astype(float)
 
     def subgradient(self, point: Array) -> Array:
-        """The gradient in the non-zero entries, read off a proximal step too short to lose them."""
+        """The gradient in the non-zero entries, from a proximal step too short to zero them."""
         step = 1e-6 / (abs(self.value(point)) or 1.0)
         return (point - self.prox(point, step)) / step
 

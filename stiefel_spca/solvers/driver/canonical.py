@@ -1,4 +1,4 @@
-"""One agreed basis among those of equal cost."""
+"""The canonical choice of order, signs and rotation among the bases of equal cost."""
 
 import numpy as np
 
@@ -15,7 +15,9 @@ def canonical(model: Model, at: Evaluation, earlier: Array | None, *, ordered: b
     that are already `ordered` stay so.
     """
     field, fit, symmetry = model.field, model.fit, model.symmetry
-    point, loadings, order = at.point, fit.loadings(at.fit), np.arange(model.k)
+    point = at.point
+    loadings = fit.loadings(at.fit)
+    order = np.arange(model.k)
     if fit.table is not None and symmetry == Symmetry.ROTATION:
         own = loadings is point  # else they are a shrunken copy of it, with the same axes
         covariance = fit.score_covariance(at.fit) if own else fit.table.score_covariance(point)
@@ -43,8 +45,10 @@ def matching(field: Field, loadings: Array, reference: Array) -> Array:
 
 def peak_phases(field: Field, loadings: Array) -> Array:
     """The diagonal unitary that, on the right, makes each column's largest entry positive."""
-    moduli = field.moduli(loadings)  # of those that tie within a solver's tolerance, the first
-    return _phases(field, loadings, np.argmax(moduli >= (1 - 1e-4) * moduli.max(axis=0), axis=0))
+    moduli = field.moduli(loadings)
+    # Of the entries that tie for the largest within a solver's tolerance, the first is taken.
+    peaks = np.argmax(moduli >= (1 - 1e-4) * moduli.max(axis=0), axis=0)
+    return _phases(field, loadings, peaks)
 
 
 def _phases(field: Field, matrix: Array, rows: Array) -> Array:

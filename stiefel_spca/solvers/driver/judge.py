@@ -17,11 +17,11 @@ from stiefel_spca.numerics.support import orthonormal_by_pivots, orthonormal_on_
 Measure = Callable[[Model, Evaluation], float]
 
 _MARGIN = 1.3  # times tol: an iterate with a lower estimate is measured
-_ROUNDINGS = 4
+_ROUNDINGS = 4  # the most rounds of setting entries to zero and measuring again
 _SETTLED = 1e-10  # under a sum of norms, a loading below this share of a typical one is a zero
-_TRACE = 1e-15  # what the rounding of the multiplier may leave of an entry of a unit column
-# An unfinished run's zeros: the entries below the first of these sizes that cost nothing to drop.
-# The papers count the first as a zero.
+_TRACE = 1e-15  # a proximal step leaves an entry this small only through rounding
+# In an unfinished run, entries below one of these sizes become zeros: the first size at which the
+# cost does not rise. The papers count entries below 1e-5 as zeros.
 _NEGLIGIBLE = 1e-5, 1e-7, 1e-9
 _NO_RISE = 1e-9  # relative to the cost, and far below the gap of a run that has not converged
 
@@ -33,13 +33,16 @@ class Judge:
     was_hurried = False  # whether that may have happened to the last one
 
     def __init__(self, model: Model, measure: Measure | None, tol: float) -> None:
-        self.model, self._measure, self.tol = model, measure, tol
+        self.model = model
+        self._measure = measure
+        self.tol = tol
         self.by_claims = measure is None
-        # Products in single precision can agree with themselves more closely than with the truth.
+        # In single precision, a measure below this could be due to rounding alone.
         self._resolution = 4 * model.fit.precision if model.fit.precision > 1e-10 else 0.0
         self.enough = max(tol, self._resolution)
         self._residual: ProximalResidual | None = None  # of the last point that was measured
-        self._measured, self._alarms = -np.inf, 0  # its iteration; estimates that proved too low
+        self._measured = -np.inf  # the iteration of that point
+        self._alarms = 0  # how often an estimate has called for a measure
         self._next = 0.0  # the iteration of the next estimate
 
     def allow(self, seconds: float) -> None:
@@ -68,7 +71,8 @@ class Judge:
         if waited <= (iteration // 16 if self._residual is None else 2 + iteration // 5):
             if self._residual is None or iteration < self._next:
                 return False
-            if (far := self._residual.estimate(at) / (self.enough or 1e-300)) > _MARGIN:
+            far = self._residual.estimate(at) / (self.enough or 1e-300)
+            if far > _MARGIN:
                 self._next = iteration + min(iteration / 16, far / 10)
                 return False
             self._next = iteration + 1 + min(self._alarms // 4, iteration // 64)
@@ -79,9 +83,10 @@ class Judge:
     def measure(
         self, at: Evaluation, evaluate: Evaluator, *, final: bool
     ) -> tuple[float, Evaluation]:
-        """The stationarity, and the evaluation that it is of.
+        """The stationarity, and the evaluation at which it was measured.
 
-        That is `at`, unless `at` is stationary and lacks exact zeros, or had a doubtful cost.
+        That is `at` itself, unless a stationary point had to be rounded to exact zeros, or
+        evaluated again without a warm start.
         """
         if self._measure is None:
             return np.inf, at
@@ -101,7 +106,7 @@ class Judge:
         return measure, at
 
     def degeneracy(self, at: Evaluation) -> str | None:
-        """Why a stationary point is no solution, if it is none."""
+        """The reason why a stationary point is not a valid solution, or None if it is one."""
         flaw = self.model.fit.degeneracy(at.fit, penalised=bool(self.model.terms))
         if flaw is None and self.tol < self._resolution:
             return "single precision cannot confirm it; use tol ≥ 1e-6, or float64 data"
@@ -127,13 +132,17 @@ class Judge:
         return at
 
     def _under_a_map(self, at: Evaluation, tol: float | None) -> tuple[float, Evaluation]:
-        """If the point is stationary, the same with the zeros that a part of a sum has settled."""
+        """The measure under a penalty on AU, and the evaluation at which it was taken.
+
+        If the penalty includes a norm of U itself, a stationary point is rounded to exact zeros.
+        """
         penalty = self.model.mapped
         assert penalty is not None
         measure = mapped_stationarity(self.model, at, tol, self.deadline)
         if not (penalty.sparsifies and measure <= self.enough):
             return measure, at
-        # Zeros settle as the measure squared, but those that are nearly free as the measure.
+        # Most vanishing entries are of the order of the measure squared, but one whose multiplier
+        # is near its bound is of the order of the measure itself.
         for share in (measure, measure**2):
             vanishing = penalty.vanishing(at.image, max(share, _SETTLED))
             if not self.model.field.moduli(at.point)[vanishing].any():
@@ -149,26 +158,32 @@ class Judge:
         return replace(self.model.evaluate(point, at.fit.state), dual=at.dual)
 
     def _with_exact_zeros(self, at: Evaluation) -> tuple[ProximalResidual, Evaluation]:
-        """If the point is stationary, the same without the entries that a proximal step zeroes."""
+        """The residual and its point. A stationary point first gets its proximal step's zeros."""
         model, term = self.model, self.model.exact
         assert term is not None
         found = ProximalResidual(model, at, self.deadline)
-        for _ in range(_ROUNDINGS if found.measure <= self.enough else 0):
-            kept, used = term.sizes(found.target) > _TRACE, term.sizes(at.point) > 0
+        if not found.measure <= self.enough:
+            return found, at
+        for _ in range(_ROUNDINGS):
+            kept = term.sizes(found.target) > _TRACE
+            used = term.sizes(at.point) > 0
             if not (used & ~kept).any():
                 break
             rounded, is_last = self._rounded(at, used & kept)
             if rounded is None or (found.measure > self.enough and rounded.cost > at.cost):
                 break
-            at, found = rounded, ProximalResidual(model, rounded, self.deadline)
+            at = rounded
+            found = ProximalResidual(model, at, self.deadline)
             if is_last or time.perf_counter() > self.deadline:
                 break
         return found, at
 
     def _rounded(self, at: Evaluation, kept: Array) -> tuple[Evaluation | None, bool]:
         """The point nearby with these non-zeros, and whether it needed a few tiny ones more."""
-        model, plain = self.model, None
-        if (point := orthonormal_on_support(model.field, at.point, kept)) is not None:
+        model = self.model
+        plain = None
+        point = orthonormal_on_support(model.field, at.point, kept)
+        if point is not None:
             plain = model.evaluate(point, at.fit.state)
             # Where variances differ much, the bound on rounding would also excuse a harmful move.
             slack = min(model.rounding(at), 1e6 * model.fit.precision * abs(at.cost))

@@ -9,9 +9,10 @@ import numpy as np
 
 # A call may outlast its budget by a reserve of a fifth of that budget and this many seconds.
 _LEAST_RESERVE = 0.1
-# Shares of the reserve. The judge may use the first at once, so that a short run has every iterate
-# scored, and the second by the end of the budget. After the third only the result is still made.
-_AT_ONCE, _BY_THE_END, _ALL_JUDGING = 0.3, 0.45, 0.6
+# How much of the reserve judging may use.
+_AT_ONCE = 0.3  # from the start, so that a short run has every iterate scored
+_BY_THE_END = 0.45  # by the end of the budget
+_ALL_JUDGING = 0.6  # in all; what remains is for building the result
 AFTERWARDS = 0.8  # until then, a comparison may measure the iterates of the finished run
 
 

@@ -29,13 +29,16 @@ def run_optimizer(optimizer: Optimizer, problem: Problem, run: Run, start: Array
     """Run on a proxy problem whose gradient reports each iterate; the run ends it by raising."""
     declare = pymanopt.function.numpy(problem.manifold)
     # pymanopt's tolerances and radii are absolute, so it is shown a cost without units.
-    offset, scale = run.last.cost, norm(column_curvatures(run.model, run.last)) / 2 or 1.0
-    reported, trials = start, 0
+    offset = run.last.cost
+    scale = norm(column_curvatures(run.model, run.last)) / 2 or 1.0
+    reported = start
+    trials = 0  # evaluations of the cost since the last new iterate
 
     def report(point: Array) -> None:
         nonlocal reported, trials
         if not np.array_equal(point, reported):
-            reported, trials = point.copy(), 0
+            reported = point.copy()
+            trials = 0
             run.record(reported)
 
     @declare

@@ -14,9 +14,13 @@ from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.results.result import Result
 from stiefel_spca.solvers.mm import mm
 
-_WIDEST = 0.3  # only entries near 1 stand out from this ε
-_RATIO, _MOST_STAGES, _STEPS_PER_STAGE = 3, 12, 5
-_STEPS_PER_SET = 50
+# Continuation in the ε of `SmoothL0`.
+_WIDEST = 0.3  # the first ε; only entries near 1 stand out from it
+_RATIO = 3  # each stage divides ε by this
+_MOST_STAGES = 12
+_STEPS_PER_STAGE = 5
+
+_STEPS_PER_SET = 50  # from a start of each determinant; see `_better_determinant`
 
 
 class Start(NamedTuple):
@@ -39,21 +43,22 @@ def starting_point(
     """
     if isinstance(start, Start):
         return start
-    earlier, given = None, start is not None
-    name = start.lower() if isinstance(start, str) else "given" if given else "default"
+    given = start is not None
+    name = "given" if given else "default"
+    if isinstance(start, str):
+        name = start.lower()
+    earlier = None
     if isinstance(start, Result):
-        earlier, start = (_by_name(model, start, m) for m in (start._matrix, start.point))
+        earlier = _by_name(model, start, start._matrix)
+        start = _by_name(model, start, start.point)
     guide = start_of(model, start, seed, deadline)
     if not given and model.is_smooth:
         guide = _lowered_in_stages(model, guide, deadline)
-    if (
-        not given
-        and model.field.beta == 1
-        and model.k == model.p
-        and model.symmetry == Symmetry.NONE
-    ):
+    is_real_square = model.field.beta == 1 and model.k == model.p
+    if not given and is_real_square and model.symmetry == Symmetry.NONE:
         guide = _better_determinant(model, guide, deadline)
-    point, count = guide, model.count
+    point = guide
+    count = model.count
     if count is not None and not count.admits(guide):
         point = count.rounded(guide, apart=apart)
     return Start(point, guide, name, given and earlier is None, earlier)
@@ -79,10 +84,15 @@ def _by_name(model: Model, result: Result, matrix: Array) -> Array:
 
 
 def _better_determinant(model: Model, point: Array, deadline: float) -> Array:
-    """The real square matrices fall into two sets, and no descent leads from one to the other."""
-    smooth, ends = model.replaced(terms=model.smooth), []
+    """The better of two short descents, from the point and from it with one column negated.
+
+    Orthogonal matrices have the determinant 1 or −1, and no descent leads from one to the other.
+    """
+    smooth = model.replaced(terms=model.smooth)
+    ends = []
     for begin in (point, point * np.r_[np.ones(model.k - 1), -1]):
-        *_, end = begin, *until(deadline, islice(mm(Evaluator(smooth), begin), _STEPS_PER_SET))
+        steps = until(deadline, islice(mm(Evaluator(smooth), begin), _STEPS_PER_SET))
+        end = [begin, *steps][-1]
         ends.append(model.evaluate(point_of(end)))
     return min(ends, key=lambda at: at.cost).point
 

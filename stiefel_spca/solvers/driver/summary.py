@@ -20,11 +20,14 @@ def result_of(run: Run, method: str, earlier: Array | None) -> Result:
     model, fit, field = run.model, run.model.fit, run.model.field
     ordered = run.judge.by_claims and model.maximises_adjusted_variance
     point = canonical(model, run.answer, earlier, ordered=ordered)
-    if fit.table is not None and not (variances := fit.table.variances()).all():
-        # Rounding would leave a constant column a trace of a loading.
-        point = point * (field.spread(variances[:, None] > 0) | (np.abs(point) > 1e-15))
+    if fit.table is not None:
+        variances = fit.table.variances()
+        if not variances.all():
+            # A constant column's loading is set to zero if it is only rounding error.
+            point = point * (field.spread(variances[:, None] > 0) | (np.abs(point) > 1e-15))
     at = _at_basis(model, run.answer, point)
-    loadings, parameters = fit.loadings(at.fit), fit.parameters(at.fit)
+    loadings = fit.loadings(at.fit)
+    parameters = fit.parameters(at.fit)
     if model.mapped is not None:
         parameters = parameters | {"zeros": model.mapped.zeros(at.image, run.stationarity or 0.0)}
         if len(model.mapped.heights) > 1:
@@ -32,7 +35,8 @@ def result_of(run: Run, method: str, earlier: Array | None) -> Result:
     explained = np.full(model.k, np.nan)
     subspace = Subspace(model.transform, field.to_loadings(loadings).copy())
     if fit.table is not None:
-        described, covariance = fit.described(at.fit), fit.score_covariance(at.fit)
+        described = fit.described(at.fit)
+        covariance = fit.score_covariance(at.fit)
         weights = parameters.get("sample_weights") if model.rows is fit.table else None
         cross = fit.cross_covariance(at.fit)
         subspace = fitted_subspace(
@@ -75,6 +79,7 @@ def _at_basis(model: Model, last: Evaluation, point: Array) -> Evaluation:
     if fit is None or last.fit.state is None:
         return model.evaluate(point)
     curvatures = model.fit.curvature(last.fit)
-    if curvatures.max() > 1e5 * curvatures.min():  # a turn would cost the weak ones their digits
+    # Rotating R would add the rounding errors of strong components to far weaker ones.
+    if curvatures.max() > 1e5 * curvatures.min():
         return model.evaluate(point)
     return model.complete(model.turned(last, point).fit._replace(state=last.fit.state))

@@ -20,24 +20,34 @@ def amanpg(
 ) -> Iterator[Array]:
     """FISTA's momentum on ManPG's steps of t = `step`, by default 1/L.
 
-    Every `period` steps, a safeguard takes one monotone step from the point of its last visit, and
-    restarts there if the momentum has done worse since.
+    Every `period` steps, a safeguard takes one monotone step from its previous checkpoint. If that
+    ends at a lower cost than the accelerated steps did, the method restarts from there.
     """
-    polar, period = evaluate.field.polar, whole_number(period, "period")
+    polar = evaluate.field.polar
+    period = whole_number(period, "period")
     step = 1 / scales(evaluate.model).lipschitz if step is None else number(step, "step")
-    direction_at, safe_direction_at = Direction(evaluate), Direction(evaluate)
-    visited, ahead, weight = evaluate(point), point, 1.0
+    direction_at = Direction(evaluate)
+    safe_direction_at = Direction(evaluate)
+    checkpoint = evaluate(point)
+    ahead = point  # the extrapolated point
+    weight = 1.0  # FISTA's t_k
     for iteration in count():
         if iteration % period == 0:
-            current, direction = evaluate(point), safe_direction_at(visited, step)
-            safe, _ = backtrack(evaluate, visited, direction, _ARMIJO * norm(direction) ** 2 / step)
+            current = evaluate(point)
+            direction = safe_direction_at(checkpoint, step)
+            gain = _ARMIJO * norm(direction) ** 2 / step
+            safe, _ = backtrack(evaluate, checkpoint, direction, gain)
             if safe.cost < current.cost:
-                current, point, ahead, weight = safe, safe.point, safe.point, 1.0
-            visited = current
-        previous, point = point, polar(ahead + direction_at(evaluate(ahead), step))
-        earlier, weight = weight, (1 + (1 + 4 * weight**2) ** 0.5) / 2
+                current = safe
+                point = ahead = safe.point
+                weight = 1.0
+            checkpoint = current
+        previous = point
+        point = polar(ahead + direction_at(evaluate(ahead), step))
+        previous_weight = weight
+        weight = (1 + (1 + 4 * weight**2) ** 0.5) / 2
         yield point
-        ahead = polar(point + (1 - earlier) / weight * _inverse_retraction(point, previous))
+        ahead = polar(point + (1 - previous_weight) / weight * _inverse_retraction(point, previous))
 
 
 def _inverse_retraction(point: Array, other: Array) -> Array:

@@ -1,5 +1,6 @@
 """The manifold alternating direction method of multipliers (Kovnatsky et al., 2016)."""
 
+import math
 from collections.abc import Iterator
 
 from stiefel_spca.algebra import Array, inner, norm, tangent_part
@@ -17,20 +18,27 @@ def madmm(
     U takes `inner_steps` steps of Riemannian conjugate gradients, with Polak and Ribière's β. ρ is
     fixed, by default as for RADMM.
     """
-    model, known = evaluate.model, scales(evaluate.model)
+    model = evaluate.model
+    known = scales(model)
     rho = known.rho if rho is None else number(rho, "rho")
     inner_steps = whole_number(inner_steps, "inner_steps")
-    at, length = evaluate(point), 1 / (known.lipschitz + rho * known.gain)
-    sparse, scaled = at.image, 0 * at.image  # Z and M/ρ
+    at = evaluate(point)
+    length = 1 / (known.lipschitz + rho * known.gain)
+    sparse = at.image  # Z
+    scaled = 0 * at.image  # M/ρ
     while True:
-        target, direction, earlier = sparse - scaled, 0 * point, 0 * point
+        target = sparse - scaled
         apart = at.image - target
+        direction = earlier = 0 * point
         for _ in range(inner_steps):
             gradient = tangent_part(at.point, at.gradient + rho * model.adjoint(apart))
             beta = max(inner(gradient, gradient - earlier), 0) / (norm(earlier) ** 2 or 1.0)
-            direction, earlier = beta * tangent_part(at.point, direction) - gradient, gradient
-            direction = direction if inner(gradient, direction) < 0 else -gradient
-            value, slope = at.smooth_cost + rho / 2 * norm(apart) ** 2, inner(gradient, direction)
+            earlier = gradient
+            direction = beta * tangent_part(at.point, direction) - gradient
+            if not inner(gradient, direction) < 0:
+                direction = -gradient
+            value = at.smooth_cost + rho / 2 * norm(apart) ** 2
+            slope = inner(gradient, direction)
             while True:
                 trial = evaluate(evaluate.field.polar(at.point + length * direction))
                 apart = trial.image - target
@@ -39,10 +47,11 @@ def madmm(
                     break
                 # The next trial is the minimum of the parabola through both values.
                 gain = rise / (length * slope)
-                length /= min(max(2 * (1 - gain), 0.5), 4) if gain == gain else 4
-                if gain >= 1e-4:
+                length /= 4 if math.isnan(gain) else min(max(2 * (1 - gain), 0.5), 4)
+                if gain >= 1e-4:  # Armijo's condition
                     break
             at = trial
-        sparse = known.term.prox(shifted := at.image + scaled, 1 / rho)
+        shifted = at.image + scaled
+        sparse = known.term.prox(shifted, 1 / rho)
         scaled = shifted - sparse
         yield at

@@ -19,7 +19,8 @@ class Direction:
     """V = argmin ⟨G, V⟩ + ‖V‖²/2t + penalty(U + V) over the tangent space at U.
 
     Each semismooth Newton solve begins at the multiplier that the last one found. Its error must
-    fall as ‖V‖², as the retraction fills zeros in by that much and a step gains only ‖V‖²/2t.
+    be of order ‖V‖², because the retraction turns zeros into entries of the size of that error,
+    while a step lowers the cost by only ‖V‖²/2t.
     """
 
     def __init__(self, evaluate: Evaluator) -> None:
@@ -48,14 +49,15 @@ def backtrack(
 ) -> tuple[Evaluation, bool]:
     """polar(U + αV), with α halved from 1 until the cost has fallen by α · gain or α is tiny.
 
-    The flag says whether α = 1 was seen to pass that test, which rounding may hide.
+    The flag is True if α = 1 passed that test, and False if it failed or rounding hid the outcome.
     """
     length = 1.0
     while True:
         trial = evaluate(evaluate.field.polar(at.point + length * direction))
         if evaluate.is_hidden(at, trial):
             return trial, False
-        if (enough := trial.cost < at.cost - length * gain) or length < shortest:
+        enough = trial.cost < at.cost - length * gain
+        if enough or length < shortest:
             return trial, enough and length == 1
         length /= 2
 
@@ -70,7 +72,7 @@ def manpg(
 def manpg_ada(
     evaluate: Evaluator, point: Array, step: float | None = None, direction_tol: float = 0.0
 ) -> Iterates:
-    """ManPG-Ada: t grows by 1% after a full step, and else falls back towards the first."""
+    """ManPG-Ada: t grows by 1% after a full step, and otherwise shrinks towards its start."""
     return _manpg(evaluate, point, step, direction_tol, growth=1.01)
 
 
@@ -80,7 +82,8 @@ def _manpg(
     model = evaluate.model
     step = least = 1 / scales(model).lipschitz if step is None else number(step, "step")
     enough = number(direction_tol, "direction_tol", zero=True) * model.p * model.k
-    current, direction_at = evaluate(point), Direction(evaluate)
+    current = evaluate(point)
+    direction_at = Direction(evaluate)
     while True:
         direction = direction_at(current, step)
         squared = norm(direction) ** 2

@@ -21,7 +21,8 @@ def newton(evaluate: Evaluator, point: Array, *, max_bytes: float = 2**30) -> It
     After Manton (2002). A system that needs more than `max_bytes` is refused.
     """
     model = evaluate.model
-    unknowns, order = stiefel_over(model.field, model.p, model.k).dim, model.p * model.field.beta
+    unknowns = stiefel_over(model.field, model.p, model.k).dim
+    order = model.p * model.field.beta
     needed = 8 * (2 * unknowns**2 + 4 * order**2)
     if needed > number(max_bytes, "max_bytes"):
         raise ValueError(
@@ -33,25 +34,29 @@ def newton(evaluate: Evaluator, point: Array, *, max_bytes: float = 2**30) -> It
 
 
 def _iterates(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
-    current, step = evaluate(point), None
+    current = evaluate(point)
+    step = None
     while True:
         direction = _newton_direction(evaluate.model, current)
         if direction is not None:
             trial = evaluate(evaluate.field.polar(current.point + direction))
-        if direction is not None and evaluate.rise(current, trial) < 0:
-            current = trial
-        elif found := armijo_step(evaluate, current, step):
-            current, step = found
-        else:
+            if evaluate.rise(current, trial) < 0:
+                current = trial
+                yield current
+                continue
+        found = armijo_step(evaluate, current, step)
+        if found is None:
             return
+        current, step = found
         yield current
 
 
 class _Chart:
-    """Orthonormal real coordinates for Y = U⊥Z + UΩ, less the directions the cost cannot see."""
+    """Orthonormal real coordinates for Y = U⊥Z + UΩ, without the cost's invariant directions."""
 
     def __init__(self, field: Field, point: Array, symmetry: Symmetry) -> None:
-        self.field, self.point = field, point
+        self.field = field
+        self.point = point
         p, k = (length // field.multiplicity for length in point.shape)
         self.complement = field.eigh(np.eye(len(point)) - point @ dagger(point), p - k)[1]
         self.shape = (p - k, k, field.beta)
@@ -74,19 +79,21 @@ class _Chart:
     def vector(self, coordinates: Array) -> Array:
         outside, inside = np.split(coordinates, [np.prod(self.shape)])
         turn = self.field.from_parts((inside @ self.turns).reshape(-1, *self.shape[1:]))
-        return (
-            self.complement @ self.field.from_parts(outside.reshape(self.shape)) + self.point @ turn
-        )
+        move = self.field.from_parts(outside.reshape(self.shape))
+        return self.complement @ move + self.point @ turn
 
 
 def _newton_direction(model: Model, at: Evaluation) -> Array | None:
-    """None where the Hessian is not positive definite: Y would head for a saddle there."""
+    """Y, or None if the Hessian is not positive definite, since Y could then lead to a saddle."""
     chart = _Chart(model.field, at.point, model.symmetry)
     gradient = chart.coordinates(at.riemannian_gradient)
-    if not model.terms and (fit := offered(model.fit, DenseHessian)):
+    fit = offered(model.fit, DenseHessian)
+    if fit is not None and not model.terms:
         system = fit.horizontal_hessian(at.fit, chart.complement)
     else:
-        system, multiplier = np.eye(len(gradient)), hermitian_part(dagger(at.point) @ at.gradient)
+        # Each row starts as a basis vector, and is overwritten by its image under the Hessian.
+        system = np.eye(len(gradient))
+        multiplier = hermitian_part(dagger(at.point) @ at.gradient)
         for row in system:
             vector = chart.vector(row)
             row[:] = chart.coordinates(model.hessian(at, vector) - vector @ multiplier)

@@ -10,8 +10,12 @@ from stiefel_spca.models.stationarity import column_scales
 
 def projected_gradient(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
     """U ← polar(U − γ grad), with Armijo's γ by doubling and halving (Manton, 2002)."""
-    current, step = evaluate(point), None
-    while found := armijo_step(evaluate, current, step):
+    current = evaluate(point)
+    step = None
+    while True:
+        found = armijo_step(evaluate, current, step)
+        if found is None:
+            return
         current, step = found
         yield current
 
@@ -29,9 +33,14 @@ def armijo_step(
 
     step = step or 2 / norm(column_scales(evaluate.model, current))
     accepted = None
-    while doubled := attempt(2 * step):
-        accepted, step = doubled, 2 * step
+    while True:
+        doubled = attempt(2 * step)
+        if doubled is None:
+            break
+        accepted = doubled
+        step *= 2
     while accepted is None and step * length > evaluate.model.fit.precision:
-        if (accepted := attempt(step)) is None:
+        accepted = attempt(step)
+        if accepted is None:
             step /= 2
     return None if accepted is None else (evaluate.recall(accepted), step)

@@ -23,12 +23,14 @@ def radmm(
     By default ρ = L without a map, η = 1/(L + ρ‖A‖²) and γ = 10⁻⁸/ρ. On sparse PCA the paper takes
     100, 0.01 and 10⁻⁸.
     """
-    model, known = evaluate.model, scales(evaluate.model)
+    model = evaluate.model
+    known = scales(model)
     rho = known.rho if rho is None else number(rho, "rho")
     eta = 1 / (known.lipschitz + rho * known.gain) if eta is None else number(eta, "eta")
     gamma = 1e-8 / rho if gamma is None else number(gamma, "gamma")
     at = evaluate(point)
-    copy, scaled = at.image, np.zeros_like(at.image)  # Z and Λ/ρ
+    copy = at.image  # Z
+    scaled = np.zeros_like(at.image)  # Λ/ρ
     while True:
         gradient = at.gradient + rho * model.adjoint(scaled + at.image - copy)
         at = evaluate(evaluate.field.polar(at.point - eta * tangent_part(at.point, gradient)))

@@ -13,7 +13,8 @@ from stiefel_spca.solvers.steps.reweighting import reweighted_steps
 
 def quadratic_mm(evaluate: Evaluator, point: Array) -> Iterator[Array]:
     """The top k singular vectors of the data scaled by √w (Lerman and Maunu, 2018)."""
-    fit, k = required(evaluate.model.fit, Reweighted), evaluate.model.k
+    fit = required(evaluate.model.fit, Reweighted)
+    k = evaluate.model.k
 
     def axes(table: Table, accuracy: float, start: Array) -> Array:
         if k <= table.n <= min(table.p, tuning.LARGEST_DENSE):
@@ -25,7 +26,8 @@ def quadratic_mm(evaluate: Evaluator, point: Array) -> Iterator[Array]:
 
 def fixed_point(evaluate: Evaluator, point: Array) -> Iterator[Array]:
     """The top k eigenvectors of M(U) (Maronna, 2005)."""
-    fit, k = required(evaluate.model.fit, Reweighted), evaluate.model.k
+    fit = required(evaluate.model.fit, Reweighted)
+    k = evaluate.model.k
 
     def axes(table: Table, accuracy: float, start: Array) -> Array:
         if table.p > tuning.LARGEST_DENSE:

@@ -1,4 +1,4 @@
-"""What the baselines for exact penalties are told of a problem, to choose their steps by."""
+"""The scales of a problem, from which the baselines for exact penalties take default steps."""
 
 from typing import NamedTuple
 
@@ -22,11 +22,14 @@ class Scales(NamedTuple):
 
 
 def scales(model: Model) -> Scales:
-    """Only L under a map may be zero: else a flat fit or a zero weight borrows its scale."""
-    field, term, p, k = model.field, model.exact, model.p, model.k
-    fit, columns = lipschitz(model), k * field.multiplicity
-    if mapped := model.mapped:
-        penalty, gain = max(mapped.typical[0] / columns, 1e-4 * fit) or 1.0, mapped.map.squared_norm
+    """The scales of a model. One that would be zero is taken from another, except L under a map."""
+    field, p, k = model.field, model.p, model.k
+    term, mapped = model.exact, model.mapped
+    fit = lipschitz(model)
+    columns = k * field.multiplicity
+    if mapped is not None:
+        penalty = max(mapped.typical[0] / columns, 1e-4 * fit) or 1.0
+        gain = mapped.map.squared_norm
         return Scales(mapped.outer, fit, penalty, gain, max(fit, _UNDER_A_MAP * penalty) / gain)
     assert term is not None
     even = field.from_parts(np.full((p, k, 1), p**-0.5) * np.eye(field.beta)[0])

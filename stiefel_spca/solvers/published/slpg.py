@@ -11,7 +11,8 @@ from stiefel_spca.checks import whole_number
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.solvers.published.scales import scales
 
-_CAUTIOUS_STEPS, _AVERAGED_STEPS = 5, 11
+_CAUTIOUS_STEPS = 5  # iterations at the first, short step, before Barzilai and Borwein's takes over
+_AVERAGED_STEPS = 11  # dual ascent uses the mean of this many recent steps
 _FARTHEST = 4  # the eigenvalues of ZᴴZ must be within this factor of 1
 
 
@@ -22,9 +23,13 @@ def slpg(evaluate: Evaluator, point: Array, inner_steps: int = 5) -> Iterator[Ar
     orthonormal, so each is scored at a point nearby, with the clock stopped. We add one safeguard:
     a step that ends too far from the manifold is halved, as the iterates may never come back.
     """
-    field, (term, _, scale, *_) = evaluate.field, scales(evaluate.model)
+    field = evaluate.field
+    known = scales(evaluate.model)
+    term = known.term
+    scale = known.penalty
     inner_steps = whole_number(inner_steps, "inner_steps")
-    identity, euclidean = np.eye(point.shape[1]), evaluate(point).gradient
+    identity = np.eye(point.shape[1])
+    euclidean = evaluate(point).gradient
     direction = tangent_part(point, euclidean)
     step = 0.01 / (norm(euclidean) + norm(direction) or scale)
     steps: deque[float] = deque(maxlen=_AVERAGED_STEPS)
@@ -32,15 +37,21 @@ def slpg(evaluate: Evaluator, point: Array, inner_steps: int = 5) -> Iterator[Ar
     multiplier = hermitian_part(dagger(point) @ target - identity) / step
     direction = direction + point @ multiplier
     for iteration in count(1):
-        while (moved := _towards_manifold(term.prox(point - step * direction, step))) is None:
+        while True:
+            moved = _towards_manifold(term.prox(point - step * direction, step))
+            if moved is not None:
+                break
             evaluate.check_time()
             step /= 2
         steps.append(step)
-        previous, point = point, field.structured(moved)
+        previous = point
+        point = field.structured(moved)
         yield point
 
-        gradient, adjoint = tangent_part(point, evaluate(point).gradient), dagger(point)
-        gram, mean = adjoint @ point, sum(steps) / len(steps)
+        gradient = tangent_part(point, evaluate(point).gradient)
+        adjoint = dagger(point)
+        gram = adjoint @ point
+        mean = sum(steps) / len(steps)
         enough = 1000 * scale * norm(gram - identity)
         for _ in range(inner_steps):
             target = term.prox(point - mean * (gradient + point @ multiplier), mean)
@@ -48,10 +59,13 @@ def slpg(evaluate: Evaluator, point: Array, inner_steps: int = 5) -> Iterator[Ar
             multiplier = multiplier + increment
             if norm(increment) < enough:
                 break
-        earlier, direction = direction, gradient + point @ multiplier
-        move = point - previous
-        if iteration >= _CAUTIOUS_STEPS and (bend := abs(inner(move, direction - earlier))):
-            step = inner(move, move) / bend
+        earlier = direction
+        direction = gradient + point @ multiplier
+        if iteration >= _CAUTIOUS_STEPS:
+            move = point - previous
+            curvature = abs(inner(move, direction - earlier))
+            if curvature:
+                step = inner(move, move) / curvature
 
 
 def _towards_manifold(matrix: Array) -> Array | None:

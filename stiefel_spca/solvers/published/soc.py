@@ -11,7 +11,9 @@ from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.protocols import Quadratic, required
 from stiefel_spca.solvers.published.scales import scales
 
-_PATIENCE, _TORN = 50, 0.1  # X and P cycle if, after so many steps, they still differ by this share
+# The iteration is taken to cycle if, after this many steps, X and P still differ by this share.
+_PATIENCE = 50
+_TORN = 0.1
 
 
 def soc(evaluate: Evaluator, point: Array, beta: float | None = None) -> Iterator[Array]:
@@ -21,9 +23,12 @@ def soc(evaluate: Evaluator, point: Array, beta: float | None = None) -> Iterato
     the first on a concave fit, and on a convex one a rule that is near the second but free of
     units. Under too small a β the copies cycle, so the default one is then doubled.
     """
-    model, fit = evaluate.model, required(evaluate.model.fit, Quadratic)
-    (term, lipschitz, penalty, *_), concavity = scales(model), max(-fit.spectrum()[0], 0)
-    is_fixed, start = beta is not None, point
+    model = evaluate.model
+    fit = required(model.fit, Quadratic)
+    term, lipschitz, penalty, *_ = scales(model)
+    concavity = max(-fit.spectrum()[0], 0)
+    is_fixed = beta is not None
+    start = point
     if beta is None:
         root = (lipschitz * penalty * model.k / model.p**0.5) ** 0.5
         convex = 0.7 * root + penalty * model.k / 5
@@ -32,11 +37,13 @@ def soc(evaluate: Evaluator, point: Array, beta: float | None = None) -> Iterato
         raise ValueError(f"beta={beta} leaves the step unbounded; pass over {concavity / 2:.6g}")
     while True:
         solve = fit.shifted_solver(2 * beta)
-        point, sparse, a, b = start, start, np.zeros_like(start), np.zeros_like(start)
+        point = sparse = start  # P and Q
+        a, b = np.zeros_like(start), np.zeros_like(start)  # the Bregman variables of P and Q
         for step in count(1):
             free = solve(beta * (point - a + sparse - b))
             a, b = free + a, free + b
-            point, sparse = evaluate.field.polar(a), term.prox(b, 1 / beta)
+            point = evaluate.field.polar(a)
+            sparse = term.prox(b, 1 / beta)
             a, b = a - point, b - sparse
             yield point
             if step % _PATIENCE == 0 and not is_fixed and norm(free - point) > _TORN * norm(point):

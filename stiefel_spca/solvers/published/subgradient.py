@@ -22,7 +22,9 @@ def subgradient(
     """
     first = 1 if decay is None and evaluate.model.mapped is None else 16
     step = first / scales(evaluate.model).penalty if step is None else number(step, "step")
-    decay, at = None if decay is None else share(decay, "decay"), evaluate(point)
+    decay = None if decay is None else share(decay, "decay")
+    at = evaluate(point)
     for j in count(1):
         length = step * (j**-0.75 if decay is None else decay ** (j - 1))
-        yield (at := evaluate(subgradient_step(evaluate.model, at, length)))
+        at = evaluate(subgradient_step(evaluate.model, at, length))
+        yield at

@@ -19,22 +19,27 @@ from stiefel_spca.models.fits.elastic_net.columns import (
 )
 from stiefel_spca.models.fits.elastic_net.gram import Gram
 
-_STEPS, _PLAIN_STEPS, _PIVOTS = 9, 40, 30
-_TIED = 1e-9
+_STEPS = 9  # Newton steps in one attempt to finish
+_PLAIN_STEPS = 40  # the same, for the cheaper fixed-point steps that a large ridge allows
+_PIVOTS = 30  # steps that change one entry of the support each
+_TIED = 1e-9  # sizes with a smaller relative difference are tied
 
 
 class ActiveSetNewton:
     """Semismooth Newton steps for all columns at once. Over ℝ, the right signs take one step."""
 
     def __init__(self, gram: Gram, ridge: float) -> None:
-        self.gram, self.ridge = gram, ridge
+        self.gram = gram
+        self.ridge = ridge
         self.tolerance = min(2000 * gram.precision, 2e-6)
         self._deviations = np.sqrt(np.where(gram.variances > 0, gram.variances, 1.0))
         # Under a ridge that outweighs S, b ← shrink(g + d·b, μ)/d contracts by a third or better.
         self.contracts = bool(gram.top <= 1.001 * ridge)
-        # Otherwise d lies below the diagonal of G, as correlated variables trade cheaply.
+        # Otherwise d is well below the diagonal of G, because the curvature is far lower along
+        # directions that exchange one correlated variable for another.
         own = np.full(gram.p, gram.top / 2) if self.contracts else 0.1 * gram.scales
-        self._own, self._d = own[:, None], ridge + own[:, None]
+        self._own = own[:, None]
+        self._d = ridge + self._own
 
     def scores(self, targets: Array, b: Array) -> Array:
         """g + d·b, whose modulus exceeds μ on the support and nowhere else."""
@@ -59,15 +64,20 @@ class ActiveSetNewton:
         With `counts`, μ is an unknown too: the level at which one more entry is about to enter.
         With the mask `kept`, the other entries may not enter.
         """
-        solution, found, solved = b.copy(), levels.copy(), np.zeros(len(b), bool)
-        open_, allowed = np.arange(len(b)), self.allowed(targets, b)
-        # Far from the solution a step can let in hosts of correlated variables: ADMM's turn.
+        solution = b.copy()
+        found = levels.copy()
+        solved = np.zeros(len(b), bool)
+        open_ = np.arange(len(b))  # the columns that are still being worked on
+        allowed = self.allowed(targets, b)
+        # Far from the solution, one step can admit very many correlated variables. A column whose
+        # support grows beyond this is left to ADMM.
         most = 8 + 1.5 * np.count_nonzero(moduli(b), axis=1)
         if self.contracts or counts is not None:
             most[:] = np.inf
         for left in range(_PLAIN_STEPS if self.contracts else _STEPS, -1, -1):
             scores = self.scores(targets, b)
-            sizes, errors = moduli(scores) * (1 if kept is None else kept[open_]), allowed
+            sizes = moduli(scores) if kept is None else moduli(scores) * kept[open_]
+            errors = allowed
             if counts is not None:
                 levels = runner_up(sizes, counts[open_])
                 if self.gram.is_graded:  # μ is no more exact than the variable that sets it
@@ -81,7 +91,8 @@ class ActiveSetNewton:
             if not going.all():
                 closed = open_[done]
                 solution[closed] = b[done] * (excess[done] > 0)[..., None]
-                found[closed], solved[closed] = levels[done], True
+                found[closed] = levels[done]
+                solved[closed] = True
                 open_, targets, allowed, scores, shrunk, sizes, excess, levels = (
                     array[going]
                     for array in (open_, targets, allowed, scores, shrunk, sizes, excess, levels)
@@ -97,9 +108,11 @@ class ActiveSetNewton:
     def pivoted(self, targets: Array, b: Array, levels: Array) -> Array:
         """b after steps that change one entry of the support each (Osborne et al., 2000).
 
-        Among nearly dependent variables, whole steps cycle and ADMM crawls.
+        With nearly dependent variables, full Newton steps cycle and ADMM converges very slowly.
         """
-        lines, allowed, whole = np.arange(len(b)), self.allowed(targets, b), np.zeros(len(b), bool)
+        lines = np.arange(len(b))
+        allowed = self.allowed(targets, b)
+        whole = np.zeros(len(b), bool)  # the columns whose last step had its full length
         for _ in range(_PIVOTS):
             residuals = targets - self.gram.times(b)
             sizes = moduli(residuals)
@@ -113,10 +126,12 @@ class ActiveSetNewton:
             sizes = moduli(b)
             reached = self._step(targets, b, sizes, self._d.T * sizes, levels, False)
             # The step ends where the first entry passes zero.
-            squares, along = sizes**2, np.vecdot(b, reached)
+            squares = sizes**2
+            along = np.vecdot(b, reached)
             shares = np.where(along < 0, squares / (squares + np.abs(along) + TINY), 1)
             at = lines, shares.argmin(axis=1)
-            b, whole = b + each(shares[at]) * (reached - b), shares[at] == 1
+            b = b + each(shares[at]) * (reached - b)
+            whole = shares[at] == 1
             b[at] *= whole[:, None]
         return b
 
@@ -129,19 +144,23 @@ class ActiveSetNewton:
         self, targets: Array, scores: Array, sizes: Array, excess: Array, levels: Array, free: bool
     ) -> Array:
         """Solve (G + μP/|b|) b′ = c − μ′u on the support, for phases u and P = I − uuᵀ."""
-        columns, taken = np.arange(len(sizes))[:, None], max((excess > 0).sum(axis=1).max(), 1)
+        columns = np.arange(len(sizes))[:, None]
+        taken = max((excess > 0).sum(axis=1).max(), 1)
         variables = np.argpartition(excess, -taken)[:, -taken:]
         outside = excess <= 0
         sizes, excess = sizes[columns, variables], excess[columns, variables]
         active = (excess > 0)[..., None]
         phases = scores[columns, variables] / np.maximum(sizes, TINY)[..., None] * active
         across = self._d[variables, 0] * levels[:, None] / np.where(excess > 0, excess, np.inf)
-        divide, local = self._system(variables, active, phases, across), targets[columns, variables]
+        divide = self._system(variables, active, phases, across)
+        local = targets[columns, variables]
         if not free:
             b = np.zeros_like(targets)
             b[columns, variables] = divide(local * active - each(levels) * phases)[0]
             return b
-        plain, slope = both = np.zeros((2, *targets.shape))
+        # With a `free` level, b′ = plain − μ′·slope, for the μ′ at which the next entry enters.
+        both = np.zeros((2, *targets.shape))
+        plain, slope = both
         plain[columns, variables], slope[columns, variables] = divide(local * active, phases)
         fitted, rate = self.gram.times(both.reshape(-1, *targets.shape[1:])).reshape(both.shape)
         return plain - each((_entry_levels(targets - fitted, rate) * outside).max(axis=1)) * slope
@@ -150,13 +169,16 @@ class ActiveSetNewton:
         self, variables: Array, active: Array, phases: Array, across: Array
     ) -> Callable[..., list[Array]]:
         """The solver of the Newton system among these variables."""
-        (k, taken, beta), columns = phases.shape, np.arange(len(phases))[:, None]
+        k, taken, beta = phases.shape
+        columns = np.arange(k)[:, None]
         along = phases[..., :, None] * phases[..., None, :]
         diagonal = self.ridge * np.eye(beta) + across[..., None, None] * (np.eye(beta) - along)
         if taken * beta <= tuning.LARGEST_NEWTON_SYSTEM:
-            blocks, mask = self.gram.blocks(variables), np.repeat(active, beta, axis=1)
-            system, index = blocks * (mask & mask.swapaxes(1, 2)), np.arange(taken)
-            # Copies of a variable in huge units would leave the ridge below their rounding.
+            mask = np.repeat(active, beta, axis=1)
+            system = self.gram.blocks(variables) * (mask & mask.swapaxes(1, 2))
+            index = np.arange(taken)
+            # Copies of a variable in huge units make the system singular, as rounding loses the
+            # ridge. So the diagonal is also raised by a relative amount.
             system *= 1 + 1e-15 * np.eye(taken * beta)
             system.reshape(k, taken, beta, taken, beta)[columns, index, :, index] += diagonal
 
@@ -199,8 +221,10 @@ def runner_up(sizes: Array, counts: Array) -> Array:
 
     A level at a tie would leave out the whole group, which may be the whole component.
     """
-    lines, ordered = np.arange(len(sizes)), np.sort(sizes)
-    last, levels = ordered[lines, -counts] * (1 - _TIED), ordered[lines, -counts - 1]
+    lines = np.arange(len(sizes))
+    ordered = np.sort(sizes)
+    last = ordered[lines, -counts] * (1 - _TIED)
+    levels = ordered[lines, -counts - 1]
     if (levels < last).all():
         return levels
     return (sizes * (sizes < last[:, None])).max(axis=1)

@@ -14,11 +14,12 @@ from stiefel_spca.models.fits.elastic_net.active_set import ActiveSetNewton, run
 from stiefel_spca.models.fits.elastic_net.columns import TINY, dots, each, moduli, truncated
 from stiefel_spca.models.fits.elastic_net.gram import Gram
 
-_ROUNDS, _STEPS_PER_ROUND = 60, 25  # for one solution, however many levels it tries
-_MOST_LEVELS = 40
-_RELAXATION = 1.6
+_ROUNDS = 60  # of ADMM for one solution, however many levels are tried
+_STEPS_PER_ROUND = 25  # ADMM steps between two attempts to finish by Newton's method
+_MOST_LEVELS = 40  # tried in the search for the level that gives a count
+_RELAXATION = 1.6  # ADMM's over-relaxation, within the customary range of 1.5 to 1.8
 _SLIGHT = 0.1  # under a greater ridge, no variables are nearly dependent
-_LOUD = 10  # times the ridge, and a typical variance
+_DOMINANT = 10  # a variance dominates if it is this many times the ridge and a typical variance
 
 
 class Solution(NamedTuple):
@@ -37,7 +38,8 @@ class Splitting:
     """
 
     def __init__(self, gram: Gram, ridge: float, shifts: Array | float) -> None:
-        self.gram, self.smooth = gram, gram.smoother(shifts)
+        self.gram = gram
+        self.smooth = gram.smoother(shifts)
         self.weights = np.multiply.outer(shifts, gram.scales)
         self._divisors = self.weights + ridge
 
@@ -64,9 +66,10 @@ class ElasticNet:
     """The inner problem for one S and λ₂. It keeps no state: a warm start is an argument."""
 
     def __init__(self, gram: Gram, ridge: float) -> None:
-        self.gram, self.ridge = gram, ridge
+        self.gram = gram
+        self.ridge = ridge
         self.newton = ActiveSetNewton(gram, ridge)
-        self.has_loud = bool(gram.variances.max() > _LOUD * max(ridge, 1))
+        self.has_dominant = bool(gram.variances.max() > _DOMINANT * max(ridge, 1))
 
     def dense(self, a: Array) -> Array:
         """Ridge regression: the solution for λ₁ = 0."""
@@ -82,19 +85,24 @@ class ElasticNet:
 
         Entries that tie with the last one come in with it.
         """
-        targets, b = self.gram.times(a), np.zeros_like(a) if warm is None else warm.copy()
+        targets = self.gram.times(a)
+        b = np.zeros_like(a) if warm is None else warm.copy()
         solution = Solution(b, np.zeros(len(a)), np.zeros(len(a), bool))
-        attempts = [self._from_ridge] * self.has_loud
-        attempts += [self._from_warm] * (warm is not None or self.newton.contracts)
+        attempts = []
+        if self.has_dominant:
+            attempts.append(self._from_ridge)
+        if warm is not None or self.newton.contracts:
+            attempts.append(self._from_warm)
         for attempt in [*attempts, self._bracketed]:
-            if (open_ := np.flatnonzero(~solution.solved)).size:
+            open_ = np.flatnonzero(~solution.solved)
+            if open_.size:
                 found = attempt(a[open_], targets[open_], counts[open_], b[open_])
                 for whole, part in zip(solution, found, strict=True):
                     whole[open_] = part
         return solution
 
     def untied(self, a: Array, solution: Solution, counts: Array) -> Array:
-        """b within the counts: the last of a tie are left out, and the rest solved without them."""
+        """b within the counts. The last entries of a tie are dropped, and the rest solved again."""
         b = truncated(solution.b, counts)
         if b is solution.b:
             return b
@@ -104,10 +112,10 @@ class ElasticNet:
         return Solution(*self.newton.finish(targets, b, np.zeros(len(a)), counts))
 
     def _from_ridge(self, a: Array, targets: Array, counts: Array, b: Array) -> Solution:
-        """From the variables that carry most of the dense score.
+        """Start from the variables that contribute most to the score of ridge regression.
 
-        A dominant variable enters at a high level to cancel a trace of itself, and may leave again
-        lower down. Of the levels that leave the count, this tends to find the least.
+        A dominant variable can enter at a high level with a tiny coefficient, and leave again at a
+        lower one. Several levels may then give the count, and this start tends to find the least.
         """
         guess = truncated(self.dense(a) * np.sqrt(self.gram.variances)[:, None], counts)
         found = self._from_warm(a, targets, counts, self.newton.on_support(targets, guess))
@@ -116,7 +124,7 @@ class ElasticNet:
     def _at_levels(
         self, a: Array, targets: Array, levels: Array, b: Array, rounds: Iterator[int]
     ) -> Solution:
-        """Attempts to finish, with as many of the `rounds` of ADMM between them as that takes."""
+        """Alternate Newton's method and rounds of ADMM, until solved or out of `rounds`."""
         solution, _, solved = self.newton.finish(targets, b, levels)
         open_: Array = np.flatnonzero(~solved & b.any(axis=(1, 2)))
         if open_.size and self.ridge < _SLIGHT:
@@ -124,19 +132,22 @@ class ElasticNet:
             solution[open_], _, solved[open_] = self.newton.finish(targets[open_], t, levels[open_])
         open_ = np.flatnonzero(~solved)
         shifts: Array = np.ones(len(open_))
-        t, outside = solution[open_], None
+        t = solution[open_]
+        outside = None
         while open_.size and next(rounds, None) is not None:
             split = Splitting(self.gram, self.ridge, shifts)
             own, bounds = a[open_], levels[open_]
             w = split.start(own, t) if outside is None else t + outside
             t = split.sparse(w, bounds)
             for _ in range(_STEPS_PER_ROUND):
-                w += (gap := split.move(own, w, t))
+                gap = split.move(own, w, t)
+                w += gap
                 previous, t = t, split.sparse(w, bounds)
             solution[open_], _, done = self.newton.finish(targets[open_], t, bounds)
             solved[open_] = done
             factors = self._imbalance(gap, t, t - previous, w - t)
-            outside, shifts = ((w - t) / each(factors))[~done], (shifts * factors)[~done]
+            outside = ((w - t) / each(factors))[~done]
+            shifts = (shifts * factors)[~done]
             open_, t = open_[~done], t[~done]
         return Solution(solution, levels, solved)
 
@@ -150,8 +161,10 @@ class ElasticNet:
         """Search for the level between one that leaves too many entries and one that does not."""
         solution = Solution(b.copy(), np.zeros(len(a)), np.zeros(len(a), bool))
         open_: Array = np.arange(len(a))
-        high, rounds = moduli(targets).max(axis=1), iter(range(_ROUNDS))
-        low, least = 0 * high, 10 * self.newton.allowed(targets, a).min(axis=1)
+        rounds = iter(range(_ROUNDS))
+        high = moduli(targets).max(axis=1)
+        low = np.zeros_like(high)
+        least = 10 * self.newton.allowed(targets, a).min(axis=1)  # a lower level is rounding error
         levels = runner_up(moduli(self.newton.scores(targets, b)), counts)
         for _ in range(_MOST_LEVELS):
             levels = np.maximum(levels, least)
