@@ -118,19 +118,17 @@ class Block(ABC):
     ) -> Array:
         """The `estimates` of ‖x_i − Es_i‖², with the true ones where those lost their digits."""
         for rows in self.few_at_a_time(is_cancelled, len(basis)):
-            residuals = self.dense(rows) - scores[rows] @ basis.T
+            residuals = self.dense(rows) - np.dot(scores[rows], basis.T)
             estimates[rows] = np.vecdot(residuals, residuals)
         return estimates
 
     def squared_distances_from(self, point: Array, dtype: Any) -> Array:
         """‖x_i − c‖² for a real row c. A row that equals c, rounded to `dtype`, has zero."""
-        lengths = self.squared_norms + point @ point
-        squares = lengths - 2 * self.times(point[:, None])[:, 0]
-        is_cancelled = squares <= float(np.finfo(dtype).eps) ** 0.25 * lengths
-        for rows in self.few_at_a_time(is_cancelled, len(point)):
-            gaps = self.dense(rows).astype(dtype) - point.astype(dtype)
-            squares[rows] = np.vecdot(gaps, gaps, dtype=float)
-        return squares
+        lengths = self.squared_norms + float(point @ point)
+        estimates = lengths - 2 * self.times(point[:, None])[:, 0]
+        is_cancelled = estimates <= float(np.finfo(dtype).eps) ** 0.25 * lengths
+        ones, rounded = self.own(None)[:, None], point.astype(dtype).astype(float)[:, None]
+        return self.squared_residuals(estimates, is_cancelled, ones, rounded)
 
     def cell_sums(
         self, function: Callable[[Array, Any], list[Array]], beta: int, weights: Array

@@ -13,7 +13,6 @@ from stiefel_spca.devices import (
     beside,
     in_double,
     namespace,
-    row_dots,
     taken,
     to_host,
     without_gradients,
@@ -37,8 +36,7 @@ class DeviceBlock(Block):
     @property
     def squared_norms(self) -> Array:  # type: ignore[override]
         if self.span.start not in self._norms:
-            rows = self.dense()
-            self._norms[self.span.start] = row_dots(rows, rows)
+            self._norms[self.span.start] = self._squared_lengths(self.dense())
         return self._norms[self.span.start]
 
     def times(self, matrix: Array) -> Array:
@@ -73,11 +71,9 @@ class DeviceBlock(Block):
     def squared_residuals(
         self, estimates: Array, is_cancelled: Array, scores: Array, basis: Array
     ) -> Array:
+        # All the rows take three operations, which is less than the wait for a list of some.
         residuals = self.rows - self._like_rows(scores) @ self._like_rows(basis).T
         return self.xp.where(is_cancelled, self._squared_lengths(residuals), estimates)
-
-    def squared_distances_from(self, point: Array, dtype: Any) -> Array:
-        return self._squared_lengths(self.rows - self._like_rows(point))
 
     def first_non_finite(self) -> tuple[int, int, float] | None:
         if self.xp.all(self.xp.isfinite(self.rows)):
@@ -87,10 +83,8 @@ class DeviceBlock(Block):
     def _like_rows(self, matrix: Array) -> Any:
         return self.xp.astype(self.placed(matrix), self.rows.dtype, copy=False)
 
-    @staticmethod
-    def _squared_lengths(rows: Any) -> Array:
-        rows = in_double(rows)
-        return row_dots(rows, rows)
+    def _squared_lengths(self, rows: Any) -> Array:
+        return in_double(self.xp.linalg.vector_norm(rows, axis=1)) ** 2  # without a temporary
 
 
 class DeviceTable(LocalTable):
