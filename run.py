@@ -7,6 +7,7 @@
     python run.py demo NAME [OPTIONS]   run demos/NAME.py
     python run.py docs [OPTIONS]        build the manual in build/docs; the options go to Sphinx
     python run.py test [OPTIONS]        run the tests; the options go to pytest
+    python run.py devices [OPTIONS]     run the tests of arrays on devices, with PyTorch too
     python run.py lint                  check style, formatting and types
 
 Each command first installs what it needs into .venv, beside this file. The first four are those
@@ -20,8 +21,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
+# pymanopt imports PyTorch wherever it finds it, which takes seconds. So it lies outside .venv's own
+# packages, and only the commands that need it download it or see it.
+TORCH = VENV / "torch"
 SITE = ROOT / "build" / "docs"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+QUIETLY = ("--quiet", "--disable-pip-version-check", "--no-compile")
 
 SUBCOMMANDS = ("fit", "apply", "compare", "study")
 
@@ -31,8 +37,12 @@ NEEDS = {
     "demo": ("[sklearn,dask,tables]", ["peers"]),
     "docs": ("[sklearn]", ["docs"]),
     "test": ("[sklearn,dask,tables]", ["test", "peers"]),
+    "devices": ("[sklearn,dask,tables]", ["test", "peers"]),
     "lint": ("", ["lint"]),
 }
+
+# The commands that use the installation of another.
+SHARED = {**dict.fromkeys(SUBCOMMANDS, "compare"), "devices": "test"}
 
 
 def call(*command: object, folder: Path = ROOT) -> None:
@@ -56,9 +66,23 @@ def install(command: str) -> None:
     extras, names = NEEDS[command]
     groups = tomllib.loads(project)["dependency-groups"]
     packages = [package for name in names for package in groups[name]]
-    options = ["--quiet", "--disable-pip-version-check", "--no-compile"]
-    call(PYTHON, "-m", "pip", "install", *options, "--editable", f".{extras}", *packages)
+    call(PYTHON, "-m", "pip", "install", *QUIETLY, "--editable", f".{extras}", *packages)
     stamp.write_bytes(state)
+
+
+def add_torch() -> None:
+    """Install the group `devices` into its own folder, once, and let later commands import it."""
+    import tomllib
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    packages = project["dependency-groups"]["devices"]
+    stamp = TORCH / "ready"
+    if not (stamp.exists() and stamp.read_text() == str(packages)):
+        print(f"Installing PyTorch into {TORCH}; it may take several GB, once.", file=sys.stderr)
+        call(PYTHON, "-m", "pip", "install", *QUIETLY, "--upgrade", "--target", TORCH, *packages)
+        stamp.write_text(str(packages))
+    paths = [os.environ.get("PYTHONPATH"), str(TORCH)]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
 
 def main(command: str = "", *options: str) -> None:
@@ -68,7 +92,10 @@ def main(command: str = "", *options: str) -> None:
     demos = sorted(path.stem for path in ROOT.glob("demos/[!_]*.py"))
     if command == "demo" and not (options and options[0] in demos):
         sys.exit(f"name a demo: {', '.join(demos)}")
-    install("compare" if command in SUBCOMMANDS else command)  # they share one installation
+    install(SHARED.get(command, command))
+    if command == "devices" or (command == "demo" and "device" in options):
+        add_torch()
+        os.environ.setdefault("SCIPY_ARRAY_API", "1")  # without it, scikit-learn takes no tensor
     # Nothing was compiled at install, so each module must be allowed to be on its first import.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if command in SUBCOMMANDS:
@@ -81,6 +108,8 @@ def main(command: str = "", *options: str) -> None:
         call(PYTHON, ROOT / "demos" / f"{options[0]}.py", *options[1:], folder=Path.cwd())
     elif command == "test":
         call(PYTHON, "-m", "pytest", "-n", "2", *options)
+    elif command == "devices":
+        call(PYTHON, "-m", "pytest", "tests/data/test_devices.py", *options)
     else:
         call(PYTHON, "-m", "ruff", "check")
         call(PYTHON, "-m", "ruff", "format", "--check")

@@ -22,6 +22,7 @@ FILES = {
         "anomalies.npz",
         "khan.npz",
     ],
+    "fused": ["octane.csv", "faces_gt.npz"],
     "khan": ["khan.npz"],
     "supports": ["khan.npz"],
     "images": ["faces_gt.npz"],

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from stiefel_spca.estimators.base import Decomposition
 from stiefel_spca.models.factories import geometric_pca
 from stiefel_spca.models.problem import Problem
@@ -71,7 +69,7 @@ class TRexPCA(Decomposition):
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         X = super()._checked(X, reset=reset)
-        if getattr(X, "dtype", np.dtype(float)).kind == "c":
+        if "complex" in str(getattr(X, "dtype", "")):
             raise ValueError("Complex data not supported by TRexPCA; use StiefelPCA for it")
         return X
 

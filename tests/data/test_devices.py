@@ -4,6 +4,7 @@ A library that is not installed is skipped. Without a GPU, the host's memory sta
 """
 
 import pickle
+import tracemalloc
 
 import array_api_strict
 import numpy as np
@@ -12,6 +13,8 @@ from array_api_compat import array_namespace, device
 
 import stiefel_spca as spca
 from stiefel_spca import devices, tuning
+from stiefel_spca.data import Table
+from stiefel_spca.data.storage.device import DeviceTable
 from stiefel_spca.devices import to_host
 from tests.data.storages import FITS, assert_same_fit, half_empty
 
@@ -239,3 +242,95 @@ def test_a_dask_array_of_device_chunks(put):
     chunks = dask_array.from_array(X, chunks=(50, -1)).map_blocks(put, meta=np.zeros((0, 0)))
     found, expected = assert_same_fit(FITS["huber"], chunks, X)
     np.testing.assert_allclose(found.transform(chunks).compute(), expected.transform(X), atol=1e-6)
+
+
+def test_stability_draws_halves_on_the_device(put):
+    X = half_empty(n=120)
+    build = FITS["cardinality"]
+    found, expected = (spca.stability(build, each, resamples=2, seed=0) for each in (put(X), X))
+    np.testing.assert_allclose(found.frequencies, expected.frequencies)
+
+
+@pytest.mark.parametrize("name", ["geometric", "huber", "truncated", "smooth-l1", "student"])
+def test_only_sums_and_bounded_samples_reach_the_host(monkeypatch, name):
+    X, _ = spca.spiked_data(40_000, 40, 2, snr=40, outliers=0.05, seed=0)
+    fetched, from_dlpack = [], np.from_dlpack
+
+    def counted(array, **options):
+        fetched.append(array.size)
+        return from_dlpack(array, **options)
+
+    monkeypatch.setattr(np, "from_dlpack", counted)
+    spca.solve(FITS[name](on_strict(X)))
+    spca.Stream(2).update(on_strict(X)).result()
+    assert 0 < sum(fetched) < 0.2 * X.size
+    assert len(fetched) < 400
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16])
+def test_at_most_one_copy_is_held(dtype):
+    X = (10 * half_empty(n=4000, p=100) + 1000).astype(dtype)
+    stored = on_strict(X)
+    tracemalloc.start()
+    problem = spca.huber_pca(stored, 2, scale=True)
+    spca.solve(problem)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < X.nbytes * (dtype is np.float32) + 0.6 * X.size * 2
+
+
+@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("CUDA out of memory")])
+def test_without_room_for_a_copy_blocks_are_centred_as_they_are_read(as_device, monkeypatch, error):
+    converted, refusals = DeviceTable._converted, []
+
+    def with_room_for_one_block(table, samples):
+        if table._held:
+            refusals.append(error)
+            raise error
+        return converted(table, samples)
+
+    monkeypatch.setattr(DeviceTable, "_converted", with_room_for_one_block)
+    monkeypatch.setattr(DeviceTable, "rows_at", Table.rows_at)
+    X = half_empty()
+    assert_same_fit(FITS["huber"], on_strict(X), X)
+    assert refusals
+
+
+def test_a_device_without_double_precision_is_served_by_the_host():
+    X = half_empty().astype(np.float32)
+    stored = array_api_strict.asarray(X, device=array_api_strict.Device("no_float64"))
+    found, expected = (spca.solve(spca.huber_pca(each, 2)) for each in (stored, X))
+    np.testing.assert_array_equal(found.loadings, expected.loadings)
+    assert_beside(found.distances(stored), stored, found.distances(X).astype(np.float32))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "complex64"])
+def test_a_torch_tensor_on_the_host_gives_numpy_arrays(dtype):
+    torch = pytest.importorskip("torch")
+    X = torch.tensor(half_empty()).to(getattr(torch, dtype)).requires_grad_().conj()
+    result = spca.solve(spca.huber_pca(X, 2))
+    expected = spca.solve(spca.huber_pca(to_host(X), 2))
+    np.testing.assert_allclose(result.loadings, expected.loadings, atol=2e-4)
+    assert type(result.transform(X)) is type(result.residuals(X)) is np.ndarray
+
+
+def test_torch_gradients_are_left_alone(as_device):
+    X = on_torch(half_empty()).requires_grad_()
+    result = spca.solve(spca.huber_pca(X, 2))
+    assert not result.transform(X).requires_grad
+    assert X.requires_grad
+    assert X.grad is None
+
+
+def test_torch_autocast_costs_no_digits(as_device):
+    torch = pytest.importorskip("torch")
+    X = half_empty().astype(np.float32)
+    stored = on_torch(X)
+    with torch.autocast(stored.device.type, dtype=torch.bfloat16):
+        found = spca.solve(spca.huber_pca(stored, 2))
+    np.testing.assert_allclose(found.loadings, spca.solve(spca.huber_pca(X, 2)).loadings, atol=2e-4)
+
+
+def test_a_sparse_torch_tensor_is_refused_by_name():
+    with pytest.raises(ValueError, match=r"sparse.*SciPy"):
+        spca.geometric_pca(on_torch(half_empty()).to_sparse(), 2)
