@@ -17,6 +17,7 @@ from stiefel_spca.models.penalties.count import Cardinality
 from stiefel_spca.models.penalties.mapped import Mapped
 from stiefel_spca.models.penalties.stacked import with_norms_stacked
 from stiefel_spca.models.penalties.terms import ProxTerm, SmoothTerm, Term
+from stiefel_spca.models.penalties.variables import term_of
 from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.numerics.support import orthonormal_on_support
 from stiefel_spca.preparation import Transform
@@ -202,5 +203,5 @@ def terms_of(penalty: Any, fit: Fit, names: Names) -> list[Term]:
             raise ValueError(
                 f"penalty={part!r} is not a penalty; pass one such as SmoothL1(0.1) or L1(0.1)"
             )
-    terms = [part._in_order(names)._term(fit.field, fit.p, fit.k) for part in summands(penalty)]
+    terms = [term_of(part, names, fit.field, fit.p, fit.k) for part in summands(penalty)]
     return with_norms_stacked(terms)

@@ -13,6 +13,7 @@ from stiefel_spca.data import Covariance
 from stiefel_spca.data.axes import APPROXIMATE, leading_axes
 from stiefel_spca.data.columns import moments
 from stiefel_spca.data.storage.dense import in_memory
+from stiefel_spca.data.subsample import stratified_counts
 from stiefel_spca.models.model import Model
 from stiefel_spca.models.starts import start_of
 from stiefel_spca.numerics.quantiles import quantile
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 _GAP = 1.2  # the ratio to the next variance that a slight component needs
 _WIDER_GAPS = {0.999: 10, 0.99: 3}  # the same, once the earlier ones hold such a share
+_FEW_VALUES, _SURVEYED = 12, 2000  # of a rating or an indicator; and rows of such that are tested
 _MOST_SCREENED, _COUNTED_ROWS = 10, 300  # components of the screening, and rows to count them on
 
 
@@ -181,6 +183,11 @@ def _with_levels(given: Input, max_rows: int | None) -> Sample:
     rows = np.nan_to_num((levels.coding.spread(levels.values) - columns.centers.T) / scales)
     table = in_memory(rows, REAL).weighted(table.weights, table.count)
     sample = bounded_sample(table, max_rows)
+    if max(len(np.unique(column)) for column in sample.parts.swapaxes(0, 1)) <= _FEW_VALUES:
+        # Among answers to a survey, equal rows are independent samples, and no copies.
+        size = min(round(table.count), max(max_rows or _SURVEYED, len(sample.weights)))
+        repeats = stratified_counts(sample.weights, size)
+        sample = Sample(REAL, np.repeat(sample.parts, repeats, axis=0), np.ones(size))
     # A rare level that happens to be drawn must not have more variance than in the whole table.
     drawn = np.average(sample.parts[..., 0] ** 2, axis=0, weights=sample.weights)
     factors = np.sqrt(np.minimum(table.variances() / (drawn + 1e-300), 1))

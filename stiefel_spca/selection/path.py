@@ -13,6 +13,7 @@ from stiefel_spca.models.penalties import L1, Cardinality, Sum, Summand, summand
 from stiefel_spca.models.penalties.bayesian import Prior
 from stiefel_spca.models.penalties.smooth import SmoothPenalty
 from stiefel_spca.models.penalties.terms import WeightedPenalty
+from stiefel_spca.models.penalties.variables import variables_of
 from stiefel_spca.models.problem import Problem, model_of
 from stiefel_spca.results.result import Result
 from stiefel_spca.selection.strength import sparsest_regression_weights, unit_term, weight_range
@@ -209,7 +210,8 @@ def _default_grid(model: Model, varied: Varied, results: list[Result]) -> Iterat
     """Weights from dense to sparsest; `results` grows by one after each."""
     p, k = model.p, model.k
     if isinstance(varied, Cardinality):
-        counts = np.geomspace(*varied._range(p, k), _POINTS).round().astype(int)
+        variables = set(variables_of(model.transform.feature_names) or range(p))
+        counts = np.geomspace(*varied._range(len(variables), k), _POINTS).round().astype(int)
         yield from np.unique(counts)[::-1]
         return
     yield 0.0

@@ -6,6 +6,7 @@ from stiefel_spca.algebra import Array, dagger, norm
 from stiefel_spca.models.model import Model
 from stiefel_spca.models.penalties import L1
 from stiefel_spca.models.penalties.terms import ProxTerm, WeightedPenalty
+from stiefel_spca.models.penalties.variables import term_of
 from stiefel_spca.models.starts import start_of, varimax
 
 MILD = 0.2  # up to this relative weight, the weakest component sets the unit
@@ -14,7 +15,7 @@ MILD = 0.2  # up to this relative weight, the weakest component sets the unit
 def unit_term(model: Model, penalty: WeightedPenalty) -> ProxTerm:
     """The penalty with a weight of 1, and without any limit on the signs."""
     unit = L1(1) if getattr(penalty, "nonnegative", False) else penalty._with_weight(1.0)
-    term = unit._in_order(model.transform.feature_names)._term(model.field, model.p, model.k)
+    term = term_of(unit, model.transform.feature_names, model.field, model.p, model.k)
     assert isinstance(term, ProxTerm)
     return term
 

@@ -13,6 +13,7 @@ from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.adjusted import AdjustedVarianceFit
 from stiefel_spca.models.model import Evaluation, Model, point_of
 from stiefel_spca.models.penalties.count import Cardinality
+from stiefel_spca.models.penalties.variables import WholeCount
 from stiefel_spca.models.starts import varimax
 from stiefel_spca.models.stationarity import adjusted_model, cost_stationarity, price
 from stiefel_spca.models.symmetry import Symmetry
@@ -24,6 +25,7 @@ from stiefel_spca.solvers.cardinality.greedy import Greedy
 from stiefel_spca.solvers.cardinality.polish import polished, support_polish
 from stiefel_spca.solvers.cardinality.shared_rows import shared_rows
 from stiefel_spca.solvers.cardinality.shortlist import contenders, lists_all, shortlist
+from stiefel_spca.solvers.cardinality.whole_variables import whole_variables
 from stiefel_spca.solvers.driver.canonical import matching
 from stiefel_spca.solvers.driver.loop import Claim
 from stiefel_spca.solvers.driver.start import Start
@@ -99,6 +101,9 @@ def _chosen(
     assert limit is not None
     if model.nonnegative:
         yield _disjoint_point(evaluate, table, start, at)
+        return
+    if isinstance(limit, WholeCount):
+        yield whole_variables(table.real_gram(), limit, start.guide, evaluate.check_time)
         return
     smoothing = partial(_smoothing, model, price(model, at)) if model.smooth else None
     if not limit.total:
