@@ -13,9 +13,7 @@ from matplotlib.figure import Figure
 from sklearn.datasets import load_wine
 
 import stiefel_spca as spca
-from stiefel_spca.cli.pages import write_report
-from stiefel_spca.cli.rows import Rows
-from stiefel_spca.cli.tables import read_table
+from stiefel_spca.analysis.pages import write_report
 from support.common import parser, save_figure, save_rows
 
 CULTIVARS = {0: "Barolo", 1: "Grignolino", 2: "Barbera"}
@@ -33,12 +31,9 @@ def main() -> None:
     save_figure(figure, arguments.out, "wine_scores")
     save_rows(wine.to_dict("records"), arguments.out, "wine")
 
-    sparse = spca.solve(
-        spca.robust_pca(X, 3, scale=True, penalty=spca.Cardinality(4), inlier_fraction=0.75)
-    )
-    rows = Rows(sparse, read_table(arguments.out / "wine.csv"), 0.025, is_new=False)
+    found = spca.analyse(wine, nonzeros=4)
     with TemporaryDirectory() as folder:
-        pages = write_report(Path(folder, "report.pdf"), "Components of wine.csv", rows, [], [])
+        pages = write_report(Path(folder, "report.pdf"), "Components of wine.csv", found._found)
     save_figure(pages[1], arguments.out, "report")
 
 

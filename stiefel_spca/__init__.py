@@ -1,6 +1,7 @@
 """Sparse and robust PCA with orthonormal loadings, on real, complex and quaternion data."""
 
 from stiefel_spca.algebra import from_adjoint, to_adjoint
+from stiefel_spca.analysis import Analysis, analyse
 from stiefel_spca.benchmark import (
     Comparison,
     Study,
@@ -60,6 +61,7 @@ __version__ = "0.3.0"
 __all__ = [
     "L1",
     "L21",
+    "Analysis",
     "Bingham",
     "Cardinality",
     "Cauchy",
@@ -86,6 +88,7 @@ __all__ = [
     "Stream",
     "Study",
     "Truncated",
+    "analyse",
     "certify",
     "choose_components",
     "compare",

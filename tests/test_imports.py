@@ -31,6 +31,7 @@ LADDER = [
     "certificates",
     "selection",
     "loading",
+    "analysis",
     "streams",
     "benchmark",
     "__init__",

@@ -7,20 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from stiefel_spca.analysis import words
+from stiefel_spca.analysis.choices import check_steps
+from stiefel_spca.analysis.exports import write_rows
+from stiefel_spca.analysis.output import Output
+from stiefel_spca.analysis.rows import Rows
+from stiefel_spca.analysis.sentences import in_words
+from stiefel_spca.analysis.sheet import Sheet
 from stiefel_spca.checks import share
-from stiefel_spca.cli.options import add_table_options, say, table_from
-from stiefel_spca.cli.output import Output
-from stiefel_spca.cli.rows import (
-    Rows,
-    add_output_options,
-    check_steps,
-    of_the_steps,
-    of_the_table,
-)
+from stiefel_spca.cli.options import add_output_options, add_table_options, say, table_from, tell
 from stiefel_spca.cli.tables.formats import FORMATS
-from stiefel_spca.cli.tables.sheet import in_words
 from stiefel_spca.loading import load
 from stiefel_spca.progress import stages
+from stiefel_spca.results.result import Result
 
 FILES = ["scores.csv", "outliers.csv", "report.pdf"]
 
@@ -48,43 +47,72 @@ def _apply(arguments: argparse.Namespace) -> None:
     if not arguments.model.is_file():
         raise ValueError(f"{arguments.model} is not a file; pass the model.npz that fit wrote")
     result, path = load(arguments.model), arguments.table
-    names = result.feature_names and [str(name) for name in result.feature_names]
-    earlier = result.parameters.get("missing_marks", ((), ()))
-    table = table_from(path, arguments, variables=names, earlier=earlier, empty=True)
-    p, found = len(result.loadings), table.values.shape[1]
-    if found != p:
+    table = _table_for(result, arguments)
+    transform = result._subspace.transform
+    if not transform.fits_missing and table.holes.any():
+        row, j = np.argwhere(table.holes)[0]
         raise ValueError(
-            f"{path} has {found} variables and the model {p}, with no names to match them by; "
-            "pass the columns that were fitted, in their order"
+            f"{path}: {table.place(row)} has no {'number' if table.is_measured[j] else 'level'} "
+            f"under {table.variables[j]!r}; fill it in, or use a model that was fitted with "
+            'missing="fit"'
         )
-    if names is None or table.names is None:
-        say(f"{path.name}: took the {p} variables in their order, for want of names")
-    if names is not None:
-        table = replace(table, variables=names)  # however this file spells them
-    if not result._subspace.transform.fits_missing and np.isnan(table.values).any():
-        row, j = np.argwhere(np.isnan(table.values))[0, :2]
-        raise ValueError(
-            f"{path}: line {table.lines[row]} has no number under {table.variables[j]!r}; "
-            'fill it in, or use a model that was fitted with missing="fit"'
-        )
-    steps = result._subspace.transform.steps
-    check_steps(table, steps, path)
-    method = [
-        *table.account(),
-        of_the_table(table),
-        *of_the_steps(steps, table.variables),
-    ]
-    method.append(f"Compared each row with the model in {arguments.model.name}.")
+    check_steps(table, transform.steps)
+    method = [*table.account(), *words.of_the_table(table, transform.steps)]
+    method.append(f"Compared each row with the model in {arguments.model.name}")
     with stages(2) as begin:
         begin("checking the rows")
-        rows = Rows(result, table, arguments.rate, is_new=True)
-        say("\n".join(findings := [rows.verdict(), *rows.alarms()]))
+        rows = Rows(result, table, arguments.rate)
+        findings = [words.verdict(rows), *words.alarms_of(rows)]
+        say("\n".join(f"{sentence}." for sentence in findings))
         begin("writing")
-        from stiefel_spca.cli.pages import write_report
+        from stiefel_spca.analysis import pages
 
         with output.drafts() as drafts:
-            rows.write(drafts)
-            write_report(
-                drafts / "report.pdf", f"Monitoring of {path.name}", rows, findings, method
-            )
+            write_rows(drafts, rows)
+            title = f"Monitoring of {path.name}"
+            pages.write_monitoring(drafts / "report.pdf", title, rows, findings, method)
     say(f"Wrote {in_words('', FILES)} in {arguments.out}")
+
+
+def _table_for(result: Result, arguments: argparse.Namespace) -> Sheet:
+    """The model's variables in its own order, and under its names however the file spells them."""
+    path, coding, keys = arguments.table, result._coding, result._variables
+    if coding is not None and keys is None:
+        raise ValueError(
+            f"{arguments.model} has categories, but no names to find them by; fit a data frame"
+        )
+    names = [str(key) for key in keys or ()]
+    levels = dict(zip(names, coding.levels, strict=True)) if coding else {}
+    categories = [name for name in names if levels.get(name)]
+    numbers = [name for name in names if not levels.get(name)]
+    earlier = result.parameters.get("missing_marks", ((), ()))
+    options = {"earlier": earlier, "empty": True, "categories": categories or None}
+    table = table_from(path, arguments, variables=numbers if keys else None, **options)
+    if coding is not None:
+        found = table.headings_of(categories)
+        spelled = dict(zip([*numbers, *categories], [*table.variables, *found], strict=False))
+        table = table.with_categories(found)
+    tell(table)
+    p = len(names) or len(result.loadings)
+    if len(table.variables) != p:
+        raise ValueError(
+            f"{path} has {len(table.variables)} variables and the model {p}, with no names to "
+            "match them by; pass the columns that were fitted, in their order"
+        )
+    if keys is None or not table.has_names:
+        say(f"{path.name}: took the {p} variables in their order, for want of names")
+    if keys is None:
+        return table
+    table = replace(table, keys=dict(zip(names, keys, strict=True)))
+    if coding is None:
+        return replace(table, variables=names)
+    order = [table.variables.index(spelled[name]) for name in names]
+    is_ordered = dict(zip(names, coding.ordered.tolist(), strict=True))
+    factors = {
+        name: table.factors[spelled[name]]._replace(is_ordered=is_ordered[name])
+        for name in categories
+    }
+    in_model = {spelled[name]: name for name in categories}
+    aside = {in_model.get(name, name): column for name, column in table.aside.items()}
+    values = table.values[:, order]
+    return replace(table, values=values, variables=names, factors=factors, aside=aside)

@@ -8,13 +8,15 @@ from typing import Any
 
 import stiefel_spca as spca
 from stiefel_spca.algebra import Array
+from stiefel_spca.analysis import choices
+from stiefel_spca.analysis.output import Output
 from stiefel_spca.benchmark.comparison import MAX_SECONDS
 from stiefel_spca.checks import number, whole_number
-from stiefel_spca.cli.options import FITS, TABLE_OPTIONS, add_table_options, table_from
-from stiefel_spca.cli.output import Output
+from stiefel_spca.cli.options import TABLE_OPTIONS, add_table_options, table_from, tell
 from stiefel_spca.models.penalties import PENALTIES
 
 DEFAULT_K = 10
+FITS = {name: fit for name, fit in choices.FITS.items() if name != "robust"}
 _FILES = ["compare.csv", "compare.png", "compare.pdf"]
 
 
@@ -128,7 +130,9 @@ def _problem(arguments: argparse.Namespace) -> spca.Problem:
     if path is None:
         X, default_k = default_data(), DEFAULT_K
     else:
-        X, default_k = table_from(path, arguments, mapped=True).X, 2
+        table = table_from(path, arguments, mapped=True)
+        tell(table)
+        X, default_k = table.X, 2
     return FITS[arguments.fit or "huber"](X, default_k if k is None else k, penalty=penalty)
 
 

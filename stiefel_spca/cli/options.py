@@ -2,23 +2,13 @@
 
 import argparse
 import sys
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-import stiefel_spca as spca
 from stiefel_spca.cli.tables import Sheet, read_table
-from stiefel_spca.models.factories.probabilistic import MODELS
-from stiefel_spca.models.losses import LOSSES
 
-FITS: dict[str, Callable[..., spca.Problem]] = {
-    "geometric": spca.geometric_pca,
-    **{name: partial(spca.robust_pca, loss=loss) for name, loss in LOSSES.items()},
-    **{name: partial(spca.probabilistic_pca, model=name) for name in MODELS},
-}
 TABLE_OPTIONS = ["ignore", "keep", "missing", "transpose", "header", "sheet"]
 TABLE_OPTIONS += ["separator", "decimal", "encoding"]
 
@@ -44,12 +34,24 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
     add("--encoding", metavar="NAME", help="that of a text file (default: UTF-8, UTF-16 or cp1252)")
 
 
+def add_output_options(parser: argparse.ArgumentParser, folder: str) -> None:
+    """--rate, --out and --overwrite."""
+    add = parser.add_argument
+    rate = "the share of clean rows that may be flagged (default: %(default)s)"
+    add("--rate", type=float, default=0.025, metavar="R", help=rate)
+    add("--out", type=Path, default=folder, metavar="DIR", help=f"default: {folder}")
+    add("--overwrite", action="store_true", help="replace edited files there, and those of others")
+
+
 def table_from(path: Path, arguments: argparse.Namespace, **more: Any) -> Sheet:
-    """Read a table as the options say, and print what was set aside."""
-    table = read_table(path, **{name: getattr(arguments, name) for name in TABLE_OPTIONS} | more)
+    """Read a table as the options say."""
+    return read_table(path, **{name: getattr(arguments, name) for name in TABLE_OPTIONS} | more)
+
+
+def tell(table: Sheet) -> None:
+    """Print how a file was read, and what was set aside."""
     for line in table.account():
-        say(f"{path.name}: {line}")
-    return table
+        say(f"{Path(table.title).name}: {line}")
 
 
 def say(text: str) -> None:

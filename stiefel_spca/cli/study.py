@@ -12,9 +12,9 @@ from threading import Thread
 from typing import Any
 
 import stiefel_spca as spca
+from stiefel_spca.analysis.output import Output
 from stiefel_spca.checks import number, whole_number
 from stiefel_spca.cli.compare import listed, save_figure
-from stiefel_spca.cli.output import Output
 from stiefel_spca.plots.convergence import share_legend
 from stiefel_spca.solvers.methods import suitable_methods
 

@@ -169,7 +169,7 @@ def plot_grid(heights: Array, names: Sequence[str], titles: Sequence[str], ax: A
         ax.text(j - 0.02 * sign, i, text, ha=side, va="center", size=6.5)
     ax.set(xlim=(-0.5, k - 0.5), ylim=(p - 0.5, -0.5))
     ax.set_xticks(range(k), titles, rotation=90 * (k > 14))
-    ax.set_yticks(range(p), [clipped(name, 26) for name in names], **LITERAL)
+    ax.set_yticks(range(p), [clipped(name, 40) for name in names], **LITERAL)
     ax.tick_params(length=0, labelsize=8, labeltop=True, labelbottom=False)
     ax.spines[:].set_visible(False)
     return ax

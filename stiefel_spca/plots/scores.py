@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import cycle
@@ -14,6 +13,7 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.plots.names import name_points
 from stiefel_spca.plots.style import COLOURS, LITERAL, axes_or_new, clipped, dots, point_style
+from stiefel_spca.preparation.factors import naturally
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,7 +40,7 @@ class Colouring(NamedTuple):
     def classes(self) -> list[Any]:
         """The commonest, in their own order, or else so that "dose 2" precedes "dose 10"."""
         counts = Counter(value for value in self.values if value is not None)
-        key: Any = self.order.index if self.order else _naturally
+        key: Any = self.order.index if self.order else naturally
         return sorted(dict(counts.most_common(CLASSES)), key=key)
 
 
@@ -54,10 +54,12 @@ def plot_scores(
     marks: Sequence[tuple[str, Array]] = (),
     names: Mapping[int, str] | None = None,
     shown: Array | slice = slice(None),
+    centred: Array | None = None,
 ) -> Axes:
     """Draw the `shown` rows of (n, 2) points, and the `names` of some.
 
     Each of the `marks` is a label, and a mask of the rows that get an outline of one shape.
+    Under weights for the rows, `centred`, each class shows its centre.
     """
     ax, look = axes_or_new(ax, (7, 5)), dots(len(points))
     points, given = np.full(points.shape, np.nan), points
@@ -74,21 +76,50 @@ def plot_scores(
     for line in (ax.axhline, ax.axvline):
         line(0, color="0.85", linewidth=0.6, zorder=0)
     ax.set(xlabel=labels[0], ylabel=labels[1])
-    tips = _draw_arrows(ax, np.array(list(arrows.values()))) if arrows else np.empty((0, 2))
+    centres = {}
+    if centred is not None and colouring is not None and not colouring.is_a_quantity:
+        centres = _draw_centres(ax, given, colouring, centred)
+    tips = np.reshape(list((arrows or {}).values()), (-1, 2))
+    if arrows:
+        tips = _with_equal_scales(ax, tips)
+    style = {"arrowstyle": "-|>", "color": _ARROW, "linewidth": 0.7, "shrinkA": 0, "shrinkB": 0}
+    for tip in tips:
+        ax.annotate("", tuple(tip), (0, 0), arrowprops=style)
     named = {row: name for row, name in (names or {}).items() if np.isfinite(points[row]).all()}
-    places = np.vstack([tips, points[list(named)]])
+    places = np.vstack([tips, *centres.values(), points[list(named)]])
     outwards = places / np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
     outwards[len(tips) :] = 0
-    texts = [*map(clipped, arrows or ()), *(clipped(name, 18) for name in named.values())]
-    name_points(ax, places, texts, outwards, [_ARROW] * len(tips) + ["k"] * len(named))
+    texts = [*map(clipped, arrows or ()), *(f" {clipped(value, 22)} " for value in centres)]
+    texts += [clipped(name, 18) for name in named.values()]
+    name_points(
+        ax, places, texts, outwards, [_ARROW] * len(tips) + ["k"] * (len(texts) - len(tips))
+    )
     return ax
 
 
-def _naturally(value: Any) -> tuple[bool, list[Any]]:
-    if isinstance(value, Real):
-        return False, [value]
-    parts = re.split(r"(\d+(?:\.\d+)?)", str(value).casefold())
-    return True, [float(part) if j % 2 else part for j, part in enumerate(parts)]
+def plot_levels(
+    levels: Sequence[tuple[str, object, Array]], labels: Sequence[str], ax: Axes
+) -> None:
+    """Draw and name the (2,) centres of some levels, each in the colour of its variable."""
+    variables = list(dict.fromkeys(variable for variable, _, _ in levels))
+    colours = [COLOURS[variables.index(variable) % len(COLOURS)] for variable, _, _ in levels]
+    places = np.reshape([centre for _, _, centre in levels], (-1, 2))
+    ax.plot(*places.T, "o", markersize=0)  # for the limits, and for the names to avoid
+    ax.scatter(places[:, 0], places[:, 1], 22, colours, zorder=3)
+    ax.margins(0.15)
+    for line in (ax.axhline, ax.axvline):
+        line(0, color="0.85", linewidth=0.6, zorder=0)
+    ax.set(xlabel=labels[0], ylabel=labels[1])
+    _with_equal_scales(ax, np.empty((0, 2)))
+    names = [f"{clipped(variable, 24)}={clipped(level, 24)}" for variable, level, _ in levels]
+    name_points(ax, places, names, places, colours)
+
+
+def in_turns(sizes: Array, count: int) -> list[int]:
+    """So many rows of (m, 2) sizes, of which each axis in turn names its largest; none of zeros."""
+    order = np.argsort(-sizes, axis=0, kind="stable")
+    turns = order[np.take_along_axis(sizes, order, axis=0) > 0]
+    return list(dict.fromkeys(turns.tolist()))[:count]
 
 
 def _draw_marks(
@@ -155,14 +186,41 @@ def _draw_by_class(ax: Axes, points: Array, colouring: Colouring, look: dict[str
     legend.get_title().set(**LITERAL)
 
 
-def _draw_arrows(ax: Axes, tips: Array) -> Array:
-    """One factor stretches all arrows, so that the longest reach is most of the way out."""
-    reach = np.abs([ax.get_xlim(), ax.get_ylim()]).max(axis=1)
-    tips = tips * 0.75 / np.max(np.abs(tips) / reach)
-    ax.update_datalim(1.3 * tips)
-    ax.autoscale_view()
-    ax.autoscale(False)
-    style = {"arrowstyle": "-|>", "color": _ARROW, "linewidth": 0.7, "shrinkA": 0, "shrinkB": 0}
-    for tip in tips:
-        ax.annotate("", tuple(tip), (0, 0), arrowprops=style)
+def _draw_centres(
+    ax: Axes, points: Array, colouring: Colouring, weights: Array
+) -> dict[Any, Array]:
+    """The weighted mean of each class or, if none of its rows has a weight, the plain one."""
+    centres = {}
+    for place, value in enumerate(colouring.classes):
+        members = np.array([each == value for each in colouring.values])
+        own = weights[members] if weights[members].any() else None
+        centres[value] = np.average(points[members], axis=0, weights=own)
+        x, y = centres[value]
+        style = point_style(place)
+        outline: dict[str, Any] = {"edgecolors": "k", "linewidths": 1.2, "zorder": 3.6}
+        ax.scatter(x, y, 220, "white", marker=style["marker"], linewidths=0, zorder=3.5)
+        ax.scatter(x, y, 110, style["color"], marker=style["marker"], **outline)
+    return centres
+
+
+def _with_equal_scales(ax: Axes, tips: Array) -> Array:
+    """Fix the limits so that a unit is as long on both axes, and return the stretched arrows.
+
+    Only then does an arrow point to where its variable is high. One factor stretches all of them,
+    so that the longest reaches most of the way out.
+    """
+
+    def widen() -> Array:
+        limits = np.array([ax.get_xlim(), ax.get_ylim()])
+        size = np.multiply(ax.get_position(original=True).size, ax.figure.bbox.size)
+        halves = np.max(np.diff(limits)[:, 0] / size) * size / 2
+        return limits.mean(axis=1, keepdims=True) + halves[:, None] * [-1, 1]
+
+    if tips.size:
+        reach = np.abs(widen()).max(axis=1)
+        tips = tips * 0.7 / np.max(np.abs(tips) / reach)
+        ax.update_datalim(1.15 * tips)
+        ax.autoscale_view()
+    across, upwards = widen()
+    ax.set(xlim=across, ylim=upwards, aspect="equal")
     return tips

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -60,6 +60,34 @@ def plot_scree(shares: Array, limits: Array, k: int, ax: Axes | None = None) -> 
     ax.set_ylabel("share of the variance")
     ax.legend(frameon=False, loc="upper right")
     return ax
+
+
+def plot_kept(kept: Array, principal: Array, ax: Axes) -> None:
+    """The scree plot of the `principal` shares, with the shares that were `kept` as bars."""
+    from matplotlib import ticker
+
+    k, numbers = len(kept), np.arange(1, len(principal) + 1)
+    heights = np.concatenate([kept, principal[k:]])
+    ax.bar(numbers[:k], kept, 0.6, color=COLOURS[0], label="kept")
+    if len(principal) > k:
+        ax.bar(numbers[k:], principal[k:], 0.6, color="0.75", label="not kept")
+    is_principal = np.allclose(kept, principal[:k], atol=5e-4)
+    label = None if is_principal else "ordinary components of the same rows"
+    ax.plot(numbers, principal, "o-", color="0.2", markersize=3, linewidth=0.8, label=label)
+    if len(numbers) * _ROOM <= ax.bbox.width / ax.figure.dpi:
+        look: dict[str, Any] = {
+            "size": 8,
+            "ha": "center",
+            "textcoords": "offset points",
+            "bbox": BACKING,
+        }
+        for number, height in zip(numbers, heights, strict=True):
+            ax.annotate(f"{height:.1%}", (number, height), (0, 6), **look)
+    ax.set(xlim=(0.3, len(numbers) + 0.7), ylim=(0, 1.15 * ax.dataLim.y1))
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(15, integer=True))
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    ax.set(xlabel="component", ylabel="share of the variance")
+    ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 0.88), ncols=3, fontsize=8)
 
 
 def plot_path(nonzeros: Array, variances: Array, ax: Axes | None = None) -> Axes:

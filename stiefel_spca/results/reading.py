@@ -13,7 +13,7 @@ from stiefel_spca.algebra import REAL, Array
 from stiefel_spca.checks import whole_number
 from stiefel_spca.frames import Names, row_index
 from stiefel_spca.plots.loadings import plot_loadings
-from stiefel_spca.plots.scores import plot_scores
+from stiefel_spca.plots.scores import in_turns, plot_scores
 from stiefel_spca.plots.variance import plot_variance
 from stiefel_spca.plots.wavelengths import Axis, axis_of
 from stiefel_spca.preparation.coding import Coding
@@ -182,8 +182,8 @@ class Reading(ABC):
             give a colour bar. Categories keep their order. A Series is matched to X by its index.
             A named column may be one that the fit did not see.
         arrows : bool or int
-            Make a biplot, of the 10 variables that load most on this plane, or of so many. The
-            arrows are their loadings, all stretched by one factor.
+            Make a biplot, of 10 variables or of so many, half of them those that load most on each
+            axis. The arrows are their loadings, all stretched by one factor, on equal scales.
         components : pair of int, optional
             Which two, counted from 1. By default (1, 2).
         ax : matplotlib.axes.Axes, optional
@@ -303,10 +303,9 @@ class Reading(ABC):
         return axis_of(list(map(str, self._names)), cross)
 
     def _arrows(self, plane: list[int], count: int, names: list[Any]) -> dict[str, Array]:
-        """The loadings of so many variables, those that are longest in a plane."""
+        """The loadings of so many variables: the largest on each axis of a plane, in turn."""
         tips = heights_of(self.loadings)[:, plane]
-        longest = np.argsort(-np.linalg.norm(tips, axis=1), kind="stable")[:count]
-        return {str(names[i]): tips[i] for i in longest if tips[i].any()}
+        return {str(names[i]): tips[i] for i in in_turns(np.abs(tips), count)}
 
     def _scores(self, X: Any) -> Array:
         scores = np.asarray(self.transform(X))

@@ -55,7 +55,7 @@ class Summary(Stored):
 
 def listed(largest: list[tuple[Any, float]], width: int, form: str = "{} {:.2f}") -> str:
     """As many names, each with its value, as fit in so many letters."""
-    named = [form.format(clipped(name, 22), value) for name, value in largest]
+    named = [form.format(clipped(name, 32), value) for name, value in largest]
     while len(named) > 1 and len(", ".join(named)) > width:
         named.pop()
     return ", ".join(named)

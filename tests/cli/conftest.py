@@ -3,13 +3,14 @@ import re
 import pytest
 
 from stiefel_spca import cli
-from stiefel_spca.cli import pages
+from stiefel_spca.analysis import pages
 
 
 @pytest.fixture
 def undrawn(monkeypatch):
     """Drawing takes most of the time on a small table."""
-    monkeypatch.setattr(pages, "write_report", lambda path, title, *_: path.write_text(title))
+    for name in ("write_report", "write_monitoring"):
+        monkeypatch.setattr(pages, name, lambda path, title, *_: path.write_text(title))
 
 
 @pytest.fixture

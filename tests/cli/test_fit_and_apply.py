@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 
 import stiefel_spca as spca
-from stiefel_spca.cli import fit, pages
+from stiefel_spca.analysis import choices, pages
+from stiefel_spca.cli import fit
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("pyarrow")
 
+KINDS_OF_FILE = ["loadings.csv", "scores.csv", "variances.csv", "report.pdf", "model.npz"]
 NAMES = ["=1+1", r"$\bad$", "_c", "d", "e", "f", "g", "h", "i", "j"]
 X = spca.spiked_data(80, 10, 2, snr=30, outliers=0.05, onr=100, seed=0)[0]
 X *= np.geomspace(0.01, 100, 10)
@@ -40,7 +42,9 @@ def test_the_defaults_are_told_and_give_the_librarys_result(run):
         "[4/4]",
     ):
         assert words in told
-    assert sorted(path.name for path in Path("results").glob("[!.]*")) == sorted(fit.FILES)
+    assert sorted(path.name for path in Path("results").glob("[!.]*")) == sorted(
+        [*fit.FILES, "filled.csv"]
+    )
 
     expected = spca.solve(
         spca.robust_pca(FRAME, 2, scale=True, missing="fit", inlier_fraction=0.75)
@@ -60,12 +64,12 @@ def test_the_defaults_are_told_and_give_the_librarys_result(run):
         assert all(name in text for name in (*NAMES[:3], "$a$", "@r79", "page 4 of"))
 
 
-@pytest.mark.parametrize("name", fit.FITS)
+@pytest.mark.parametrize("name", choices.FITS)
 def test_every_fit_takes_the_options(run, undrawn, name):
     FRAME.dropna().to_csv("t.csv", index=False)
     run(f"fit t.csv --fit {name} -k 3 --nonzeros 4 --ignore j --rate 0.2 --out o")
-    options = {"inlier_fraction": 0.75} if name in fit._SCREENED else {}
-    problem = fit.FITS[name](
+    options = {"inlier_fraction": 0.75} if name in choices.SCREENED else {}
+    problem = choices.FITS[name](
         FRAME.dropna().iloc[:, :9], 3, scale=True, penalty=spca.Cardinality(4), **options
     )
     found = spca.load("o/model.npz")
@@ -166,7 +170,7 @@ def test_a_failed_run_leaves_the_earlier_files_whole(run, refusal, undrawn, monk
     assert {path: path.read_bytes() for path in Path("results").iterdir()} == before
 
 
-@pytest.mark.parametrize("name", fit.FILES)
+@pytest.mark.parametrize("name", KINDS_OF_FILE)
 def test_a_file_of_the_users_is_replaced_only_on_request(run, refusal, undrawn, name):
     if name == "model.npz":
         spca.solve(spca.geometric_pca(X, 1)).save(name)
@@ -187,7 +191,7 @@ def test_each_command_replaces_its_own_files_and_apply_not_those_of_a_fit(run, r
     assert "files of a fit" in refusal("apply results/model.npz t.csv --out results --overwrite")
 
 
-@pytest.mark.parametrize("name", fit.FILES)
+@pytest.mark.parametrize("name", KINDS_OF_FILE)
 def test_an_output_that_was_edited_is_replaced_only_on_request(run, refusal, undrawn, name):
     words, path = "fit t.csv -k 1 --fit geometric", Path("results", name)
     run(words)

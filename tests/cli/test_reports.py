@@ -8,7 +8,6 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.text import Text
 
 import stiefel_spca as spca
-from stiefel_spca.cli.pages import _for_a_reader
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("pyarrow")
@@ -217,6 +216,10 @@ def test_the_octane_spectra_with_alcohol_are_shown(run, drawn, shared_data):
     assert len(shown) == 5 and shown < {f"sample {i}" for i in (25, 26, 36, 37, 38, 39)}
 
 
-def test_a_reader_gets_no_advice_on_options():
-    lines = ["took -9 as missing in a (mg) (else pass --missing none)", "it is so; if so, pass --x"]
-    assert _for_a_reader(lines) == ["Took -9 as missing in a (mg).", "It is so."]
+def test_a_reader_gets_no_advice_on_options(run, drawn):
+    X = factors(60).rename(columns={"a": "a (--mg)"})
+    X.iloc[::10, 0] = -999
+    X.to_csv("t.csv", index=False)
+    assert "(else pass --missing none)" in run("fit t.csv")
+    assert "Took -999 as missing in 6 cells of a (--mg)." in words_on(drawn[0])
+    assert not re.search("pass |converged|iteration|span", words_on(*drawn))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.cli.tables.sheet import refuse_past
+from stiefel_spca.cli.tables.limits import refuse_past
 
 HEAD = 100  # rows that show how a table is laid out
 COMMENT = r"^(#(\D|$)|[!%^]|@[A-Za-z]+( |$))"  # as NumPy, GEO, MATLAB and ARFF begin one
@@ -58,6 +58,7 @@ class Grid(NamedTuple):
     roles: dict[int, str]  # what the file itself says of columns that are no variables
     unit: str = "line"  # what `lines` counts
     orders: tuple[list[str], ...] = ()  # each column's categories, if the file lists any
+    ranked: tuple[int, ...] = ()  # the columns whose categories the file marks as ordered
 
     def cells_of(self, j: int) -> list[str]:
         """A column as text."""

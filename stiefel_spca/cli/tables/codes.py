@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.cli.tables.sheet import Codes, in_words
+from stiefel_spca.analysis.sentences import Sentence, in_words
+from stiefel_spca.analysis.sheet import Codes
 
 # Runs of nines and their neighbours in surveys, the ends of 16 bits, and the fill values of grids.
 _CODE = re.compile(
@@ -39,7 +40,8 @@ def blank_codes(
         detected, doubts = _detected(values, given, known)
         places += detected
 
-    taken, notes = [], []
+    taken = []
+    notes: list[str] = []
     for code, columns in _by_value(places).items():
         holes = _equal(values[:, columns], code)
         values[:, columns] = np.where(holes, np.nan, values[:, columns])
@@ -47,8 +49,9 @@ def blank_codes(
             titles = [names[j] for j in np.compress(holes.any(axis=0), columns)]
             taken += [(code, title) for title in titles]
             cells = f"{holes.sum():,} cell{'s' * int(holes.sum() > 1)}"
-            cure = "" if code in given else " (else pass --missing none)"
-            notes.append(f"took {code:.15g} as missing in {cells} of {in_words('', titles)}{cure}")
+            cure = "" if code in given else "else pass --missing none"
+            fact = f"took {code:.15g} as missing in {cells} of {in_words('', titles)}"
+            notes.append(Sentence(fact, cure))
     if detect:
         doubts += _repeated_apart(values)
     doubts = [(code, j) for code, j in doubts if _equal(values[:, j], code).any()]
@@ -58,16 +61,15 @@ def blank_codes(
 def _pointed_out(values: Array, names: Sequence[str], doubts: list[Place]) -> list[str]:
     """A note for each doubtful value, with those first that are doubtful in the most columns."""
     groups = sorted(_by_value(doubts).items(), key=lambda group: -len(group[1]))
-    notes = []
+    notes: list[str] = []
     for code, columns in groups[:_SHOWN]:
         text, titles = f"{code:.15g}", in_words("", [repr(names[j]) for j in columns])
         # After a space, the parser would take -1e+30 for another option.
         cure = f"pass --missing{'=' if 'e' in text else ' '}{text}"
         if _equal(values, code).any(axis=0).sum() > len(columns):
             cure = f"empty those cells, or {cure}, which holds for other columns too"
-        notes.append(
-            f"read {text} under {titles} as a number, though it stands apart (else {cure})"
-        )
+        fact = f"read {text} under {titles} as a number, though it stands apart"
+        notes.append(Sentence(fact, f"else {cure}"))
     if rest := [f"{code:.15g}" for code, _ in groups[_SHOWN:]]:
         notes.append(f"read more values that stand apart as numbers: {in_words('', rest, 20)}")
     return notes

@@ -1,22 +1,22 @@
 """From the cells of a table to its variables, with an account of the other columns."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from difflib import get_close_matches
+from collections.abc import Mapping, Sequence
 from itertools import compress
-from unicodedata import normalize
+from typing import Any
 
 import numpy as np
 
 from stiefel_spca.algebra import Array
+from stiefel_spca.analysis.roles import is_ordered
+from stiefel_spca.analysis.sentences import Sentence, in_words
+from stiefel_spca.analysis.sheet import CLASSIFYING, Aside, Codes, Sheet, as_levels, places_of
 from stiefel_spca.cli.tables.cells import Grid
 from stiefel_spca.cli.tables.codes import blank_codes
 from stiefel_spca.cli.tables.faults import refuse_stray_cells, refuse_summary_rows
-from stiefel_spca.cli.tables.numbers import Numbers, codes_among
+from stiefel_spca.cli.tables.numbers import Numbers, codes_among, matching
 from stiefel_spca.cli.tables.orientation import seems_transposed
-from stiefel_spca.cli.tables.roles import is_ordered, roles_of
-from stiefel_spca.cli.tables.sheet import Aside, Codes, Sheet, in_words
+from stiefel_spca.cli.tables.roles import roles_of
 
 
 def table_of(
@@ -28,6 +28,7 @@ def table_of(
     missing: Sequence[str],
     known: Codes,
     empty: bool,
+    categories: Sequence[str] | bool | None,
 ) -> Sheet:
     """Separate a grid's variables from its other columns. The arguments are `read_table`'s.
 
@@ -35,7 +36,9 @@ def table_of(
     """
     headings, names = grid.names or [""] * len(grid.columns), _names_of(grid)
     roles = roles_of(grid, found)
-    reasons = dict(zip(places_of(asked, names), asked.values(), strict=True))
+    named = places_of(categories if isinstance(categories, Sequence) else (), names)
+    reasons = dict.fromkeys(named, "categories")
+    reasons |= {places_of([name], names)[0]: reason for name, reason in asked.items()}
     by_name = variables is not None and grid.names is not None
     chosen = places_of(variables or (), names) if by_name else []
     wanted = {*chosen, *places_of(keep, names)}
@@ -59,31 +62,39 @@ def table_of(
     if void.any() and not (by_name or empty):
         reasons |= dict.fromkeys(compress(chosen, void), "empty")
         values, chosen = values[:, ~void], list(compress(chosen, ~void))
-    if not chosen:
+    has_few = np.sum(np.fmin.reduce(values) < np.fmax.reduce(values)) < 2
+    if not named and (categories or (categories is not None and has_few)):
+        named = [j for j, reason in reasons.items() if reason in CLASSIFYING]
+    if not (chosen or named):
         seen = in_words("", [f"{names[j]!r} ({reason})" for j, reason in reasons.items()], 3)
         raise ValueError(
             f"it has no column of numbers to fit, only {seen}; see --keep and --header"
         )
     used: Array = np.asarray(~holes.all(axis=1))
+    for j in named:
+        used |= _has_level(grid, found, j, marked)
     if not used.any():
         raise ValueError("its variables hold no numbers; fill them in")
     if not used.all():
         passed = in_words(grid.unit, grid.lines[~used].tolist())
         notes.append(f"passed over {passed}, without numbers")
 
-    if chosen[0] not in wanted and is_ordered(values[:, 0]) and "dates" not in reasons.values():
-        notes.append(f"fitted {names[chosen[0]]!r}, which sorts the rows (else pass --ignore)")
-    if grid.unit == "line" and not by_name and seems_transposed(grid, found, roles):
-        notes.append("its samples seem to be in columns; if so, pass --transpose")
+    is_unasked = bool(chosen) and chosen[0] not in wanted
+    if is_unasked and is_ordered(values[:, 0]) and "dates" not in reasons.values():
+        fact = f"fitted {names[chosen[0]]!r}, which sorts the rows"
+        notes.append(Sentence(fact, "else pass --ignore"))
+    if grid.unit == "line" and chosen and not by_name and seems_transposed(grid, found, roles):
+        notes.append(Sentence("its samples seem to be in columns", "if so, pass --transpose"))
     aside = {
-        names[j]: _aside(grid, found, j, reason, used)
+        names[j]: _aside(grid, found, j, reason, used, marked)
         for j, reason in sorted(reasons.items())
         if headings[j] or found.words[:, j].any() or not np.isnan(found.values[:, j]).all()
     }
     values = np.ascontiguousarray(values if used.all() else values[used])
     titles = [names[j] for j in chosen]
     has_names = grid.names is not None
-    return Sheet(values, titles, has_names, grid.lines[used], aside, grid.notes + notes, codes)
+    notes = grid.notes + notes
+    return Sheet(values, titles, has_names, grid.lines[used], aside, notes, codes, names)
 
 
 def _names_of(grid: Grid) -> list[str]:
@@ -98,30 +109,23 @@ def _names_of(grid: Grid) -> list[str]:
     return names
 
 
-def _aside(grid: Grid, found: Numbers, j: int, reason: str, used: Array) -> Aside:
+def _aside(
+    grid: Grid, found: Numbers, j: int, reason: str, used: Array, marked: list[float]
+) -> Aside:
+    cells = list(compress(grid.cells_of(j), used))
     numbers = None if found.words[:, j].any() else found.values[used, j]
     order = grid.orders[j] if grid.orders else []
-    return Aside(reason, list(compress(grid.cells_of(j), used)), numbers, order)
+    is_level = _has_level(grid, found, j, marked)[used]
+    values: list[Any] = [cell if has else None for cell, has in zip(cells, is_level, strict=True)]
+    if numbers is not None and not order and np.isfinite(numbers[is_level]).all():
+        numbers = np.where(is_level, numbers, np.nan)
+        values = as_levels(numbers)
+    return Aside(reason, cells, numbers, order, j in grid.ranked, values)
 
 
-def places_of(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
-    """The columns of these names; where none is spelled just so, in another case or spacing."""
-    wanted = list(dict.fromkeys(wanted))
-    taken, exact = set(wanted), {name: j for j, name in enumerate(names)}
-    loose = {_loosely(name): j for j, name in enumerate(names) if taken and name not in taken}
-    places = {
-        name: exact[name] if name in exact else loose.pop(_loosely(name), None) for name in wanted
-    }
-    if absent := [name for name, j in places.items() if j is None]:
-        close = get_close_matches(absent[0], [name for name in names if name not in places], 1)
-        raise ValueError(
-            f"it lacks the {in_words('column', [repr(name) for name in absent])}; "
-            + (f"is {close[0]!r} meant?" if close else f"it has {in_words('', names, 8)}")
-        )
-    return [j for j in places.values() if j is not None]
-
-
-def _loosely(name: str) -> str:
-    """A name without its case and spacing, or what Python adds to a date or a whole number."""
-    name = re.sub(r"(?<=\d)([ T]00:00:00)?(\.0+)?$", "", name)
-    return " ".join(normalize("NFC", name).casefold().replace("_", " ").split())
+def _has_level(grid: Grid, found: Numbers, j: int, marked: list[float]) -> Array:
+    """Which cells of a column of categories are not missing. Among words, "none" is an answer."""
+    is_number = ~np.isnan(found.values[:, j]) & ~np.isin(found.values[:, j], marked)
+    if not found.words[:, j].any():
+        return is_number
+    return is_number | found.words[:, j] | matching(grid.columns[j], "(?i)^none$")

@@ -8,10 +8,10 @@ import pyarrow as pa
 from pyarrow import compute
 
 from stiefel_spca.algebra import Array
+from stiefel_spca.analysis.sentences import Sentence, in_words
 from stiefel_spca.cli.tables.cells import COMMENT, HEAD, STORED_TEXT, Cells, Grid, in_columns
 from stiefel_spca.cli.tables.header import Head, are_units, names_in, told_apart
 from stiefel_spca.cli.tables.numbers import matching, numbers_in
-from stiefel_spca.cli.tables.sheet import in_words
 
 
 def grid_of(
@@ -47,10 +47,9 @@ def grid_of(
         if more := cells.lines[rows[at + 1 : first]].tolist():
             # Once the header's line is given, a row of numbers beneath it is a sample.
             has_numbers = not header and np.isfinite(head.values[first - 1]).any()
-            cure = f" (else pass --header {cells.lines[rows[at]]})" * bool(has_numbers)
-            notes.append(
-                f"took {in_words('line', more)} as more of the header, not as samples{cure}"
-            )
+            cure = f"else pass --header {cells.lines[rows[at]]}" * bool(has_numbers)
+            fact = f"took {in_words('line', more)} as more of the header, not as samples"
+            notes.append(Sentence(fact, cure))
 
     rows, remarks = rows[first:], remarks[first:]
     if not rows.size:
@@ -130,7 +129,8 @@ def _end(cells: Cells, rows: Array, numeric: Array, header: list[str], notes: li
             notes.append(f"passed over the footnotes from line {line} on")
             return i
         if repeated or len({row[c] for c in np.flatnonzero(words[0]) if c >= j}) > 1:
-            notes.append(f"left out a second table from line {line} (read it with --header {line})")
+            fact = f"left out a second table from line {line}"
+            notes.append(Sentence(fact, f"read it with --header {line}"))
             return i
     return len(rows)
 

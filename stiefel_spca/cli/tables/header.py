@@ -9,11 +9,12 @@ from unicodedata import normalize
 import numpy as np
 
 from stiefel_spca.algebra import Array
+from stiefel_spca.analysis.roles import WAVELENGTH, in_order
+from stiefel_spca.analysis.sentences import Sentence
+from stiefel_spca.analysis.times import DATE
 from stiefel_spca.cli.tables.cells import COMMENT, Cells
 from stiefel_spca.cli.tables.numbers import matching, numbers_in
-from stiefel_spca.cli.tables.times import DATE
 
-WAVELENGTH = re.compile(r"wave ?(length|number)|raman.?shift|\b(nm|cm-1|1/cm|m/z)\b", re.IGNORECASE)
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[%°]|°.*|\w{0,4}/\w{1,3}|.*\^-?\d|deg\w*|[kcmnµu]?[gmsl]|[mk]?[VAW]|[hk]?Pa|pp[mb]|yr"
 )
@@ -75,9 +76,11 @@ class Head:
             return True
         words, (numbers, below) = self.numeric & self.words[at], self._numbers(at)
         if _are_names(numbers, below):
-            notes.append(f"took the numbers on line {line} as names (else pass --header 0)")
+            fact = f"took the numbers on line {line} as names"
+            notes.append(Sentence(fact, "else pass --header 0"))
         elif not words.any():
-            notes.append(f"found no header (if line {line} is one, pass --header {line})")
+            advice = f"if line {line} is one, pass --header {line}"
+            notes.append(Sentence("found no header", advice))
             return False
         elif words.sum() == 1 and len(numbers) > 2:
             raise ValueError(
@@ -132,11 +135,6 @@ class Head:
         """A row's numbers, and those far enough below them to be data if it is a header."""
         values = self.values[:, self.numeric & np.isfinite(self.values[at])]
         return values[at], values[at + 1 + min(2, (len(values) - at) // 5) :]
-
-
-def in_order(numbers: Array) -> bool:
-    """Whether they rise at every step, or fall at every step."""
-    return abs(np.sign(np.diff(numbers)).sum()) == len(numbers) - 1
 
 
 def are_units(row: Sequence[str]) -> bool:

@@ -1,13 +1,15 @@
 """From a file to its numbers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
+from stiefel_spca.analysis.sheet import ASKED, LABEL, WEIGHTS, Codes, Sheet
 from stiefel_spca.cli.tables.formats import FORMATS, PARQUET, START, WORKBOOKS, refuse_other_format
-from stiefel_spca.cli.tables.sheet import Codes, Sheet, opening, refuse_past
+from stiefel_spca.cli.tables.limits import opening, refuse_past
 from stiefel_spca.files import require
 
 
@@ -18,6 +20,8 @@ def read_table(
     ignore: Sequence[str] = (),
     keep: Sequence[str] = (),
     label: str | None = None,
+    weights: str | None = None,
+    categories: Sequence[str] | bool | None = None,
     missing: Sequence[str] = (),
     earlier: tuple[Sequence[str], Codes] = ((), ()),
     empty: bool = False,
@@ -38,6 +42,9 @@ def read_table(
     the codes of the table that a model was fitted to. `header` is the line of the names, 0 for
     none. A caller that leaves a .npy file `mapped` may have one of any size. Every fault is a
     ValueError that names the file.
+
+    The `weights` and any named `categories` are set aside too. Where `analyse` will fit categories
+    under that choice, a row or a table without numbers is kept.
     """
     path = Path(path)
     suffix = path.suffix.lower()
@@ -51,7 +58,7 @@ def read_table(
         "--header": header is not None and suffix in (*PARQUET, ".npy"),
         "--decimal": decimal is not None and suffix == ".npy",
         "--missing": bool(missing) and suffix == ".npy",
-        "a column's name": bool(ignore or keep or label) and suffix == ".npy",
+        "a column's name": any([ignore, keep, label, weights, categories]) and suffix == ".npy",
     }
     try:
         with path.open("rb") as file:
@@ -84,9 +91,13 @@ def read_table(
         if transpose:
             table = grid.transposed(table, orientation.label_columns(table, found))
             found = numbers.numbers_in(table.columns, table.typed, *marks)
-        asked = dict.fromkeys(ignore, "asked") | ({label: "the label"} if label else {})
+        asked = dict.fromkeys(ignore, ASKED)
+        asked |= {name: reason for name, reason in ((label, LABEL), (weights, WEIGHTS)) if name}
         with np.errstate(over="ignore", invalid="ignore"):  # a fill value may be the largest double
-            return columns.table_of(table, found, variables, asked, keep, missing, codes, empty)
+            read = columns.table_of(
+                table, found, variables, asked, keep, missing, codes, empty, categories
+            )
+        return replace(read, path=path, missing=missing)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
@@ -103,4 +114,4 @@ def _array(path: Path, transpose: bool, mapped: bool) -> Sheet:
     refuse_past(0 if mapped else array.size)
     values = array.swapaxes(0, 1) if transpose else array
     places = [f"{'variable' if transpose else 'column'} {j + 1}" for j in range(values.shape[1])]
-    return Sheet(values, places, False, np.arange(1, len(values) + 1))
+    return Sheet(values, places, False, np.arange(1, len(values) + 1), path=path)

@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv
 
+from stiefel_spca.analysis.sentences import Sentence
 from stiefel_spca.cli.tables.cells import COMMENT, HEAD, Cells
 from stiefel_spca.cli.tables.formats import START, refuse_binary, refuse_other_format
-from stiefel_spca.cli.tables.sheet import opening, refuse_past
+from stiefel_spca.cli.tables.limits import opening, refuse_past
 from stiefel_spca.files import require
 
 MAX_BYTES = 10**9
@@ -79,7 +80,8 @@ def _decoded(data: bytes, encoding: str | None, notes: list[str]) -> str:
         best = min(found, key=lambda match: usual.index(match.encoding), default=None)
         text = "\0" if best is None else str(best)
         if best is not None and best.encoding != "utf_8":
-            notes.append(f"read it as {best.encoding.replace('_', '-')} (else pass --encoding)")
+            fact = f"read it as {best.encoding.replace('_', '-')}"
+            notes.append(Sentence(fact, "else pass --encoding"))
     else:
         try:
             text = data.decode(encoding)

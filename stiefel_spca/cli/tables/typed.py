@@ -17,7 +17,7 @@ from pyarrow import compute
 from tqdm import tqdm
 
 from stiefel_spca.cli.tables.cells import HEAD, STORED_TEXT, UNSAVED, Cells, Grid
-from stiefel_spca.cli.tables.sheet import opening, refuse_past
+from stiefel_spca.cli.tables.limits import opening, refuse_past
 from stiefel_spca.files import require
 
 MAX_WORKBOOK_BYTES = 250 * 10**6  # unpacked
@@ -158,7 +158,10 @@ def parquet_grid(path: Path) -> Grid:
         for j in np.flatnonzero(np.isnan(typed).all(axis=0)).tolist():
             roles.setdefault(j, STORED_TEXT)
     lines = np.arange(1, len(table) + 1)
-    return Grid(table.column_names, columns, typed, lines, [], roles, orders=orders)
+    ranked = tuple(
+        j for j, kind in enumerate(table.schema.types) if getattr(kind, "ordered", False)
+    )
+    return Grid(table.column_names, columns, typed, lines, [], roles, orders=orders, ranked=ranked)
 
 
 def _column_as_text(column: Any) -> Any:

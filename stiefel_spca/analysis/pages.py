@@ -1,33 +1,31 @@
 """What the pages of report.pdf say and show, in words for a reader who never saw the command."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.cli.document import Document, document
-from stiefel_spca.cli.rows import Rows
+from stiefel_spca.analysis import words
+from stiefel_spca.analysis.document import WIDE, Document, document
+from stiefel_spca.analysis.findings import Findings
+from stiefel_spca.analysis.maps import draw_maps
+from stiefel_spca.analysis.rows import LASTING, Rows
+from stiefel_spca.analysis.sentences import for_a_reader
 from stiefel_spca.plots.loadings import draw_curve, plot_grid, plot_loadings
 from stiefel_spca.plots.outliers import plot_in_order, plot_outliers
-from stiefel_spca.plots.scores import plot_scores
 from stiefel_spca.plots.style import COLOURS, LITERAL, clipped, line_style
-from stiefel_spca.plots.variance import plot_variance
+from stiefel_spca.plots.variance import plot_kept
 from stiefel_spca.plots.wavelengths import Axis
 from stiefel_spca.results.labels import heights_of
 from stiefel_spca.results.summary import listed
 
-_WIDE = (1.35, 7.5)  # the left and right edges of a plot
 _SHOWN = 30  # components that get their loadings drawn
 _VARIABLES = 58  # whose loadings fit on a page
 _LISTED = 10  # rows in a table
-_SMALL = 50  # rows that can all be named in a plot
-_FAR = 3  # times the score limit, from which a row would squeeze the others into a dot
-_ADVICE = re.compile(r" \((?:[^()]* )?(?:--\w|-k\b)[^()]*\)|; [^;]* --\w.*")
+_ABREAST = 8  # components in the table of what they explain
 _DISTANCES = "distance along the components", "distance from the components"
 _TWO_WAYS = (
     "A row that is far along the components follows the usual pattern, to an extreme. A row that "
@@ -35,34 +33,39 @@ _TWO_WAYS = (
 )
 
 
-def write_report(
-    path: Path, title: str, rows: Rows, findings: list[str], method: list[str], choice: Any = None
-) -> list[Figure]:
-    """Write and return the pages of a fit, or of new rows. The first has findings and method."""
+def write_report(path: Path, title: str, found: Findings) -> list[Figure]:
+    """Write and return the pages of a fit. The first has the findings."""
+    rows, cautions = found.rows, [f"Caution: {fact}" for fact in found.cautions]
     with document(path, title) as pages:
-        pages.text(*_for_a_reader(findings))
-        if rows.is_new:
-            _run(pages, rows)
-        else:
-            _components(pages, rows, choice)
-        pages.heading("How the table was treated")
-        pages.text(*_for_a_reader(method))
-        _scores(pages, rows)
-        if not rows.is_new:
-            _loadings(pages, rows)
-        _outliers(pages, rows)
-        if rows.axis is not None and rows.causes:
-            _spectra(pages, rows, rows.axis)
+        pages.text(*for_a_reader([*words.results_of(found), *cautions]))
+        _components(pages, rows, found.fitted.scree)
+        _method(pages, [*rows.table.account(), *words.method_of(found)])
+        draw_maps(pages, rows, found.groups, found.weights)
+        _loadings(pages, rows)
+        _explained(pages, found)
+        _outliers(pages, rows, in_order=True)
     return pages.pages
 
 
-def _for_a_reader(lines: list[str]) -> list[str]:
-    """What the command has said, as sentences, and without its advice on options."""
-    cut = (_ADVICE.sub("", line).removesuffix(".") for line in lines)
-    return [f"{line[0].upper()}{line[1:]}." for line in cut]
+def write_monitoring(
+    path: Path, title: str, rows: Rows, findings: list[str], method: list[str]
+) -> None:
+    """Write the pages of new rows under a model."""
+    with document(path, title) as pages:
+        pages.text(*for_a_reader(findings))
+        if rows.has_distances:
+            _run(pages, rows)
+        _method(pages, method)
+        draw_maps(pages, rows, [], None)
+        _outliers(pages, rows, in_order=False)
 
 
-def _components(pages: Document, rows: Rows, choice: Any) -> None:
+def _method(pages: Document, sentences: list[str]) -> None:
+    pages.heading("How the table was treated")
+    pages.text(*for_a_reader(sentences))
+
+
+def _components(pages: Document, rows: Rows, scree: Array) -> None:
     summary, lines = rows.summary(), []
     shares, summed = summary.adjusted, np.cumsum(summary.adjusted)
     for j, largest in enumerate(summary.bands or summary.largest):
@@ -75,89 +78,26 @@ def _components(pages: Document, rows: Rows, choice: Any) -> None:
     )
     weights = f"{'bands' if summary.bands else 'variables'} of largest weight"
     pages.table({"": 0, "share": -0.85, "together": -1.55, "variables": -2.3, weights: 2.5}, lines)
-    if choice is None:
-        if len(shares) > 1:
-            plot_variance(shares, summed, *pages.axes(2.4, _WIDE))
-        return
-    left, right = pages.axes(2.4, (1.35, 4.3), (5.1, 7.5))
-    plot_variance(shares, summed, left)
-    # The choice rests on other rows than the fit, so its shares would differ from those above.
-    strengths = choice.variance_ratio[: len(choice.limits)] / choice.limits
-    numbers = np.arange(1, len(strengths) + 1)
-    right.bar(numbers, strengths, 0.6, color=np.where(numbers <= len(shares), COLOURS[0], "0.75"))
-    right.axhline(1, color="0.4", linestyle="--", linewidth=0.8)
-    right.set(xlabel="component (grey: not kept)", ylabel="strength, if noise reaches 1")
-    right.set_xlim(0.3, len(numbers) + 0.7)
-    right.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    pages.make_room(3.1)
+    plot_kept(shares, scree, *pages.axes(1.9, WIDE, below=0.5))
 
 
 def _run(pages: Document, rows: Rows) -> None:
     pages.heading("The rows in their order")
     pages.caption(_TWO_WAYS)
     for ratios, label in zip(rows.ratios.T, _DISTANCES, strict=True):
-        (ax,) = pages.axes(1.7, _WIDE, below=0.45)
+        (ax,) = pages.axes(1.7, WIDE, below=0.45)
         plot_in_order(ratios, (ratios > 1) | rows.check.changed, rows.names, ax)
         ax.set_ylabel(label.replace(" the", "\nthe"))
         if rows.onset is not None:
             ax.axvline(rows.onset, color="k", linewidth=0.8, zorder=0)
     if rows.onset is not None:
         pages.caption("The upright line marks the first lasting alarm.")
-        _list(pages, rows, "The first rows of that alarm", rows.onset + np.arange(rows.LASTING))
-
-
-def _scores(pages: Document, rows: Rows) -> None:
-    result, n, colouring = rows.result, len(rows.names), rows.colouring
-    points, is_real = heights_of(rows.scores)[:, :4], result._subspace.field.beta == 1
-    k, titles = points.shape[1], [result._title(j) for j in range(points.shape[1])]
-    if k == 1:
-        second = _next_direction(rows) if is_real else rows.check.orthogonal_distances
-        points = np.column_stack([points, second])
-        titles.append("the largest direction that PC1 leaves" if is_real else "distance from PC1")
-    arrows = 8 * (k > 1 and rows.axis is None and is_real)
-    pages.page("A map of the rows")
-    pages.caption(
-        "Each point is a row, and rows that lie close together are alike.",
-        "An arrow is a variable, and points to where it is high." * bool(arrows),
-        "The shares are those of the rows that the model was fitted to." * rows.is_new,
-    )
-    everything = np.ones(n, bool)
-    views = [([0, 1], everything), *[([0, 2] if k == 3 else [2, 3], everything)] * (k > 2)]
-    near = rows.ratios[:, 0] <= _FAR
-    if near.any() and np.abs(points[:, :2]).max() > 2 * np.abs(points[near, :2]).max():
-        views.append(([0, 1], near))
-    worst, is_squeezed = rows.check.worst, not views[-1][1].all()
-    right = 7.5
-    if colouring is not None and not colouring.is_a_quantity:
-        letters = max(len(clipped(name, 22)) for name in [*colouring.classes, colouring.name])
-        right -= 0.2 + 0.075 * max(letters, 6)
-    for plane, shown in views:
-        if not shown.all():
-            pages.heading(f"The first map again, without the {np.sum(~shown):,} farthest rows", 4.7)
-        named = worst[shown[worst]][: 5 if n > _SMALL else _LISTED]
-        if n <= _SMALL and not (is_squeezed and shown.all()):
-            named = np.flatnonzero(shown)
-        (ax,) = pages.axes(5.6 if len(views) == 1 else 3.9, (_WIDE[0], right), above=0.15)
-        plot_scores(
-            points[:, plane],
-            [titles[j] for j in plane],
-            colouring,
-            result._arrows(plane, arrows, rows.variables) if arrows else None,
-            ax,
-            marks=rows.marks(),
-            names={row: rows.names[row] for row in named.tolist()},
-            shown=shown,
-        )
-
-
-def _next_direction(rows: Rows) -> Array:
-    """Each row's residual along the first principal axis of some unflagged rows' residuals."""
-    residuals = np.nan_to_num(rows.result.residuals(rows.table.values)) / rows.result.scale
-    usual = residuals[rows.usual(300)]
-    return residuals @ np.linalg.svd(usual, full_matrices=False)[2][0]
+        _list(pages, rows, "The first rows of that alarm", rows.onset + np.arange(LASTING))
 
 
 def _loadings(pages: Document, rows: Rows) -> None:
-    loadings, names = rows.result.loadings[:, :_SHOWN], rows.variables
+    loadings, names = rows.result.loadings[:, :_SHOWN], rows.columns
     heights, k = heights_of(loadings), loadings.shape[1]
     titles = [rows.result._title(j).replace(" ", "\n") for j in range(k)]
     pages.page("What the components are made of")
@@ -170,7 +110,7 @@ def _loadings(pages: Document, rows: Rows) -> None:
         for part in np.array_split(range(k), -(-k // 8)):
             step = min(2.2, 9 / len(part))
             pages.make_room(step * len(part))
-            panels = [pages.axes(step - 0.25, _WIDE, below=0.15)[0] for _ in part]
+            panels = [pages.axes(step - 0.25, WIDE, below=0.15)[0] for _ in part]
             plot_loadings(loadings[:, part], names, panels, axis=rows.axis)
             for j, panel in zip(part, panels, strict=True):
                 panel.set_ylabel(titles[j])
@@ -184,12 +124,12 @@ def _loadings(pages: Document, rows: Rows) -> None:
         meaning,
         f"Blue is positive and red negative, up to {sizes.max():.2f} in size. On the right is the "
         "share of each variable's variance that the components explain.",
-        f"These are the {len(shown)} weightiest of {used:,} variables." * (len(shown) < used),
+        f"These are the {len(shown)} weightiest of {used:,}." * (len(shown) < used),
         "Variables without weight are not shown." * (len(shown) == used < len(names)),
     )
-    left = 1 + 0.065 * max(len(clipped(names[i], 26)) for i in shown)
+    left = 1 + 0.065 * max(len(clipped(names[i], 40)) for i in shown)
     right = min(6.9, left + 3 * k)
-    (ax,) = pages.axes(min(0.3 * len(shown), 8.5), (left, right), above=0.4, below=0)
+    (ax,) = pages.axes(min(0.3 * len(shown), 8.5), (left, right), above=0.4, below=0.15)
     titles = titles if k <= 10 else [title.split()[0] for title in titles]
     plot_grid(heights[shown], [names[i] for i in shown], titles, ax)
     explained = rows.result._correlations()[1][shown]
@@ -202,17 +142,44 @@ def _loadings(pages: Document, rows: Rows) -> None:
         ax.text(1 + 0.62 / (right - left), y, text, size=8, **place)
 
 
-def _outliers(pages: Document, rows: Rows) -> None:
+def _explained(pages: Document, found: Findings) -> None:
+    """The columns that were set aside, and the categories, with the shares that are explained."""
+    table, shares = found.rows.table, found.axes.shares
+    reasons = {name: column.reason for name, column in table.aside.items()}
+    aside = [name for name in shares if reasons.get(name, "identifiers") != "identifiers"]
+    kinds = {
+        "not fitted": [name for name in aside if name not in table.factors],
+        "fitted as categories": list(table.factors),
+    }
+    count = min(found.fitted.result.loadings.shape[1], _ABREAST)
+    places = {f"PC{j + 1}": -2.6 - 0.58 * j for j in range(count)}
+    for kind, names in ((kind, names) for kind, names in kinds.items() if names):
+        shown = sorted(names, key=lambda name: -shares[name][:count].max())[:_LISTED]
+        pages.heading(f"What the components explain of the columns {kind}", 0.9 + 0.17 * len(shown))
+        has_numbers = any(name not in table.factors for name in shown)
+        pages.caption(
+            "For numbers this is the squared correlation with the component." * has_numbers,
+            "For categories this is the share of a component's variance between their levels.",
+            f"These are the strongest {len(shown)} of {len(names):,}." * (len(shown) < len(names)),
+        )
+        lines = [[clipped(name), *(f"{x:.0%}" for x in shares[name][:count])] for name in shown]
+        pages.table({"column": 0} | places, lines)
+
+
+def _outliers(pages: Document, rows: Rows, *, in_order: bool) -> None:
     worst = rows.check.worst
+    if not rows.has_distances:
+        return
     pages.page("Unusual rows")
-    pages.text(rows.verdict())
-    pages.caption(_TWO_WAYS)
-    (ax,) = pages.axes(2.6, _WIDE)
+    pages.text(f"{words.verdict(rows)}.")
+    is_mixed = len(rows.columns) > len(rows.variables)
+    pages.caption(_TWO_WAYS, "Here the components are those of the numbers alone." * is_mixed)
+    (ax,) = pages.axes(2.6, WIDE)
     named = {row: rows.names[row] for row in worst[:6].tolist()}
     plot_outliers(rows.ratios, (1, 1), rows.check.flagged, named, ax)
     ax.set(xlabel=_DISTANCES[0], ylabel=_DISTANCES[1])
-    if not rows.is_new:
-        (ax,) = pages.axes(0.9, _WIDE, below=0.35)
+    if in_order:
+        (ax,) = pages.axes(0.9, WIDE, below=0.35)
         plot_in_order(np.fmax(*rows.ratios.T), rows.check.flagged, rows.names, ax)
         ax.set_ylabel("larger distance,\nrows in order")
     if worst.size:
@@ -223,11 +190,14 @@ def _outliers(pages: Document, rows: Rows) -> None:
     if len(tally := rows.tally()[:6]) > 1 and tally[0][1] > 1:
         pages.heading("The commonest causes", 0.18 * len(tally) - 0.1)
         _draw_tally(tally, *pages.axes(0.18 * len(tally), (2.6, 7.0), above=-0.1, below=0))
+    if rows.axis is not None and rows.causes:
+        _spectra(pages, rows, rows.axis)
 
 
 def _list(pages: Document, rows: Rows, heading: str, chosen: Array) -> None:
     """A table of flagged rows, which gives their lines unless those are their names."""
-    is_named = any(rows.names[i] != f"line {rows.table.lines[i]}" for i in chosen)
+    table = rows.table
+    is_named = table.path is not None and any(rows.names[i] != table.place(i) for i in chosen)
     columns = {"row": 0, "line" * is_named: -2.4, "along": -3.1, "from": -3.8, "main cause": 4.1}
     lines = [
         [
@@ -263,7 +233,7 @@ def _spectra(pages: Document, rows: Rows, axis: Axis) -> None:
         ("as measured", rows.table.values[chosen]),
         ("left by the components", rows.result.residuals(rows.table.values[chosen])),
     ):
-        (ax,) = pages.axes(3.6, _WIDE, above=0.3)
+        (ax,) = pages.axes(3.6, WIDE, above=0.3)
         for curve in heights_of(curves[: -len(worst)]):
             draw_curve(ax, curve, axis, 0.5, color="0.8")
         lines = [

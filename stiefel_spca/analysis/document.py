@@ -1,5 +1,6 @@
 """A PDF file of A4 pages that fill from the top. Places are in inches from the top left corner."""
 
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,11 +13,11 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
-import stiefel_spca as spca
 from stiefel_spca.checks import warn
 from stiefel_spca.plots.style import LITERAL, axes_or_new, clipped
 
 _WIDTH, _HEIGHT, _MARGIN, _LINE = 8.27, 11.69, 0.75, 0.17
+WIDE = (1.35, 7.5)  # the left and right edges of a plot
 _LETTERS = 102  # on a line of text
 
 
@@ -85,7 +86,7 @@ class Document:
 @contextmanager
 def document(path: Path, title: str) -> Iterator[Document]:
     """Yield a document whose first page has this title, and then number and write its pages."""
-    facts = {"Title": title, "Creator": f"stiefel-spca {spca.__version__}"}
+    facts = {"Title": title, "Creator": f"stiefel-spca {sys.modules['stiefel_spca'].__version__}"}
     with (
         warnings.catch_warnings(record=True) as caught,
         style.context(["default", {"font.size": 9}]),

@@ -1,0 +1,87 @@
+"""What a column holds if it is no measurement: text, dates, identifiers, classes or an axis."""
+
+import re
+from collections.abc import Collection, Sequence
+from heapq import nsmallest
+
+import numpy as np
+
+from stiefel_spca.algebra import Array
+from stiefel_spca.analysis.times import DATE, RUN
+
+IDENTIFIER = re.compile(
+    r"(?i:(.*[ _.-])?id|id[ _.-].*|index|no\.|nr\.?|#|row|sample|subject|patient|case|obs|zip"
+    r"|(sample|subject|row|serial|case|record)([ _.]code)?[ _.]?(no\.?|nr\.?|number|names?|#)"
+    r"|unnamed: \d+|(.*[ _.]|zip|post)?(code|fips))"
+    r"|.*[a-z](ID|Id)|[Nn]o"  # NO is a gas
+)
+WAVELENGTH = re.compile(r"wave ?(length|number)|raman.?shift|\b(nm|cm-1|1/cm|m/z)\b", re.IGNORECASE)
+_CLASS = re.compile(r"class|label|target|group|category|cluster|batch", re.IGNORECASE)
+
+
+def in_order(numbers: Array) -> bool:
+    """Whether they rise at every step, or fall at every step."""
+    return abs(np.sign(np.diff(numbers)).sum()) == len(numbers) - 1
+
+
+def is_ordered(numbers: Array) -> bool:
+    """Whether they rise or fall at every step, and are too many to do so by chance."""
+    return len(numbers) >= RUN and in_order(numbers)
+
+
+def are_dates(words: Collection[str]) -> bool:
+    """Whether some distinct words are mostly dates or times."""
+    return bool(np.mean([bool(DATE.fullmatch(word)) for word in nsmallest(20, words)]) > 0.5)
+
+
+def role_of_text(cells: Sequence[str]) -> str:
+    """That of a column of text, in which an empty cell is missing."""
+    filled = list(filter(None, cells))
+    if not filled:
+        return "empty"
+    return "identifiers" if len(set(filled)) == len(filled) > len(cells) / 2 else "text"
+
+
+def role_of_numbers(
+    table: Array, j: int, name: str | None, time: str | None, *, leading: bool
+) -> str | None:
+    """The reason to set aside column j, which has some finite numbers; None for a measurement.
+
+    `name` is None in a table without a header, `time` is the column's role in `time_columns`, and a
+    `leading` column comes before any variable or date.
+    """
+    numbers, has_header, name = table[np.isfinite(table[:, j]), j], name is not None, name or ""
+    ordered, steps = is_ordered(numbers), np.diff(numbers)
+    if ordered and WAVELENGTH.search(name) and not re.search(r"\d\d", name):
+        return "wavelengths"
+    is_whole = not (numbers % 1).any()
+    is_index = has_header and j == 0 and not name  # as pandas and R write it
+    is_even = ordered and np.mean(np.isclose(steps[1:], steps[:-1], rtol=0.05)) > 0.8
+    if time == "dates":
+        return time
+    if is_whole and _CLASS.fullmatch(name) and len(set(numbers)) <= max(20, len(numbers) / 10):
+        return "class labels"
+    if is_whole and ((ordered and (steps == 1).all()) or is_index or IDENTIFIER.fullmatch(name)):
+        return "identifiers"
+    if is_index or (leading and is_even):
+        return "an axis"
+    # Identifiers rise by a few at a time, or else say nothing of the other columns. A measurement
+    # by which the rows were sorted has ties or long steps, and its neighbours rise or fall with it.
+    rises = leading and is_whole and ordered and steps[0] > 0
+    if rises and (np.median(steps) < 5 or not _drifts(table, j)):
+        return "identifiers"
+    # Without a header, they may also show by coming first, and being longer than all the rest.
+    if not has_header and j == 0 and is_whole and len(set(numbers)) > 0.9 * len(numbers):
+        largest_other = np.fmax.reduce(abs(table[:, 1:]), None, initial=1000)
+        if numbers.min() > largest_other:
+            return "identifiers"
+    return time
+
+
+def _drifts(table: Array, j: int) -> bool:
+    """Whether a column other than j is correlated with the order of the rows."""
+    others, n = np.delete(table, j, axis=1)[:, :50], len(table)
+    others = np.ma.masked_invalid(others)
+    scores = ((others - others.mean(axis=0)) / others.std(axis=0)).filled(0)
+    correlations = np.linspace(-(3**0.5), 3**0.5, n) @ scores / n
+    return bool((np.abs(correlations) > min(0.6, 3.5 / n**0.5)).any())  # 3.5 standard errors
