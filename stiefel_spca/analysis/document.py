@@ -34,9 +34,13 @@ class Document:
         self._put(0, title, fontsize=16, fontweight="bold")
         self.at += 0.35 * bool(title)
 
+    def has_room(self, height: float) -> bool:
+        """Whether so much is left of this page."""
+        return self.at + height <= _HEIGHT - 0.55
+
     def make_room(self, height: float) -> None:
         """Go on to a new page, unless so much is left of this one."""
-        if self.at + height > _HEIGHT - 0.55:
+        if not self.has_room(height):
             self.page()
 
     def heading(self, text: str, following: float = 0.5) -> None:

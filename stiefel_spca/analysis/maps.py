@@ -7,7 +7,7 @@ from stiefel_spca.analysis.axes import centres_of
 from stiefel_spca.analysis.document import WIDE, Document
 from stiefel_spca.analysis.groups import Group
 from stiefel_spca.analysis.rows import Rows
-from stiefel_spca.plots.scores import in_turns, plot_levels, plot_scores
+from stiefel_spca.plots.scores import distinct_count, in_turns, plot_levels, plot_scores
 from stiefel_spca.plots.style import clipped
 from stiefel_spca.results.labels import heights_of
 
@@ -34,8 +34,9 @@ def draw_maps(pages: Document, rows: Rows, groups: list[Group], weights: Array |
     pages.page("A map of the rows")
     pages.caption(
         "Each point is a row, and rows that lie close together are alike.",
+        "Equal rows share a point." * (2 * distinct_count(points[:, :2]) < n),
         "An arrow is a variable, and points to where it is high." * has_arrows,
-        "A large marker is the centre of its class." * has_classes,
+        "A large marker is the centre of a class." * has_classes,
         "The shares are those of the rows that the model was fitted to." * (weights is None),
     )
     everything = np.ones(n, bool)
@@ -79,7 +80,12 @@ def draw_maps(pages: Document, rows: Rows, groups: list[Group], weights: Array |
     planes = [plane for plane, shown in views if shown.all()]
     for plane in planes:
         (ax,) = pages.axes(5.6 if len(planes) == 1 else 3.9, WIDE, above=0.15)
-        plot_levels(_levels(rows, points[:, plane], weights), [titles[j] for j in plane], ax)
+        plot_levels(
+            _levels(rows, points[:, plane], weights),
+            [*rows.table.factors],
+            [titles[j] for j in plane],
+            ax,
+        )
 
 
 def _arrows(rows: Rows, plane: list[int], is_number: Array) -> dict[str, Array]:

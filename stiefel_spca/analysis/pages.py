@@ -25,7 +25,7 @@ from stiefel_spca.results.summary import listed
 _SHOWN = 30  # components that get their loadings drawn
 _VARIABLES = 58  # whose loadings fit on a page
 _LISTED = 10  # rows in a table
-_ABREAST = 8  # components in the table of what they explain
+_EXPLAINED, _ABREAST = 12, 8  # columns and components in the table of what is explained
 _DISTANCES = "distance along the components", "distance from the components"
 _TWO_WAYS = (
     "A row that is far along the components follows the usual pattern, to an extreme. A row that "
@@ -38,11 +38,13 @@ def write_report(path: Path, title: str, found: Findings) -> list[Figure]:
     rows, cautions = found.rows, [f"Caution: {fact}" for fact in found.cautions]
     with document(path, title) as pages:
         pages.text(*for_a_reader([*words.results_of(found), *cautions]))
-        _components(pages, rows, found.fitted.scree)
+        _components(pages, rows, found.fitted.scree, is_sparse=bool(found.choices.counts))
         _method(pages, [*rows.table.account(), *words.method_of(found)])
+        is_explained = _explained(pages, found, if_it_fits=True)
         draw_maps(pages, rows, found.groups, found.weights)
         _loadings(pages, rows)
-        _explained(pages, found)
+        if not is_explained:
+            _explained(pages, found)
         _outliers(pages, rows, in_order=True)
     return pages.pages
 
@@ -65,7 +67,7 @@ def _method(pages: Document, sentences: list[str]) -> None:
     pages.text(*for_a_reader(sentences))
 
 
-def _components(pages: Document, rows: Rows, scree: Array) -> None:
+def _components(pages: Document, rows: Rows, scree: Array, *, is_sparse: bool) -> None:
     summary, lines = rows.summary(), []
     shares, summed = summary.adjusted, np.cumsum(summary.adjusted)
     for j, largest in enumerate(summary.bands or summary.largest):
@@ -78,8 +80,8 @@ def _components(pages: Document, rows: Rows, scree: Array) -> None:
     )
     weights = f"{'bands' if summary.bands else 'variables'} of largest weight"
     pages.table({"": 0, "share": -0.85, "together": -1.55, "variables": -2.3, weights: 2.5}, lines)
-    pages.make_room(3.1)
-    plot_kept(shares, scree, *pages.axes(1.9, WIDE, below=0.5))
+    (ax,) = pages.axes(1.7, WIDE, below=0.5)
+    plot_kept(shares, scree, ax, are_principal=not is_sparse)
 
 
 def _run(pages: Document, rows: Rows) -> None:
@@ -142,28 +144,31 @@ def _loadings(pages: Document, rows: Rows) -> None:
         ax.text(1 + 0.62 / (right - left), y, text, size=8, **place)
 
 
-def _explained(pages: Document, found: Findings) -> None:
-    """The columns that were set aside, and the categories, with the shares that are explained."""
+def _explained(pages: Document, found: Findings, *, if_it_fits: bool = False) -> bool:
+    """Show the shares of the columns that were set aside, and of the categories; say if it did."""
     table, shares = found.rows.table, found.axes.shares
     reasons = {name: column.reason for name, column in table.aside.items()}
-    aside = [name for name in shares if reasons.get(name, "identifiers") != "identifiers"]
-    kinds = {
-        "not fitted": [name for name in aside if name not in table.factors],
-        "fitted as categories": list(table.factors),
-    }
+    names = [name for name in shares if reasons.get(name, "identifiers") != "identifiers"]
+    names = list(dict.fromkeys([*names, *table.factors]))
     count = min(found.fitted.result.loadings.shape[1], _ABREAST)
-    places = {f"PC{j + 1}": -2.6 - 0.58 * j for j in range(count)}
-    for kind, names in ((kind, names) for kind, names in kinds.items() if names):
-        shown = sorted(names, key=lambda name: -shares[name][:count].max())[:_LISTED]
-        pages.heading(f"What the components explain of the columns {kind}", 0.9 + 0.17 * len(shown))
-        has_numbers = any(name not in table.factors for name in shown)
-        pages.caption(
-            "For numbers this is the squared correlation with the component." * has_numbers,
-            "For categories this is the share of a component's variance between their levels.",
-            f"These are the strongest {len(shown)} of {len(names):,}." * (len(shown) < len(names)),
-        )
-        lines = [[clipped(name), *(f"{x:.0%}" for x in shares[name][:count])] for name in shown]
-        pages.table({"column": 0} | places, lines)
+    names.sort(key=lambda name: (name in table.factors, -shares[name][:count].max()))
+    shown = names[:_EXPLAINED]
+    height = 0.9 + 0.17 * len(shown)
+    if not shown or (if_it_fits and not pages.has_room(0.4 + height)):
+        return False
+    pages.heading("What the components explain", height)
+    pages.caption(
+        "For a column of numbers this is its squared correlation with a component, and for one of",
+        "categories the share of the component's variance that lies between its levels.",
+        f"These are {len(shown)} of {len(names):,} columns." * (len(shown) < len(names)),
+    )
+    places = {f"PC{j + 1}": -2.9 - 0.55 * j for j in range(count)}
+    lines = []
+    for name in shown:
+        fitted = "yes" if name in table.factors else "no"
+        lines.append([clipped(name), fitted, *(f"{x:.0%}" for x in shares[name][:count])])
+    pages.table({"column": 0, "fitted": -2.3} | places, lines)
+    return True
 
 
 def _outliers(pages: Document, rows: Rows, *, in_order: bool) -> None:

@@ -128,11 +128,13 @@ def _axis_of(result: Result, table: Sheet) -> Axis | None:
 def _names_of(table: Sheet) -> list[str]:
     """What to call each row: by the first column that nearly tells them apart, or its place."""
     names = [""] * len(table.lines)
-    for heading, (reason, cells, numbers, *_) in table.aside.items():
-        if reason in ("identifiers", "dates", "text", LABEL) and 2 * len(set(cells)) > len(cells):
-            if numbers is None or reason == "dates":
-                names = cells
-                break
-            if reason == "identifiers" and not heading.startswith(("column ", "__")):
-                names = [cell and f"{heading} {cell}" for cell in cells]
+    columns = sorted(table.aside.items(), key=lambda item: item[1].reason == "text")
+    for heading, (reason, cells, numbers, *_) in columns:
+        if heading in table.factors or 2 * len(set(cells)) <= len(cells):
+            continue
+        if reason == "dates" or (numbers is None and reason in ("identifiers", "text", LABEL)):
+            names = cells
+            break
+        if reason == "identifiers" and not heading.startswith(("column ", "__")):
+            names = [cell and f"{heading} {cell}" for cell in cells]
     return [name or table.place(row) for row, name in enumerate(names)]

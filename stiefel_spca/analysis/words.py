@@ -18,6 +18,7 @@ from stiefel_spca.preparation.steps import USUAL_FRACTION
 from stiefel_spca.results.summary import keeping_fraction, listed
 
 _MEANINGS = 3  # columns that are named for each component
+_MEMBERS = 8  # rows of a group that are all named
 _MANY_LEVELS = 20  # each has about the variance of a whole column of numbers
 _EXACT = 2000  # rows; in more, some near the valley are bound to fall on its wrong side
 
@@ -108,7 +109,7 @@ def verdict(rows: Rows) -> str:
     if rows.has_distances:
         text += f"; of rows like the rest, about {100 * check.rate:g}% are flagged"
     else:
-        text += ": in a table of categories, a rare answer is no outlier, and only a new one is"
+        text += "; among categories alone, only a level that the fit never saw is flagged"
     changed = np.sum(check.changed & ~is_unseen)
     if changed:
         text += f". A change in a column that was constant flags {changed:,}, at any distance"
@@ -232,10 +233,12 @@ def _of_the_axes(found: Findings) -> Iterator[str]:
             "tells rows apart by their overall size, and the later components by their make-up",
             f"{table.option('snv', True)} takes the size out" if is_spectrum else "",
         )
+    opening = "Of the columns that were not fitted, "
     for component, some in groupby(meanings, lambda meaning: meaning.component):
         parts = [_of_a_meaning(meaning) for meaning in some][:_MEANINGS]
         explained = in_words("", parts)
-        yield f"Of the columns that were not fitted, PC{component + 1} explains {explained}"
+        yield f"{opening}PC{component + 1} explains {explained}"
+        opening = ""
 
 
 def _of_a_meaning(meaning: Meaning) -> str:
@@ -267,12 +270,13 @@ def _of_the_groups(found: Findings) -> Iterator[str]:
             )
         traits = [
             f"{'higher' if own > others else 'lower'} {name} "
-            f"({figure(own)} against {figure(others)})"
+            f"(median {figure(own)}, against {figure(others)})"
             for name, own, others in group.traits
         ]
-        name = "That group" if len(found.groups) == 1 else f"That is group {number}. It"
+        name = "That group" if len(found.groups) == 1 else f"Group {number}"
+        name += _of_the_members(group, found.rows.names)
         if traits:
-            yield f"{name} has, in the median, {in_words('', traits)} than the rest"
+            yield f"{name} is set apart by {in_words('', traits)}"
         else:
             yield f"{name} differs from the rest in no one variable, but in how they combine"
     single = int(np.sum(fit.result.parameters["groups"] < 0))
@@ -287,6 +291,16 @@ def _of_the_groups(found: Findings) -> Iterator[str]:
             f"The rows whose {label} is {level} lie apart from the rest, and were fitted with it",
             f"{table.option('inlier_fraction', USUAL_FRACTION)} would leave them out",
         )
+
+
+def _of_the_members(group: Group, names: list[str]) -> str:
+    """Who they are, if they are consecutive or few."""
+    members = np.flatnonzero(group.rows)
+    if members[-1] - members[0] == len(members) - 1:
+        return f", which runs from {names[members[0]]} to {names[members[-1]]},"
+    if len(members) <= _MEMBERS:
+        return f", of {in_words('', [names[i] for i in members], _MEMBERS)},"
+    return ""
 
 
 def _of_the_class(group: Group) -> str:

@@ -61,7 +61,8 @@ def plot_scores(
     Each of the `marks` is a label, and a mask of the rows that get an outline of one shape.
     Under weights for the rows, `centred`, each class shows its centre.
     """
-    ax, look = axes_or_new(ax, (7, 5)), dots(len(points))
+    ax = axes_or_new(ax, (7, 5))
+    look = dots(distinct_count(points)) | {"rasterized": dots(len(points))["rasterized"]}
     points, given = np.full(points.shape, np.nan), points
     points[shown] = given[shown]
     if marks:
@@ -98,10 +99,12 @@ def plot_scores(
 
 
 def plot_levels(
-    levels: Sequence[tuple[str, object, Array]], labels: Sequence[str], ax: Axes
+    levels: Sequence[tuple[str, object, Array]],
+    variables: list[str],
+    labels: Sequence[str],
+    ax: Axes,
 ) -> None:
     """Draw and name the (2,) centres of some levels, each in the colour of its variable."""
-    variables = list(dict.fromkeys(variable for variable, _, _ in levels))
     colours = [COLOURS[variables.index(variable) % len(COLOURS)] for variable, _, _ in levels]
     places = np.reshape([centre for _, _, centre in levels], (-1, 2))
     ax.plot(*places.T, "o", markersize=0)  # for the limits, and for the names to avoid
@@ -113,6 +116,11 @@ def plot_levels(
     _with_equal_scales(ax, np.empty((0, 2)))
     names = [f"{clipped(variable, 24)}={clipped(level, 24)}" for variable, level, _ in levels]
     name_points(ax, places, names, places, colours)
+
+
+def distinct_count(points: Array) -> int:
+    """How many of (n, 2) points differ by more than rounding. Those of a survey may be few."""
+    return len(np.unique(points.astype(np.float32) @ [1, 1j]))
 
 
 def in_turns(sizes: Array, count: int) -> list[int]:

@@ -62,7 +62,7 @@ def plot_scree(shares: Array, limits: Array, k: int, ax: Axes | None = None) -> 
     return ax
 
 
-def plot_kept(kept: Array, principal: Array, ax: Axes) -> None:
+def plot_kept(kept: Array, principal: Array, ax: Axes, *, are_principal: bool) -> None:
     """The scree plot of the `principal` shares, with the shares that were `kept` as bars."""
     from matplotlib import ticker
 
@@ -71,9 +71,9 @@ def plot_kept(kept: Array, principal: Array, ax: Axes) -> None:
     ax.bar(numbers[:k], kept, 0.6, color=COLOURS[0], label="kept")
     if len(principal) > k:
         ax.bar(numbers[k:], principal[k:], 0.6, color="0.75", label="not kept")
-    is_principal = np.allclose(kept, principal[:k], atol=5e-4)
-    label = None if is_principal else "ordinary components of the same rows"
-    ax.plot(numbers, principal, "o-", color="0.2", markersize=3, linewidth=0.8, label=label)
+    label = None if are_principal else "with all the variables"
+    line = heights if are_principal else principal
+    ax.plot(numbers, line, "o-", color="0.2", markersize=3, linewidth=0.8, label=label)
     if len(numbers) * _ROOM <= ax.bbox.width / ax.figure.dpi:
         look: dict[str, Any] = {
             "size": 8,

@@ -158,8 +158,10 @@ def test_all_the_components_give_the_table_back():
 
 
 def test_the_levels_of_one_variable_are_not_taken_for_a_component():
-    noise = np.random.default_rng(0).integers(2, size=(400, 6))
-    assert spca.choose_components(noise, categories=range(6)).k == 0
+    noises = np.random.default_rng(0).integers(2, size=(6, 400, 6))
+    assert sum(spca.choose_components(X, categories=range(6)).k > 0 for X in noises) <= 1
+    noises[0, :200, 1] = noises[0, :200, 0]  # every row has many equals, which are all evidence
+    assert spca.choose_components(noises[0], categories=range(6)).k > 0
     assert spca.choose_components(mixed(), categories=True, robust=True).k == 1
 
 

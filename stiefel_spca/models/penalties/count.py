@@ -58,6 +58,7 @@ class Cardinality(Term):
     nonnegative = False
     total = False
     least = 1
+    by_variable = False  # whether it counts variables that have several columns, as categories do
     counts: Array  # one for each column; with `rows`, each is that of the rows
     per_component: bool  # whether each component has a count of its own
 

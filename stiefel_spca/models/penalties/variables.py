@@ -19,6 +19,7 @@ from stiefel_spca.preparation.coding import LevelName
 class WholeCount(Cardinality):
     """At most so many variables, each of which is a run of the p real columns."""
 
+    by_variable = True
     variable: Array  # (p,): that of each column, counted from 0
 
     def __init__(self, limit: Cardinality, variable: Array) -> None:

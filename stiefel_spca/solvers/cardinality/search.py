@@ -13,7 +13,6 @@ from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.adjusted import AdjustedVarianceFit
 from stiefel_spca.models.model import Evaluation, Model, point_of
 from stiefel_spca.models.penalties.count import Cardinality
-from stiefel_spca.models.penalties.variables import WholeCount
 from stiefel_spca.models.starts import varimax
 from stiefel_spca.models.stationarity import adjusted_model, cost_stationarity, price
 from stiefel_spca.models.symmetry import Symmetry
@@ -102,7 +101,7 @@ def _chosen(
     if model.nonnegative:
         yield _disjoint_point(evaluate, table, start, at)
         return
-    if isinstance(limit, WholeCount):
+    if limit.by_variable:
         yield whole_variables(table.real_gram(), limit, start.guide, evaluate.check_time)
         return
     smoothing = partial(_smoothing, model, price(model, at)) if model.smooth else None

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from stiefel_spca.algebra import Array
+from stiefel_spca.models.penalties.count import Cardinality
 from stiefel_spca.models.penalties.variables import WholeCount
 from stiefel_spca.numerics.rounding import in_turn
 from stiefel_spca.numerics.thresholding import largest
@@ -23,9 +24,10 @@ class _Component(NamedTuple):
 
 
 def whole_variables(
-    covariance: Array, limit: WholeCount, guide: Array, check_time: Callable[[], None]
+    covariance: Array, count: Cardinality, guide: Array, check_time: Callable[[], None]
 ) -> Array:
     """A point within the limit whose columns, in turn, each add the most variance that is found."""
+    limit = cast(WholeCount, count)
 
     def choose(j: int, earlier: Array, barred: Array) -> Array | None:
         cross = covariance @ earlier
