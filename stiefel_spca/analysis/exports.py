@@ -9,7 +9,7 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.analysis.findings import Findings
 from stiefel_spca.analysis.rows import Rows
-from stiefel_spca.analysis.sheet import Sheet
+from stiefel_spca.analysis.sheet import Sheet, as_levels
 from stiefel_spca.files import write_csv
 from stiefel_spca.results.labels import real_columns
 
@@ -64,9 +64,13 @@ def write_filled(path: Path, found: Findings) -> None:
     filled = found.fitted.result.impute(table.X)
     columns: dict[str, Any] = {name: column.cells for name, column in table.aside.items()}
     if table.factors:
-        columns |= {name: filled[table.key(name)].tolist() for name in table.variables}
+        for name in table.variables:
+            column = filled[table.key(name)]
+            columns[name] = (
+                column.tolist() if name in table.factors else as_levels(column.to_numpy())
+            )
     elif table.is_real:
-        columns |= dict(zip(table.variables, filled.T.tolist(), strict=True))
+        columns |= dict(zip(table.variables, map(as_levels, filled.T), strict=True))
     else:
         parts = [name.removeprefix("PC1") for name in real_columns(filled[:, :1])[0]]
         names = [variable + part for variable in table.variables for part in parts]

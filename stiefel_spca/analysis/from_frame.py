@@ -9,10 +9,11 @@ from scipy.sparse import issparse
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.analysis.roles import are_dates, role_of_numbers, role_of_text
-from stiefel_spca.analysis.sheet import Aside, Sheet, as_levels
+from stiefel_spca.analysis.sheet import Aside, Sheet
 from stiefel_spca.analysis.times import time_columns
 from stiefel_spca.checks import numeric_array, refuse_lazy_frame
 from stiefel_spca.data.storage.reading import read_rows
+from stiefel_spca.devices import to_host
 from stiefel_spca.files import require
 from stiefel_spca.frames import (
     as_frame,
@@ -88,8 +89,7 @@ def sheet_of(X: Any, asked: Mapping[str, Any], keep: Any) -> Sheet:
         if reason is None:
             chosen.append(j)
         else:
-            levels = as_levels(values[:, j].real)
-            aside[name] = Aside(reason, _as_text(levels), values[:, j].real, [], False, levels)
+            aside[name] = Aside.of_numbers(reason, values[:, j].real)
     variables = [headings[j] for j in chosen]
     return replace(sheet, values=values[:, chosen], variables=variables, aside=aside)
 
@@ -99,7 +99,7 @@ def _as_columns(X: Any) -> Any:
     refuse_lazy_frame(X, "X")
     if as_frame(X) is not None:
         return X
-    matrix, names = unwrapped(X, "X"), column_names(X)
+    matrix, names = to_host(unwrapped(X, "X")), column_names(X)
     if issparse(matrix) or hasattr(matrix, "__dask_graph__"):
         raise ValueError(
             "analyse takes a frame or a dense array in memory; convert X, or pass it to robust_pca"

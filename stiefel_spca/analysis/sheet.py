@@ -33,6 +33,12 @@ class Aside(NamedTuple):
     is_ordered: bool = False  # whether that order ranks them
     values: Sequence[Any] | None = None  # None for each missing cell; by default, the cells
 
+    @classmethod
+    def of_numbers(cls, reason: str, numbers: Array) -> "Aside":
+        levels = as_levels(numbers)
+        cells = ["" if level is None else str(level) for level in levels]
+        return cls(reason, cells, numbers, [], False, levels)
+
     def factor(self) -> Factor:
         """Its cells as levels."""
         values = self.cells if self.values is None else self.values
@@ -121,17 +127,20 @@ class Sheet:
         """The table with these columns among its variables, as codes of their levels."""
         if not names:
             return self
+        if not self.is_real:
+            raise ValueError(f"categories go with real numbers, and {self.title} has others")
         columns = dict(zip(self.variables, self.values.T, strict=True))
-        factors = {}
+        aside, factors = dict(self.aside), {}
         for name in names:
-            if name in self.aside:
-                factors[name] = self.aside[name].factor()
-            else:
-                factors[name] = Factor.of(as_levels(columns[name]))
+            if name not in aside:
+                aside[name] = Aside.of_numbers("categories", columns[name])
+            factors[name] = aside[name].factor()
             columns[name] = np.where(factors[name].codes < 0, np.nan, factors[name].codes)
-        variables = [name for name in self.headings or self.variables if name in columns]
+        places = {name: j for j, name in enumerate(self.headings or self.variables)}
+        variables = sorted(columns, key=places.__getitem__)
+        aside = dict(sorted(aside.items(), key=lambda item: places.get(item[0], -1)))
         values = np.column_stack([columns[name] for name in variables])
-        return replace(self, values=values, variables=variables, factors=factors)
+        return replace(self, values=values, variables=variables, aside=aside, factors=factors)
 
     def reworded(self, message: str) -> str:
         """A warning of the library, which counts from 0, with this table's variables and lines."""
@@ -155,7 +164,7 @@ def as_list(names: Any) -> list[Any]:
 
 
 def as_levels(numbers: Array) -> list[Any]:
-    """Numbers that stand for classes: whole where they can be, and None where missing."""
+    """Numbers as a table shows them: whole where they can be, and None where missing."""
     return [None if x != x else int(x) if x.is_integer() else x for x in (1.0 * numbers).tolist()]
 
 

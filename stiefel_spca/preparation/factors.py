@@ -10,6 +10,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import refuse_lazy_frame
+from stiefel_spca.devices import to_host
 from stiefel_spca.frames import as_frame, column_names
 
 NUMBERS, LEVELS, DATES = "numbers", "levels", "dates"
@@ -53,6 +54,7 @@ def naturally(value: Any) -> tuple[bool, list[Any], str]:
 def as_table(X: Any) -> Any:
     """A frame as it is, and rows in any other container as an array in which text stays text."""
     refuse_lazy_frame(X, "X")
+    X = to_host(X)
     if as_frame(X) is not None:
         return X
     if column_names(X) is not None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import order_by_name, share
+from stiefel_spca.devices import to_host
 from stiefel_spca.files import require
 from stiefel_spca.frames import column_names, row_labels
 from stiefel_spca.preparation.coding import Cells
@@ -27,7 +28,7 @@ class MixedSubspace(Subspace):
     def points(self, scores: Any) -> Any:
         """Rows with the numbers of the points that have these scores, and their nearest levels."""
         coding = self.transform.coding
-        values = self._restored(coding.nearest(np.asarray(self._recoded_points(scores))))
+        values = self._restored(coding.nearest(np.asarray(self._recoded_points(to_host(scores)))))
         columns = [coding.decoded(j, column) for j, column in enumerate(values.T)]
         if coding.names is None:
             return np.array(columns, object).T

@@ -11,6 +11,7 @@ import numpy as np
 
 from stiefel_spca.algebra import REAL, Array
 from stiefel_spca.checks import whole_number
+from stiefel_spca.devices import to_host
 from stiefel_spca.frames import Names, row_index
 from stiefel_spca.plots.loadings import plot_loadings
 from stiefel_spca.plots.scores import in_turns, plot_scores
@@ -308,7 +309,7 @@ class Reading(ABC):
         return {str(names[i]): tips[i] for i in in_turns(np.abs(tips), count)}
 
     def _scores(self, X: Any) -> Array:
-        scores = np.asarray(self.transform(X))
+        scores = np.asarray(to_host(self.transform(X)))
         if scores.ndim != self.loadings.ndim:
             raise ValueError("an image has a matrix of features, not k scores; use transform(X)")
         return scores

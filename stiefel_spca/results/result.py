@@ -8,6 +8,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.checks import column_names, row_labels
+from stiefel_spca.devices import to_host
 from stiefel_spca.models.penalties import L1
 from stiefel_spca.models.penalties.mapped import settled_zeros
 from stiefel_spca.preparation.recoding import Step
@@ -365,7 +366,7 @@ class Result(Reading):
         """
         from stiefel_spca.plots.outliers import plot_cells
 
-        deviations = np.asarray(self._subspace.cell_deviations(X))
+        deviations = np.asarray(to_host(self._subspace.cell_deviations(X)))
         return plot_cells(deviations, row_labels(X), column_names(X), ax)
 
     def _recoding(self, steps: tuple[Step, ...]) -> Self:

@@ -223,3 +223,23 @@ def test_a_reader_gets_no_advice_on_options(run, drawn):
     assert "(else pass --missing none)" in run("fit t.csv")
     assert "Took -999 as missing in 6 cells of a (--mg)." in words_on(drawn[0])
     assert not re.search("pass |converged|iteration|span", words_on(*drawn))
+
+
+def test_the_map_has_the_centre_of_each_class_and_of_each_level(run, drawn):
+    X = factors(90).assign(kind=["x", "y", "z"] * 30)
+    X["side"] = np.where(X.a > 0, "up", "down")
+    X.to_csv("t.csv", index=False)
+    run("fit t.csv -k 2 --fit geometric --label kind --categories")
+    scores = pd.read_csv("results/scores.csv")
+    for page, name in ((drawn[1], "kind"), (drawn[2], "side")):
+        marked = np.vstack([each.get_offsets() for each in page.axes[0].collections])
+        centres = scores.groupby(name)[["PC1", "PC2"]].mean().to_numpy()
+        np.testing.assert_allclose(np.unique(marked, axis=0), np.unique(centres, axis=0))
+    assert "side=up" in words_on(drawn[2])
+
+
+def test_the_scree_plot_goes_beyond_the_components_that_are_kept(run, drawn):
+    (X := factors(80)).to_csv("t.csv", index=False)
+    run("fit t.csv -k 2 --fit geometric")
+    heights = [bar.get_height() for bar in drawn[0].axes[0].patches]
+    np.testing.assert_allclose(heights, np.linalg.eigvalsh(X.corr())[::-1] / 6, atol=1e-6)
