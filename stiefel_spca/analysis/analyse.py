@@ -54,6 +54,15 @@ class Analysis:
         that set it apart, each with its median in the group and in the rest.
     certificate : Certificate or None
         With ``certify=True``.
+
+    Examples
+    --------
+    >>> import stiefel_spca as spca
+    >>> X, _ = spca.spiked_data(100, 6, 2, seed=0)
+    >>> X[:20, 0] += 50
+    >>> (group,) = spca.analyse(X, 2).groups
+    >>> int(group.rows.sum()), group.is_left_out, group.traits[0].name
+    (20, True, 'column 1')
     """
 
     _found: Findings
