@@ -14,7 +14,8 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 
-_NUMPY = (np.ndarray, np.generic, type(None))  # None stands for the host
+# These are tested for first, as a fit to a small table asks hundreds of times. None is the host.
+_NUMPY: Any = (np.ndarray, np.generic, type(None))
 _HOST = "cpu"  # as every library calls the host in the name of its device
 
 
@@ -32,7 +33,9 @@ def is_on_device(values: Any) -> bool:
 
 def namespace(array: Any) -> Any:
     """The module whose functions act on this array. It is NumPy for all that is not foreign."""
-    return compat.array_namespace(array) if is_foreign(array) else np
+    if isinstance(array, _NUMPY) or not is_foreign(array):
+        return np
+    return compat.array_namespace(array)
 
 
 def has_double(array: Any) -> bool:
@@ -48,7 +51,7 @@ def without_gradients(array: Any) -> Any:
 
 def to_host(values: Any) -> Any:
     """The NumPy array for a foreign one, which may share its memory; anything else as it is."""
-    if not is_foreign(values):
+    if isinstance(values, _NUMPY) or not is_foreign(values):
         return values
     if is_bfloat(values):
         values = namespace(values).astype(values, namespace(values).float32)
@@ -68,7 +71,7 @@ def is_bfloat(array: Any) -> bool:
 
 def beside(values: Any, other: Any) -> Any:
     """An array in the library and on the device of `other`. It keeps its dtype."""
-    if not is_foreign(other):
+    if isinstance(other, _NUMPY) or not is_foreign(other):
         return to_host(values)
     if is_foreign(values):
         return values
@@ -90,7 +93,7 @@ class DeviceClock:
 
 def ones_beside(count: int, other: Any) -> Any:
     """A vector of ones in double precision, in the library and on the device of `other`."""
-    if not is_foreign(other):
+    if isinstance(other, _NUMPY):
         return np.ones(count)
     xp = namespace(other)
     return xp.ones(count, dtype=xp.float64, device=compat.device(other))
@@ -98,7 +101,7 @@ def ones_beside(count: int, other: Any) -> Any:
 
 def in_double(array: Any) -> Any:
     """Real numbers or truth values in double precision, uncopied if they are so already."""
-    if not is_foreign(array):
+    if isinstance(array, _NUMPY):
         return array.astype(float, copy=False)
     xp = namespace(array)
     return xp.astype(array, xp.float64, copy=False)
@@ -117,6 +120,8 @@ def side_by_side(*arrays: Any) -> Any:
 
 def taken(array: Any, places: Array | slice, axis: int = 0) -> Any:
     """Some rows of an array, or some columns, by their numbers."""
+    if isinstance(array, np.ndarray) and not axis:
+        return array[to_host(places)]
     if isinstance(places, slice) or not is_foreign(array):
         return array[(*[slice(None)] * axis, to_host(places), ...)]
     return namespace(array).take(array, beside(places, array), axis=axis)

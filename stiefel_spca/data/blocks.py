@@ -13,7 +13,10 @@ import numpy as np
 from stiefel_spca import tuning
 from stiefel_spca.algebra import Array
 from stiefel_spca.data.threads import blas_kernel
-from stiefel_spca.devices import beside, in_double, namespace, ones_beside, row_dots, to_host
+from stiefel_spca.devices import in_double, row_dots, to_host
+
+_ONES = np.ones(tuning.MOST_ROWS)
+_ONES.flags.writeable = False
 
 
 class Block(ABC):
@@ -25,11 +28,7 @@ class Block(ABC):
 
     span: slice  # which samples these are
     squared_norms: Array  # ‖x_i‖², of shape (rows,)
-    home: Any = None  # an array on the device of the rows; None on the host
-
-    @property
-    def xp(self) -> Any:
-        return namespace(self.home)
+    xp: Any = np
 
     @property
     def height(self) -> int:
@@ -37,13 +36,16 @@ class Block(ABC):
 
     def placed(self, values: Any) -> Any:
         """An array, moved to where the rows are."""
-        return beside(values, self.home)
+        return values
 
     def own(self, values: Array | None) -> Array:
         """This block's part of an array with a row for each sample; ones, for None."""
-        if values is None:
-            return ones_beside(self.height, self.home)
-        return self.placed(values[self.span, ...])
+        return self._ones if values is None else values[self.span]
+
+    @property
+    def _ones(self) -> Array:
+        """Not to be modified. To make them anew in each pass would slow a small fit by 2%."""
+        return _ONES[: self.height] if self.height <= len(_ONES) else np.ones(self.height)
 
     @abstractmethod
     def times(self, matrix: Array) -> Array:
@@ -90,7 +92,7 @@ class Block(ABC):
         """Σ w_i x_i x_iᵀ, for weights of either sign that are mostly zero."""
         total = 0.0
         for sign in (1, -1):
-            rows = np.flatnonzero(sign * weights > 0)
+            (rows,) = (sign * weights > 0).nonzero()
             if rows.size:
                 scaled = self.dense(rows) * np.sqrt(sign * weights[rows])[:, None]
                 total = total + sign * (scaled.T @ scaled)  # BLAS takes half the time for this form
@@ -117,6 +119,8 @@ class Block(ABC):
         self, estimates: Array, is_cancelled: Array, scores: Array, basis: Array
     ) -> Array:
         """The `estimates` of ‖x_i − Es_i‖², with the true ones where those lost their digits."""
+        if not np.count_nonzero(is_cancelled):
+            return estimates
         for rows in self.few_at_a_time(is_cancelled, len(basis)):
             residuals = self.dense(rows) - np.dot(scores[rows], basis.T)
             estimates[rows] = np.vecdot(residuals, residuals)
@@ -127,8 +131,8 @@ class Block(ABC):
         lengths = self.squared_norms + float(point @ point)
         estimates = lengths - 2 * self.times(point[:, None])[:, 0]
         is_cancelled = estimates <= float(np.finfo(dtype).eps) ** 0.25 * lengths
-        ones, rounded = self.own(None)[:, None], point.astype(dtype).astype(float)[:, None]
-        return self.squared_residuals(estimates, is_cancelled, ones, rounded)
+        rounded = point.astype(dtype, copy=False)[:, None]
+        return self.squared_residuals(estimates, is_cancelled, self.own(None)[:, None], rounded)
 
     def cell_sums(
         self, function: Callable[[Array, Any], list[Array]], beta: int, weights: Array
@@ -233,4 +237,6 @@ class Projection:
 
 def part_sums(terms: Array, beta: int) -> Array:
     """The (rows, m) sums over the β parts of each number, from real (rows, mβ) terms."""
+    if beta == 1:
+        return terms
     return sum((terms[:, part::beta] for part in range(1, beta)), terms[:, ::beta])

@@ -66,13 +66,12 @@ class ReweightedScatter:
         changed = int(table.xp.count_nonzero(weights != self._weights))
         if self._gram.size and not changed:
             return self._matrix
-        shares = table.weights / table.n
-        trace = float((weights * shares) @ table.squared_norms())
+        trace = table.average(weights * table.squared_norms())
         if not self._gram.size or 3 * changed > 2 * table.n or self._peak > _CANCELLED * trace:
             self._gram = table.weighted(weights).real_gram() * table.average(weights)
             self._peak = trace
         else:
-            changes = (weights - self._weights) * shares
+            changes = (weights - self._weights) * table.weights / table.n
             self._gram = self._gram + table.reduce(partial(_signed_gram, changes))[0]
             self._peak = max(self._peak, trace)
         self._weights, self._matrix = weights, table.field.fold(self._gram)

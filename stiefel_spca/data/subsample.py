@@ -60,7 +60,11 @@ def subsample(table: Table, most: int) -> Subsample:
 
 def _first_copies(table: Table, labels: Array, drawn: Array, distinct: int) -> Array:
     """For each of the `drawn` labels, the number of the first row that has it and a weight."""
-    xp, is_wanted = table.xp, np.zeros(distinct, bool)
+    xp = table.xp
+    if distinct == table.n:  # no row has a copy
+        numbers = xp.arange(table.n, device=labels.device)
+        return to_host(taken(unsorted(numbers, labels), drawn))
+    is_wanted = np.zeros(distinct, bool)
     is_wanted[drawn] = True
     (copies,) = xp.nonzero(taken(table.placed(is_wanted), labels) & (table.weights > 0))
     own_labels = taken(labels, copies)
@@ -120,16 +124,15 @@ def _labels(table: Table) -> Array:
     lengths = table.xp.sqrt(table.squared_norms())
     rounding = 16 * table.precision * lengths
     labels = _ranks(lengths, rounding)
-    repeats = table.n - 1 - int(table.xp.max(labels))
-    if not repeats:
+    if int(table.xp.max(labels)) == table.n - 1:
         return labels
     # Rows of one length are told apart by projections: on the columns' scales, which do not depend
     # on their order, and then on a random direction.
     scales, noise = np.repeat(np.sqrt(table.variances()), table.field.beta), np.zeros(table.width)
     noise[scales > 0] = np.random.default_rng(0).normal(size=np.count_nonzero(scales))
     directions = np.transpose([each / (norm(each) or 1) for each in (scales, noise)])
-    if table.home is None and 8 * repeats * table.width < table.stored_numbers:
-        tied = np.flatnonzero(np.bincount(labels)[labels] > 1)
+    tied = np.flatnonzero(np.bincount(labels)[labels] > 1) if table.home is None else None
+    if tied is not None and len(tied) * table.width < table.stored_numbers / 4:
         keys = np.zeros((table.n, 2))
         keys[tied] = table.rows_at(tied) @ directions
     else:
@@ -142,8 +145,12 @@ def _ranks(keys: Array, rounding: Array, labels: Array | None = None) -> Array:
     xp = namespace(keys)
     order = xp.argsort(keys)
     if labels is not None:
-        order = taken(order, xp.argsort(taken(labels, order), stable=True))
-    is_apart = xp.diff(taken(keys, order)) > taken(rounding, order)[1:]
+        # Sorting the pairs (label, place) as single numbers is much faster than a stable argsort.
+        n = keys.shape[0]
+        pairs = labels[order] * n + xp.arange(n, device=keys.device)
+        order = order[xp.sort(pairs) % n]
+    earlier, later = order[:-1], order[1:]
+    is_apart = keys[later] - keys[earlier] > rounding[later]
     if labels is not None:
-        is_apart = is_apart | (xp.diff(taken(labels, order)) > 0)
+        is_apart = is_apart | (labels[later] > labels[earlier])
     return unsorted(xp.cumulative_sum(xp.astype(is_apart, xp.int64), include_initial=True), order)

@@ -107,7 +107,7 @@ class Table(ABC):
 
     @property
     def xp(self) -> Any:
-        return namespace(self.home)
+        return np if self.home is None else namespace(self.home)
 
     def placed(self, values: Any) -> Any:
         """An array, moved to where the samples are."""
@@ -133,12 +133,12 @@ class Table(ABC):
 
     def weighted(self, factors: Array, count: float | None = None) -> Self:
         """The same rows with their weights multiplied by these, unless that leaves none."""
-        xp, factors = self.xp, in_double(self.placed(factors))
-        product = factors * self.weights
-        is_same = bool((xp.min(factors) == xp.max(factors)) | ~xp.any(product != 0))
+        xp, factors, earlier = self.xp, in_double(self.placed(factors)), self.weights
+        total = float(factors @ earlier)
+        is_same = not total or not xp.count_nonzero(factors != factors[0])
         if is_same and count in (None, self.count):
             return self
-        weights = self._weights if is_same else product / xp.mean(product)
+        weights = self._weights if is_same else factors * earlier / (total / self.n)
         return self._with(same_rows=True, _weights=weights, count=count or self.count)
 
     def restricted(self, kept: Array) -> Self:

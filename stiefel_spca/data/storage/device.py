@@ -13,6 +13,7 @@ from stiefel_spca.devices import (
     beside,
     in_double,
     namespace,
+    ones_beside,
     taken,
     to_host,
     without_gradients,
@@ -30,8 +31,19 @@ class DeviceBlock(Block):
 
     def __init__(self, rows: Any, span: slice, norms: dict[int, Any]) -> None:
         self.rows, self.span = rows, span
-        self.home = rows
+        self.xp = namespace(rows)
         self._norms = norms  # those that the table has found so far, by the first row of a block
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DeviceBlock, (self.rows, self.span, self._norms)  # a module cannot be pickled
+
+    def placed(self, values: Any) -> Any:
+        return beside(values, self.rows)
+
+    def own(self, values: Array | None) -> Array:
+        if values is None:
+            return ones_beside(self.height, self.rows)
+        return self.placed(taken(values, self.span))
 
     @property
     def squared_norms(self) -> Array:  # type: ignore[override]
