@@ -1,4 +1,4 @@
-"""From whatever users pass to plain numbers, or to an error that names the cause."""
+"""Checks of arguments. Each returns plain values, or raises an error that names the cause."""
 
 import inspect
 import traceback
@@ -41,7 +41,8 @@ def order_by_name(labels: Names, names: Names, argument: str) -> Array | slice:
 
 def by_name(values: Any, names: Names, argument: str) -> Any:
     """One entry or row for each column of the data: in their order if labelled, else as given."""
-    if (labels := row_labels(values)) is None:
+    labels = row_labels(values)
+    if labels is None:
         return values
     plain = list(values.values()) if isinstance(values, Mapping) else values
     return np.asarray(plain)[order_by_name(labels, names, argument)]
@@ -50,7 +51,8 @@ def by_name(values: Any, names: Names, argument: str) -> Any:
 def order_by_row(values: Any, X: Any, argument: str, *, strict: bool = True) -> Array | slice:
     """Where the value for each row of X lies among the `values`, if both have an index.
 
-    Indexes that do not match are refused. If not `strict`, a default one is taken in its order.
+    Indexes that do not match are refused. Without `strict`, rows are instead paired by position if
+    either index is the default 0, 1, 2, ...
     """
     rows, labels = row_index(X), row_index(values)
     if rows is None or labels is None or rows.equals(labels):
@@ -81,7 +83,7 @@ def row_weights(sample_weight: Any, X: Any, n: int) -> Array:
 
 
 def refuse_lazy_frame(values: Any, argument: str) -> None:
-    """A query is not yet a table, and nor is a collection of arrays."""
+    """Refuse a lazy frame, a Dask frame or a Dataset of xarray, and say how to convert it."""
     kind = type(values)
     if is_dataset(values):
         raise ValueError(
@@ -161,7 +163,7 @@ def whole_number(value: Any, argument: str, least: int = 1) -> int:
 
 
 def flag(value: Any, argument: str) -> bool:
-    """True or False, and nothing that merely counts as one of them."""
+    """True or False. Other truthy or falsy values, such as 1 or "no", are refused."""
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{argument}={value!r} is not valid; pass True or False")
     return bool(value)
@@ -199,16 +201,18 @@ def as_matrix(
 ) -> Array:
     """The matrix form of (p, k) loadings or of a point; with k None, of any number of columns."""
     array = finite_array(values, argument) if finite else numeric_array(values, argument)[0] + 0.0
-    is_complex, copies = array.dtype.kind == "c", field.multiplicity
+    is_complex = array.dtype.kind == "c"
+    copies = field.multiplicity
+    is_quaternion = copies == 2
     if is_complex and field.beta == 1:
         raise ValueError(f"{argument} is complex, but the data is real; pass a real array")
     given = array.shape[1] if array.ndim > 1 else 1
-    loadings_shape = (p, k or given, *([4] if copies == 2 else []))
-    if array.shape == loadings_shape and not (is_complex and copies == 2):
+    loadings_shape = (p, k or given, 4) if is_quaternion else (p, k or given)
+    if array.shape == loadings_shape and not (is_complex and is_quaternion):
         return field.to_matrix(array)
     point_shape = (copies * p, copies * (k or given // copies))
     if array.shape != point_shape:
-        point = f", or {point_shape} as a complex adjoint" if copies == 2 else ""
+        point = f", or {point_shape} as a complex adjoint" if is_quaternion else ""
         raise ValueError(
             f"{argument} has shape {array.shape}; pass {field} loadings of shape "
             f"{loadings_shape}, one column per component{point}"

@@ -30,7 +30,7 @@ from stiefel_spca.selection.components import choose_components, components_for_
 from stiefel_spca.solvers.solve import warned
 from stiefel_spca.stored import Stored
 
-_TRIAL_COMPONENTS = 3  # of the fit that weighs the rows, while their number is still open
+_TRIAL_COMPONENTS = 3  # of the pilot fit that weights the rows, before n_components is chosen
 
 
 class _ConvergenceWarning(ConvergenceWarning, exceptions.ConvergenceWarning):
@@ -41,14 +41,14 @@ class Decomposition(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     """A fitted subspace. A subclass says how to find it, in `_problem` and `_solve`."""
 
     n_components: Any
-    # These serve an estimator that lacks the argument.
+    # Defaults for the estimators that do not take these arguments.
     center: Any = True
     scale: Any = False
     missing = "refuse"
     random_state: Any = None
 
     _warns_itself = False  # whether `_solve` already says why it has not converged
-    _count: float  # how many samples the fitted rows are worth
+    _count: float  # the number of samples, with each row counted by its weight
 
     @abstractmethod
     def _problem(self, X: Any, k: int, sample_weight: Any) -> Problem:
@@ -98,7 +98,8 @@ class Decomposition(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.mean_ = result.center
         self.explained_variance_ratio_ = result.explained_variance_ratio
         self.n_nonzero_ = result._subspace.field.moduli(result._matrix).astype(bool).sum(axis=0)
-        self.n_components_, self.n_iter_ = len(self.components_), max(result.iterations, 1)
+        self.n_components_ = len(self.components_)
+        self.n_iter_ = max(result.iterations, 1)
 
     def _number_of_components(
         self, X: Any, sample_weight: Any, build: Callable[[int], Problem]
@@ -114,7 +115,8 @@ class Decomposition(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
                 f"n_components={wanted!r} is not valid; pass an integer, 1 or more, a share of the "
                 "variance between 0 and 1, or 'auto'"
             )
-        if k := self._chosen_components(X, sample_weight):
+        k = self._chosen_components(X, sample_weight)
+        if k > 0:
             return k
         warn("no component stands out from the noise, so n_components='auto' keeps just one")
         return 1
@@ -175,7 +177,7 @@ class Decomposition(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         return self.result_
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
-        """X, once its shape and names suit. Its cells are checked as they are read."""
+        """X, after checking its shape and column names. Its cells are checked when it is read."""
         if isinstance(X, Covariance):
             raise ValueError(
                 "X is a Covariance, but estimators take samples; pass it to geometric_pca or "
@@ -190,7 +192,7 @@ class Decomposition(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         if not (is_read_later or is_foreign(X) or np.ma.isMaskedArray(X)):
             X = numeric_array(X, "X", missing=True)[0]  # NaN is refused or fitted as it is read
         if len(X.shape) < 2 or 0 in X.shape:
-            check_array(np.zeros(X.shape), estimator=self)  # refuses it in the words users know
+            check_array(np.zeros(X.shape), estimator=self)  # raises scikit-learn's usual error
         validate_data(self, X, reset=reset, skip_check_array=True)
         return X
 
@@ -207,7 +209,7 @@ class Decomposition(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
 
 class WeightedDecomposition(Decomposition):
-    """One whose rows may have weights."""
+    """A decomposition whose `fit` takes `sample_weight`."""
 
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Learn the centre and the components from X, which is not changed. `y` is ignored.
@@ -223,7 +225,7 @@ def is_auto(setting: Any) -> bool:
 
 
 def counts_are_auto(n_nonzero: Any) -> bool:
-    """Whether `n_nonzero` does."""
+    """Whether `n_nonzero` is "auto". Any other text is refused."""
     if isinstance(n_nonzero, str) and not is_auto(n_nonzero):
         raise ValueError(
             f"n_nonzero={n_nonzero!r} is not valid; pass 'auto', an integer, one per component, "

@@ -1,4 +1,4 @@
-"""What one run remembers of a model."""
+"""The evaluations of a model within one run, and their cache."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,11 +16,13 @@ class Evaluator:
 
     # A solver calls this within long work between iterates, and the run may end there.
     check_time: Callable[[], None] = staticmethod(lambda: None)
-    tol = 0.0  # of the run: a point that may be within it needs its evaluation in full precision
+    tol = 0.0  # the run's tolerance; a point that may meet it must be evaluated in full precision
 
     def __init__(self, model: Model, *, warm_starts: bool = True) -> None:
-        self.model, self.field, self.warm_starts = model, model.field, warm_starts
-        self.warm: Any = None  # the state from which the fit seeks its next
+        self.model = model
+        self.field = model.field
+        self.warm_starts = warm_starts
+        self.warm: Any = None  # the fit's state at the last point, as a warm start for the next
         self.borrowed = False  # whether the solver has used an evaluation made only to score it
         self._latest: Evaluation | None = None
         self._scored: Evaluation | None = None
@@ -37,18 +39,20 @@ class Evaluator:
         if latest is not None and _same(point, latest.point):
             return latest
         if scored is not None and _same(point, scored.point):
-            self.borrowed, self._scored = True, None
+            self.borrowed = True
+            self._scored = None
             return self.recall(scored)
         return self.recall(self.model.evaluate(point, self.warm))
 
     def of(self, model: Model) -> "Evaluator":
         """An evaluator of another model, for work within this run: it has the same limits."""
         other = Evaluator(model)
-        other.check_time, other.tol = self.check_time, self.tol
+        other.check_time = self.check_time
+        other.tol = self.tol
         return other
 
     def score(self, point: Array) -> Evaluation:
-        """The evaluation for the run's own records, which leaves the solver's as it is."""
+        """An evaluation for the run's trace. It leaves the solver's cache and warm start alone."""
         for known in (self._latest, self._scored):
             if known is not None and _same(point, known.point):
                 return known
@@ -61,7 +65,8 @@ class Evaluator:
 
     def recall(self, at: Evaluation) -> Evaluation:
         """Remember an evaluation, as after trials that were rejected."""
-        self._latest, self.warm = at, at.fit.state if self.warm_starts else None
+        self._latest = at
+        self.warm = at.fit.state if self.warm_starts else None
         return at
 
     def rise(self, old: Evaluation, new: Evaluation) -> float:

@@ -1,4 +1,4 @@
-"""The majoriser's metric: how stiff each component is, and so how far it may step.
+"""The majoriser's metric: the curvature for each component, which sets the length of its step.
 
 Components can differ in variance by many orders, so each is measured on its own scale.
 """
@@ -22,7 +22,8 @@ def resolvable(curvatures: Array, precision: float) -> Array:
 
     Beside a component of variance λ₁, the gradient of one with λ carries noise of ε√(λ₁λ).
     """
-    share, most = 4 * precision / default_tolerance(precision), curvatures.max()
+    share = 4 * precision / default_tolerance(precision)
+    most = curvatures.max()
     floors = share * np.sqrt(most * np.maximum(curvatures, 1e4 * precision**2 * most))
     return np.maximum(curvatures, floors)
 
@@ -36,7 +37,7 @@ def column_curvatures(model: Model, at: Evaluation) -> Array:
 
 
 class Steps(NamedTuple):
-    """For each column, a proximal step t that the majoriser vouches for, and what it is made of."""
+    """For each column, a safe proximal step t, and the two curvatures whose sum is 1/t."""
 
     lengths: Array  # t
     fit: Array  # the curvature of the fit and the priors
@@ -45,7 +46,8 @@ class Steps(NamedTuple):
 
 def proximal_steps(model: Model, at: Evaluation, term: ProxTerm | None) -> Steps:
     """The steps for the proximal map of `term`."""
-    fit, penalty = column_curvatures(model, at), np.zeros(model.k)
+    fit = column_curvatures(model, at)
+    penalty = np.zeros(model.k)
     if term is not None:
         penalty = np.abs(model.field.dots(at.point, term.subgradient(at.point)))
     if not fit.any():  # where the fit is flat, any step will do

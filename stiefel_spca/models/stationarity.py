@@ -52,9 +52,8 @@ def cost_stationarity(model: Model, at: Evaluation) -> float:
     if not scales.all():
         return 0.0
     if model.count is None:
-        return _relative(
-            model, lagrangian_gradient(model.field, at.point, at.gradient, 1 / scales), scales
-        )
+        gradient = lagrangian_gradient(model.field, at.point, at.gradient, 1 / scales)
+        return _relative(model, gradient, scales)
     if isinstance(model.count, Disjoint):
         return _relative(model, model.count.descent(at.point, at.gradient), scales)
     support = Support(model.field, model.count.support(at.point))
@@ -69,33 +68,38 @@ class ProximalResidual:
 
     def __init__(self, model: Model, at: Evaluation, deadline: float = np.inf) -> None:
         assert model.exact is not None
-        self.model, self.term = model, model.exact
-        self.steps = steps = proximal_steps(model, at, self.term)
-        guess = (
-            None if at.dual is None else hermitian_part(dagger(at.point) @ (at.gradient + at.dual))
-        )
+        self.model = model
+        self.term = model.exact
+        steps = proximal_steps(model, at, self.term)
+        self.steps = steps
+        guess = None
+        if at.dual is not None:
+            guess = hermitian_part(dagger(at.point) @ (at.gradient + at.dual))
         self.target, self._multiplier = proximal_step(
             self.term, at.point, at.gradient, steps.lengths, guess, deadline=deadline
         )
-        self._point, move = at.point, self.target - at.point
+        self._point = at.point
+        move = self.target - at.point
         if self.term.couples_columns and not np.ptp(steps.lengths):
             # All columns took the stiffest one's step, but each is judged on its own scale.
             own = column_scales(model, at)
             if model.symmetry == Symmetry.ROTATION:
                 own, turn = model.fit.span_curvature(at.fit)
                 move = move @ turn
-            steps = steps._replace(
-                fit=resolvable(own, model.fit.precision) if own.any() else steps.fit
-            )
+            if own.any():
+                steps = steps._replace(fit=resolvable(own, model.fit.precision))
         self.measure = relative_move(model, move, steps)
 
     def estimate(self, at: Evaluation) -> float:
-        """About the measure at the next of a series of points nearby, for two proximal maps.
+        """An estimate of the measure at a nearby point, at the cost of two proximal maps.
 
-        The multiplier is carried along by Newton's steps, with the system of the first point.
+        Each call updates the multiplier by one Newton step, with the system of the first point.
         """
-        field, point, step = self.model.field, at.point, as_one(self.steps.lengths)
-        free, spread = point - at.gradient * field.spread(step), field.spread(step)
+        field = self.model.field
+        point = at.point
+        step = as_one(self.steps.lengths)
+        spread = field.spread(step)
+        free = point - at.gradient * spread
         move = self.term.prox(free + point @ (self._multiplier * spread), step) - point
         if self._solve is None or not norm(move) < 1:
             return np.inf
@@ -105,8 +109,10 @@ class ProximalResidual:
 
     @cached_property
     def _solve(self) -> Map | None:
-        field, kept = self.model.field, self.model.field.moduli(self.target) > 0
-        point, factors = self._point, (kept + 1e-3) * self.steps.lengths
+        field = self.model.field
+        point = self._point
+        kept = field.moduli(self.target) > 0
+        factors = (kept + 1e-3) * self.steps.lengths  # the small term keeps the system regular
         weights = field.spread(factors)
         if self.model.k <= tuning.FEW_COLUMNS:
             return multiplier_solver(point, weights)
@@ -164,7 +170,8 @@ def adjusted_variance(model: Model, at: Evaluation) -> float:
 
 def _of_span(model: Model, at: Evaluation, turns: int = 2) -> float:
     """The measure in the principal basis, as any other mixes weak components into strong ones."""
-    field, (scales, turn) = model.field, model.fit.span_curvature(at.fit)
+    field = model.field
+    scales, turn = model.fit.span_curvature(at.fit)
     gradient = at.gradient - at.point @ (dagger(at.point) @ at.gradient)
     if model.count is not None:
         gradient = gradient * field.spread(model.count.support(at.point))
@@ -176,7 +183,8 @@ def _of_span(model: Model, at: Evaluation, turns: int = 2) -> float:
     if not scales.all():
         return 0.0
     gradient = gradient @ turn
-    # The gradient of an unresolved component is rounding, so only the others tell how near it is.
+    # In this basis, the gradient of an unresolved component is rounding error. If the others have
+    # nearly converged, the cost is evaluated again in the principal basis.
     if turns and unresolved.any():
         others = _relative(model, gradient * field.spread(~unresolved), scales)
         if others < 1e-3:

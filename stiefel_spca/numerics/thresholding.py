@@ -6,7 +6,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 
-_TIED_BITS = 22  # values that agree but for these last bits, so to nine digits, are tied
+_TIED_BITS = 22  # values that differ only in these last bits, after nine digits, count as tied
 
 
 def soft_threshold(values: Array, levels: Any, sizes: Array | None = None) -> Array:
@@ -23,11 +23,12 @@ def soft_threshold(values: Array, levels: Any, sizes: Array | None = None) -> Ar
 def largest(values: Array, count: int) -> Array:
     """The indices of the `count` largest along the last axis, from the largest down.
 
-    Of values that tie, the first comes first, so rounding decides nothing. Negative values all tie.
+    Near ties go to the lower index, so that rounding decides nothing. Negative values all tie.
     """
     length = values.shape[-1]
     bits = max(_TIED_BITS, length.bit_length())
-    # Positive floats are ordered as their bits are, and the last bits make way for the index.
+    # Positive floats sort in the same order as their bit patterns. Each is rounded, and its low
+    # bits are replaced by the complement of its index, so that a plain sort also gives the indices.
     keys = np.maximum(np.asarray(values, dtype=float).view(np.int64), -(2**bits))
     keys += 2 ** (bits - 1)
     keys |= 2**bits - 1

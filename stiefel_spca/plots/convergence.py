@@ -99,9 +99,10 @@ def plot_profiles(times: Mapping[str, Array], gap: float, *, ax: Axes | None = N
     ax, beside = _axes(ax)
     seconds = np.maximum(list(times.values()), 1e-9)  # a start within the gap is a tie
     ratios = seconds / np.where(np.isfinite(seconds).any(axis=0), seconds.min(axis=0), 1)
-    edge, lines = 1.5 * ratios[np.isfinite(ratios)].max(initial=2), []
+    edge = 1.5 * ratios[np.isfinite(ratios)].max(initial=2)
+    lines = []
     for index, own in enumerate(np.sort(ratios)):
-        # The even steps between the corners give the markers somewhere to stand.
+        # Markers are drawn only at data points, so evenly spaced points are added to the curve.
         even = np.geomspace(1, edge, 49)
         taus = np.union1d(own[np.isfinite(own)], even)
         shares = np.searchsorted(own, taus, side="right") / len(own)
@@ -115,7 +116,7 @@ def plot_profiles(times: Mapping[str, Array], gap: float, *, ax: Axes | None = N
 
 def share_legend(figure: Figure) -> None:
     """Replace the legends of all panels by the first one's, beside them."""
-    legends = [legend for ax in figure.axes if (legend := ax.get_legend())]
+    legends = list(filter(None, [ax.get_legend() for ax in figure.axes]))
     for legend in legends:
         legend.remove()
     lines: Any = legends[0].legend_handles
@@ -172,7 +173,12 @@ def _logarithmic_x(ax: Axes, span: Span | None) -> None:
 
     ax.set_xscale("log")
     left, right = ax.set_xlim(span) if span else ax.get_xlim()
-    subs = (1,) if right > 300 * left else (1, 3) if right > 30 * left else (1, 2, 5)
+    if right > 300 * left:
+        subs = [1]
+    elif right > 30 * left:
+        subs = [1, 3]
+    else:
+        subs = [1, 2, 5]
     ax.xaxis.set(major_locator=LogLocator(subs=subs, numticks=7), major_formatter="{x:g}")
     ax.tick_params(axis="x", which="minor", labelbottom=False)
 

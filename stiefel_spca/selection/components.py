@@ -25,10 +25,12 @@ from stiefel_spca.selection.sign_flips import Sample, Verdicts, bounded_sample, 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_GAP = 1.2  # the ratio to the next variance that a slight component needs
-_WIDER_GAPS = {0.999: 10, 0.99: 3}  # the same, once the earlier ones hold such a share
-_FEW_VALUES, _SURVEYED = 12, 2000  # of a rating or an indicator; and rows of such that are tested
-_MOST_SCREENED, _COUNTED_ROWS = 10, 300  # components of the screening, and rows to count them on
+_GAP = 1.2  # a component of below-average variance needs this ratio to the next one's
+_WIDER_GAPS = {0.999: 10, 0.99: 3}  # the ratio needed once earlier components explain this share
+_FEW_VALUES = 12  # a rating or an indicator has at most this many values
+_SURVEYED = 2000  # the rows that are tested in a table of such columns
+_MOST_SCREENED = 10  # the most components that the screening for outliers uses
+_COUNTED_ROWS = 300  # the rows on which that number is chosen
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,7 +139,8 @@ def choose_components(
     >>> spca.choose_components(X).k
     3
     """
-    robust, most = flag(robust, "robust"), whole_number(max_components, "max_components")
+    robust = flag(robust, "robust")
+    most = whole_number(max_components, "max_components")
     max_rows = None if max_rows is None else whole_number(max_rows, "max_rows", least=3)
     rng = generator(0 if seed is None else seed)
     if isinstance(X, Covariance):
@@ -213,9 +216,11 @@ def first_count(given: Input, rng: np.random.Generator) -> int:
         return 0
     table = given.transform.standardised(given.table)
     field, parts, weights, _ = bounded_sample(table, _COUNTED_ROWS, masked=False)
-    if (most := min(_MOST_SCREENED, len(parts) // 4, parts.shape[1] - 1)) < 1:
-        return int(given.levels is not None)
-    parts = parts - given.estimates_center * quantile(parts, 0.5, weights)
+    most = min(_MOST_SCREENED, len(parts) // 4, parts.shape[1] - 1)
+    if most < 1:
+        return 0 if given.levels is None else 1
+    if given.estimates_center:
+        parts = parts - quantile(parts, 0.5, weights)
     lengths = np.linalg.norm(parts, axis=(1, 2), keepdims=True)
     directions = Sample(field, parts / np.where(lengths > 0, lengths, 1), weights)
     return max(stand_out(directions, given.estimates_center, most, rng).k, 1)
@@ -225,7 +230,9 @@ def components_for_share(model: Model, share: float) -> int:
     """The fewest principal axes that hold this share, under the sample weights of a dense fit."""
     fit = model.fit
     table = fit.described(fit.evaluate(start_of(model, fit.default_start)))
-    wanted, most, k = share * table.total_variance(), min(table.n, table.p), model.k
+    wanted = share * table.total_variance()
+    most = min(table.n, table.p)
+    k = model.k
     while True:
         k = min(4 * k, most)
         covariance = table.score_covariance(leading_axes(table, k, APPROXIMATE).vectors)

@@ -1,7 +1,8 @@
 """Whether principal components can be told from noise, by flipping the signs of cells at random.
 
 Flipping destroys every correlation, and keeps the scale of each row and column (Hong, Sheng and
-Dobriban, 2020). Each component is tested on what the earlier ones leave, so none shadows another.
+Dobriban, 2020). Each component is tested on the residual of the earlier ones, so that a strong
+component cannot hide a weak one.
 """
 
 from collections.abc import Iterator
@@ -17,15 +18,18 @@ from stiefel_spca.data.subsample import subsample
 from stiefel_spca.robust.imputation import converged, first_estimate
 
 _FLIPS = 99  # a component must beat them all, which noise does 1% of the time
-_BEYOND_DOUBT = 12  # so many deviations above the first flips need no more
-_FIRST_FLIPS, _FIRST_IF_LARGE, _LARGE = 15, 6, 10**4  # flips of few cells may repeat one another
-_LONE = 0.8  # the share of a component in one row or column from which flips cannot judge it
-_RESCALINGS = 30
+_BEYOND_DOUBT = 12  # this many standard deviations above the first flips, no more are needed
+_FIRST_FLIPS = 15  # for a small table, whose flipped copies may repeat one another
+_FIRST_IF_LARGE = 6  # for a table of more than _LARGE cells
+_LARGE = 10**4
+_LONE = 0.8  # flips cannot judge a component with this share of its weight in one row or column
+_RESCALINGS = 30  # the iterations of `_unshrunk`
 
-
+# These bound the size of the subsample, and so the cost of the tests.
 _MOST_WIDTH = 10_000  # real numbers in a row
-_OPERATIONS = 10**8  # n·width·min(n, width): those of one Gram matrix
-_FEWEST_ROWS, _MOST_ROWS, _FILLING_STEPS = 200, 2000, 8
+_OPERATIONS = 10**8  # n·width·min(n, width), the cost of one Gram matrix
+_FEWEST_ROWS, _MOST_ROWS = 200, 2000
+_FILLING_STEPS = 8  # of the imputation of missing cells
 
 
 class Sample(NamedTuple):
@@ -49,11 +53,14 @@ class Sample(NamedTuple):
 
 
 def bounded_sample(table: Table, most: int | None, *, masked: bool = True) -> Sample:
-    """A subsample; of a very wide table, the columns that vary most. Fills are `masked` again.
+    """A subsample of the rows and, of a very wide table, of the columns that vary most.
 
-    Copies of a row are merged, or their perfect correlation would pass for structure.
+    With `masked`, imputed cells become NaN again. Copies of a row are merged, because their perfect
+    correlation would be mistaken for structure.
     """
-    field, width, variables = table.field, min(table.width, _MOST_WIDTH), None
+    field = table.field
+    width = min(table.width, _MOST_WIDTH)
+    variables = None
     if table.width > width:
         variables = np.sort(np.argsort(-table.variances())[: width // field.beta])
     rows = _OPERATIONS / width**2 if width**3 < _OPERATIONS else (_OPERATIONS / width) ** 0.5
@@ -65,7 +72,7 @@ def bounded_sample(table: Table, most: int | None, *, masked: bool = True) -> Sa
 
 
 class Verdicts(NamedTuple):
-    """Variances are shares of the total. There is a limit for each component that was tested."""
+    """How many components stand out, each one's share of the variance, and the tests' limits."""
 
     k: int
     shares: Array
@@ -75,13 +82,17 @@ class Verdicts(NamedTuple):
 def stand_out(sample: Sample, has_mean: bool, most: int, rng: np.random.Generator) -> Verdicts:
     """How many leading components stand out, up to `most`; about the sample's mean, if it has one.
 
-    The tests end at the first failure, unless that component is a lone row or column: flips leave
-    such a one as it is, so it counts if a later component stands out. Missing cells are filled
-    from the earlier components alone, since an estimate from the tested one would bear it out.
+    The tests end at the first failure, unless that component lies mostly in one row or column.
+    Flips do not change such a component, so it counts if a later one stands out. Missing cells are
+    imputed from the earlier components alone, since imputing from the tested one would inflate it.
     """
-    copies, roots = sample.field.multiplicity, np.sqrt(sample.weights / sample.weights.sum())
-    centring = np.kron(np.eye(copies), roots[:, None])[:, : copies * has_mean]
-    k, margins, has_missing = 0, [], np.isnan(sample.parts).any()
+    copies = sample.field.multiplicity
+    roots = np.sqrt(sample.weights / sample.weights.sum())
+    # The directions that centring removes from the weighted rows; none without a mean.
+    centring = np.kron(np.eye(copies), roots[:, None])[:, : copies if has_mean else 0]
+    has_missing = np.isnan(sample.parts).any()
+    k = 0
+    margins = []  # each limit over the observed share
     for m in range(most):
         if m == 0 or has_missing:
             columns = sample.filled(m).swapaxes(0, 1) * roots[:, None]
@@ -89,7 +100,8 @@ def stand_out(sample: Sample, has_mean: bool, most: int, rng: np.random.Generato
             shares = copies * values[::copies] ** 2
         if m >= len(shares):
             break
-        done, observed = m * copies, shares[m] / shares[m:].sum()
+        done = m * copies
+        observed = shares[m] / shares[m:].sum()
         residual = (left[:, done:] * values[done:]) @ right[:, done:].T
         earlier = left[:, :done], np.hstack([centring, right[:, :done]])
         draws = _flipped_shares(sample, residual, *earlier, rng)
@@ -117,13 +129,13 @@ def _limit(draws: Iterator[float], observed: float, first: int) -> float:
     if observed <= np.mean(shares) + _BEYOND_DOUBT * np.std(shares):
         while len(shares) < _FLIPS and max(shares) < observed:
             shares.append(next(draws))
-    return max(shares) * (1 + 1e-12)  # a tie is no win
+    return max(shares) * (1 + 1e-12)  # so that a tie does not count as standing out
 
 
 def _flipped_shares(
     sample: Sample, residual: Array, left: Array, right: Array, rng: np.random.Generator
 ) -> Iterator[float]:
-    """σ₁²/‖·‖² of flipped copies, which lose `left` and `right` as the residual did."""
+    """σ₁²/‖·‖² of flipped copies, with `left` and `right` projected out as in the residual."""
     copies = sample.field.multiplicity
     noise = _unshrunk(residual, left)[:, None] * residual * _unshrunk(residual.T, right)
     is_wide = len(noise) > noise.shape[1]
@@ -146,11 +158,13 @@ def _flipped_shares(
 def _unshrunk(residual: Array, basis: Array) -> Array:
     """Factors for the rows, so that removing `basis` from a flipped copy leaves their true scales.
 
-    Independent rows with squared lengths d are left with diag(P D P), for P = I − BBᴴ. That evens
-    out unequal rows, and what was evened out twice would make true noise look like structure. So d
-    is solved for (Hartley, Rao and Kiefer, 1969), by multiplicative steps that keep it positive.
+    After the projection P = I − BBᴴ, independent rows with squared lengths d have diag(P D P),
+    which is more even than d. The residual has been projected once already, and a second evening
+    out would make true noise look like structure. So d is recovered from the residual (Hartley, Rao
+    and Kiefer, 1969), by multiplicative steps that keep it positive.
     """
-    wanted, leverages = _squares(residual), _squares(basis)
+    wanted = _squares(residual)
+    leverages = _squares(basis)
     factors = np.ones(len(wanted))
     for _ in range(_RESCALINGS):
         d = factors * wanted

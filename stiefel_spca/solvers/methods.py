@@ -105,7 +105,9 @@ def automatic(model: Model) -> str:
     """The method that "auto" begins with."""
     if model.mapped:
         return "augmented-lagrangian"
-    return "support-search" if model.count else "proximal" if model.exact else "mm"
+    if model.count:
+        return "support-search"
+    return "proximal" if model.exact else "mm"
 
 
 def plan(problem: Problem, method: Any, options: dict[str, Any], seed: Seed) -> Plan:
@@ -125,7 +127,9 @@ def plan(problem: Problem, method: Any, options: dict[str, Any], seed: Seed) -> 
         return _of_generator(problem, method, options, seed)
 
     name = method.lower().replace("_", "-").partition("/")[0] if isinstance(method, str) else None
-    name, is_auto = automatic(model) if name == "auto" else name, name == "auto"
+    is_auto = name == "auto"
+    if is_auto:
+        name = automatic(model)
     if name not in METHODS:
         raise ValueError(
             f"method={method!r} is unknown; use one of auto, {', '.join(METHODS)}, a pymanopt "
@@ -134,9 +138,8 @@ def plan(problem: Problem, method: Any, options: dict[str, Any], seed: Seed) -> 
     entry = METHODS[name]
     _check_pairing(model, name, entry.needs)
     if isinstance(entry.solver, type):
-        own, inherited = (
-            _keywords(kind, 0, open_ended=False) or [] for kind in (entry.solver, Optimizer)
-        )
+        own = _keywords(entry.solver, 0, open_ended=False) or []
+        inherited = _keywords(Optimizer, 0, open_ended=False) or []
         _check_options(name, options, own + inherited)
         return _of_optimizer(name, problem, unlimited(entry.solver, **options), seed)
     source = [generator(0 if seed is None else seed)] if entry.draws else []
@@ -187,7 +190,8 @@ def _of_generator(problem: Problem, method: Any, options: dict[str, Any], seed: 
 
 
 def _check_pairing(model: Model, name: str, needs: Iterable[Need]) -> None:
-    if missing := [need.words for need in needs if not need.is_met(model)]:
+    missing = [need.words for need in needs if not need.is_met(model)]
+    if missing:
         raise ValueError(
             f"method {name!r} needs {' and '.join(missing)}, which {model!r} does not have; use "
             f"one of: {', '.join(suitable_methods(model))}"
@@ -203,7 +207,10 @@ def _keywords(function: Any, skipped: int, open_ended: bool = True) -> list[str]
 
 
 def _check_options(name: str, options: dict[str, Any], known: list[str] | None) -> None:
-    if known is not None and (unknown := sorted(set(options) - set(known))):
+    if known is None:
+        return
+    unknown = sorted(set(options) - set(known))
+    if unknown:
         raise ValueError(
             f"method {name!r} has no option {', '.join(unknown)}; beside the arguments of solve "
             f"(start, tol, max_iterations, max_seconds, …) it takes {', '.join(known) or 'none'}"

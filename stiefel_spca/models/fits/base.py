@@ -35,6 +35,7 @@ class Fit(ABC):
     needs_good_start = False  # whether a random start is likely to end at a poor minimum
     default_start = "pca"
     least_scale = 0.0  # stands in for ‖R‖ where the Euclidean gradient may vanish
+    unsupported: tuple[type, ...] = ()  # protocols that it implements, but not for its own data
 
     def __init__(self, field: Field, p: int, k: int, table: Table | None = None) -> None:
         self.field, self.p, self.k, self.table = field, p, k, table

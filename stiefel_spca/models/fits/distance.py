@@ -14,6 +14,7 @@ from stiefel_spca.data.table import Terms
 from stiefel_spca.devices import beside, in_double, namespace, row_dots, sums_by_label, to_host
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.fits.distance_hessian import change_with_missing, horizontal_hessian
+from stiefel_spca.models.fits.protocols import DenseHessian, Reweighted
 from stiefel_spca.models.losses import Loss, Squared, ThresholdLoss
 
 
@@ -35,7 +36,8 @@ class LossWeighting:
     floor: float = 0.0
 
     def terms(self, projection: Projection) -> tuple[Array, Array]:
-        t, loss = projection.squared_distances, self.loss
+        t = projection.squared_distances
+        loss = self.loss
         if not self.floor:
             return self._at(loss.value, t), self._at(loss.slope, t)
         # Below the floor ρ follows its tangent, so it stays concave and the majoriser holds.
@@ -44,7 +46,8 @@ class LossWeighting:
         return self._at(loss.value, held) + weights * (t - held), weights
 
     def curvature(self, projection: Projection) -> Array:
-        t, floor = projection.squared_distances, float(self.floor)
+        t = projection.squared_distances
+        floor = float(self.floor)
         xp = namespace(t)
         return xp.where(t < floor, 0.0, self._at(self.loss.curvature, xp.maximum(t, floor)))
 
@@ -57,7 +60,7 @@ class LossWeighting:
 
 
 class Weighed(NamedTuple):
-    """What a pass learns of the weights w_i = φ_i′(d_i²). It holds for every basis of the span."""
+    """The weights w_i = φ_i′(d_i²) and their mean. They are the same for every basis of a span."""
 
     mean: float
     weights: Array | None  # the w_i themselves, where they cost nothing to keep
@@ -66,8 +69,8 @@ class Weighed(NamedTuple):
 class DistanceFit(Fit):
     """f(U) = mean φ_i(d_i²) with φ_i concave, so that R = M(U) U for M = mean φ_i′ x_i x_iᴴ.
 
-    An incomplete row that is the share c of a whole one costs c φ(d²/c), and x_i is the row as
-    filled at U.
+    A row that has the share c of a complete row's degrees of freedom costs c φ(d²/c). Its x_i is
+    the row with its missing cells filled in at U.
     """
 
     table: Table
@@ -76,8 +79,8 @@ class DistanceFit(Fit):
     def __init__(self, table: Table, k: int, weighting: Weighting) -> None:
         super().__init__(table.field, table.p, k, table)
         self.weighting = weighting
-        if table.has_missing:  # the rows change with the point, and these take them to be fixed
-            self.__dict__.update(weights_at=None, horizontal_hessian=None)
+        if table.has_missing:  # the imputed rows change with the point, but these assume fixed rows
+            self.unsupported = (Reweighted, DenseHessian)
 
     def evaluate(self, point: Array, warm: Any = None) -> FitValue:
         return self.from_scores(point, None)
@@ -87,16 +90,16 @@ class DistanceFit(Fit):
     ) -> FitValue:
         table, weighting = self.table, self.weighting
         project = table.refitter(point) if scores is None else table.projector(point, scores)
-        keep, multiplies = table.is_local or scores is not None or bool(times), times is None
+        keep = table.is_local or scores is not None or times is not None
 
         def kernel(block: Block) -> Terms:
             projection = project(block)
             costs, slopes = weighting.terms(projection)
-            product = (
-                (projection.block, slopes[:, None] * projection.scores) if multiplies else costs
-            )
-            sums = costs * projection.shares, slopes
-            return *sums, product, [slopes if keep else slopes[:0]]
+            kept = [slopes if keep else slopes[:0]]
+            if times is not None:  # no product with the data is needed, so `costs` holds its place
+                return costs * projection.shares, slopes, costs, kept
+            product = projection.block, slopes[:, None] * projection.scores
+            return costs * projection.shares, slopes, product, kept
 
         cost, mean, product, slopes = table.mean(kernel)
         state = Weighed(float(mean), slopes if keep else None)
@@ -105,14 +108,15 @@ class DistanceFit(Fit):
 
     def hessian(self, at: FitValue, vector: Array) -> Array:
         if self.table.has_missing:
-            return -2 * self._mean_matrix(
-                change_with_missing(self.table, self.weighting, at, vector)
-            )
-        project, weighting = self.table.projector(at.point), self.weighting
+            change = change_with_missing(self.table, self.weighting, at, vector)
+            return -2 * self._mean_matrix(change)
+        project = self.table.projector(at.point)
+        weighting = self.weighting
         direction = self.field.embed(vector)
 
         def kernel(block: Block) -> Terms:
-            projection, moves = project(block), block.times(direction)
+            projection = project(block)
+            moves = block.times(direction)
             distance_moves = -2 * row_dots(projection.scores, moves)
             weight_moves = weighting.curvature(projection) * distance_moves
             weights = weighting.terms(projection)[1]
@@ -127,7 +131,7 @@ class DistanceFit(Fit):
     def sample_weights(self, at: FitValue) -> Array:
         if at.state is not None and at.state.weights is not None:
             return at.state.weights
-        return type(self).weights_at(self, at.point)
+        return self.weights_at(at.point)
 
     def weights_at(self, point: Array, scores: Array | None = None) -> Array:
         table, weighting = self.table, self.weighting
@@ -163,7 +167,7 @@ class LossFit(DistanceFit):
         return at.majoriser * (self.field.multiplicity / at.state.mean)
 
     def _knows_variances(self, at: FitValue) -> bool:
-        """With missing cells they are those of the filled table, whatever the point."""
+        """Whether R gives the variances. With missing cells, the imputed table gives them."""
         return at.state is not None and bool(at.state.mean) and not self.table.has_missing
 
 
@@ -191,7 +195,8 @@ class RobustFit(LossFit):
 
     def __init__(self, table: Table, k: int, loss: Loss, floor: float = 0.0) -> None:
         super().__init__(table, k, LossWeighting(loss, floor))
-        self.loss, self.keeps_weights = loss, not getattr(loss, "_rewards_nearness", True)
+        self.loss = loss
+        self.keeps_weights = not getattr(loss, "_rewards_nearness", True)
         self.needs_good_start = getattr(loss, "_redescends", True)
         self.has_hessian = type(loss).curvature is not Loss.curvature
 
@@ -204,7 +209,8 @@ class RobustFit(LossFit):
     def degeneracy(self, at: FitValue, *, penalised: bool) -> str | None:
         if not self.needs_good_start:
             return None
-        squares, within = self.table.squared_norms(), self.sample_weights(at) > 0
+        squares = self.table.squared_norms()
+        within = self.sample_weights(at) > 0
         present = (self.table.weights > 0) & (squares > 0)
         labels = copy_labels(self.table)
         weighted, distinct = (

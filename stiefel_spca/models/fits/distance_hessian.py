@@ -14,13 +14,18 @@ from stiefel_spca.models.fits.base import FitValue
 def horizontal_hessian(table: Table, weighting: Any, at: FitValue, outside: Array) -> Array:
     """Z ↦ 2(ZΛ − M⊥Z) + 4 mean φ″ ⟨y sᴴ, Z⟩ y sᴴ, with y = U⊥ᴴx, s = Uᴴx and Λ = UᴴMU."""
     field = table.field
-    project, complement = table.projector(at.point), field.embed(outside)
-    beta, k = field.beta, at.point.shape[1] // field.multiplicity
+    project = table.projector(at.point)
+    complement = field.embed(outside)
+    beta = field.beta
+    k = at.point.shape[1] // field.multiplicity
     rest = table.p - k
 
     def kernel(block: Block) -> Terms:
-        projection, outside = project(block), block.times(complement)
-        weights, curvatures = weighting.terms(projection)[1], weighting.curvature(projection)
+        projection = project(block)
+        outside = block.times(complement)
+        weights = weighting.terms(projection)[1]
+        curvatures = weighting.curvature(projection)
+        # Only the rows with φ″ ≠ 0 enter the second term.
         (bent,) = block.xp.nonzero(curvatures)
         rows = [taken(each, bent) for each in (outside, projection.scores, curvatures)]
         numbers = bent + block.span.start
@@ -30,7 +35,7 @@ def horizontal_hessian(table: Table, weighting: Any, at: FitValue, outside: Arra
     curvatures = curvatures * to_host(taken(table.weights, bent))
     size = rest * k * beta
     system = np.zeros((size, size))
-    for first in range(0, len(scores), 256):
+    for first in range(0, len(scores), 256):  # in strips, which bound the size of `outer`
         rows = slice(first, first + 256)
         outer = (outside[rows, :, None] * scores[rows, None, :]).reshape(-1, k * beta)
         slopes = field.to_parts(field.fold(outer)).reshape(-1, size)
@@ -51,7 +56,8 @@ def horizontal_hessian(table: Table, weighting: Any, at: FitValue, outside: Arra
 
 def change_with_missing(table: Table, weighting: Any, at: FitValue, vector: Array) -> Array:
     """The derivative along `vector` of the real mean of φ′ x̃ sᵀ, whose three factors all move."""
-    refit, direction = table.refitter(at.point), table.field.embed(vector)
+    refit = table.refitter(at.point)
+    direction = table.field.embed(vector)
 
     def kernel(block: Block) -> Terms:
         projection: Any = refit(block)

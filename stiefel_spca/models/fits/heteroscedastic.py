@@ -17,7 +17,7 @@ from stiefel_spca.models.fits.distance import DistanceFit
 from stiefel_spca.models.fits.likelihood.conditional import Conditional, Observed
 from stiefel_spca.numerics.regression import Regression
 
-_BISECTIONS = 50
+_BISECTIONS = 50  # they narrow an interval to about double precision
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,17 @@ class TextureWeighting:
         return projection.block.xp.maximum(self._signal(projection) / self.k - 1, 0.0)
 
     def terms(self, projection: Projection) -> tuple[Array, Array]:
-        xp, noise, signal = projection.block.xp, self.noise_variance, self._signal(projection)
+        xp = projection.block.xp
+        noise = self.noise_variance
+        signal = self._signal(projection)
         spread = xp.maximum(signal / self.k, 1.0)  # 1 + τ
         log_det = self.p * math.log(noise) + self.k * xp.log(spread)
         costs = log_det + signal / spread + projection.squared_distances / noise
         return costs, (1 - 1 / spread) / noise
 
     def curvature(self, projection: Projection) -> Array:
-        xp, signal = projection.block.xp, self._signal(projection)
+        xp = projection.block.xp
+        signal = self._signal(projection)
         energy = xp.maximum(signal, float(self.k)) * self.noise_variance
         return xp.where(signal > self.k, -self.k / energy**2, 0.0)
 
@@ -59,7 +62,8 @@ class HeteroscedasticFit(DistanceFit):
         return self.p
 
     def parameters(self, at: FitValue) -> dict[str, Any]:
-        project, weighting = self.table.projector(at.point), self.weighting
+        project = self.table.projector(at.point)
+        weighting = self.weighting
         textures = self.table.gather(lambda block: weighting.textures(project(block)))
         return _parameters(textures, weighting.noise_variance)
 
@@ -68,7 +72,7 @@ class HeteroscedasticFit(DistanceFit):
 
 
 class IncompleteHeteroscedasticFit(Fit):
-    """The same over the cells that each row has. Its state is the textures."""
+    """The heteroscedastic likelihood of each row's observed cells. Its state is the textures."""
 
     has_hessian = False
     table: Table
@@ -87,7 +91,8 @@ class IncompleteHeteroscedasticFit(Fit):
             losses = np.multiply.outer(1 / (1 + textures), np.eye(k * field.beta))
             given = Conditional(rows, losses, noise, field.beta)
             costs = given.log_determinants(k * np.log1p(textures)) + given.q
-            gains, ones = textures / (1 + textures) / noise, np.ones(block.height)
+            gains = textures / (1 + textures) / noise
+            ones = np.ones(block.height)
             return (
                 costs,
                 lambda w: given.product(block, regression.basis, w * gains, ones),
@@ -114,17 +119,18 @@ class IncompleteHeteroscedasticFit(Fit):
 
 
 def _best_textures(rows: Observed, noise: float) -> Array:
-    """By bisection on the slope of Σ log(1 + τo) − τe/(1 + τo), for each row.
+    """For each row, the τ that minimises Σ log(1 + τo) − τe/(1 + τo), by bisection on the slope.
 
     Here o runs over the eigenvalues of U_oᴴU_o, and e over the energies of U_oᴴx_o along its
     eigenvectors, in units of the `noise` of one real part.
     """
     overlaps, axes = np.linalg.eigh(rows.overlaps)
-    along = np.vecdot(axes.mT, rows.sides[:, None]) + overlaps * np.vecdot(
-        axes.mT, rows.scores[:, None]
-    )
+    sides = np.vecdot(axes.mT, rows.sides[:, None])
+    scores = np.vecdot(axes.mT, rows.scores[:, None])
+    energies = (sides + overlaps * scores) ** 2 / noise
     seen = overlaps > 1e-12
-    overlaps, energies = np.where(seen, overlaps, 1.0), along**2 / noise
+    overlaps = np.where(seen, overlaps, 1.0)
+    # The bracket is on log(1 + τ). Each term has its minimum at τ = (e − o)/o².
     high = np.log1p((seen * (energies - overlaps) / overlaps**2).max(axis=1).clip(0))
     low = np.zeros_like(high)
     for _ in range(_BISECTIONS):

@@ -11,9 +11,11 @@ P = TypeVar("P")
 
 
 def offered(fit: Fit, protocol: Callable[[], P]) -> P | None:
-    """The fit if it has every method of the protocol. A fit withdraws one by setting it to None."""
+    """The fit, if it has the methods of the protocol and does not list it as `unsupported`."""
+    if protocol in fit.unsupported:
+        return None
     names = (name for name in vars(protocol) if not name.startswith("_"))
-    return cast(P, fit) if all(getattr(fit, name, None) for name in names) else None
+    return cast(P, fit) if all(hasattr(fit, name) for name in names) else None
 
 
 def required(fit: Fit, protocol: Callable[[], P]) -> P:

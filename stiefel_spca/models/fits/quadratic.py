@@ -9,18 +9,23 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, Field, dagger, inner, norm
 from stiefel_spca.models.fits.base import Fit, FitValue
+from stiefel_spca.models.fits.protocols import Quadratic
 
 
 class Hermitian:
     """A Hermitian operator, known only by its products. Its subclasses can also be factorised."""
 
-    solver: Any = None  # shift ↦ (B ↦ (H + shift·I)⁻¹B)
+    can_be_factorised = False
 
     def __init__(self, matrix: Any) -> None:
         self.matrix = matrix
 
     def times(self, columns: Array) -> Array:
         return np.asarray(self.matrix @ columns)
+
+    def solver(self, shift: float) -> Callable[[Array], Array]:
+        """B ↦ (H + shift·I)⁻¹B."""
+        raise NotImplementedError("an operator that is known only by its products has no factors")
 
     def is_negative(self) -> bool:
         """Whether it is known to have no positive eigenvalue."""
@@ -44,6 +49,8 @@ class Hermitian:
 
 class Dense(Hermitian):
     """A Hermitian matrix that is held as a dense array."""
+
+    can_be_factorised = True
 
     def is_negative(self) -> bool:
         if (self.matrix.diagonal().real > 0).any():
@@ -96,6 +103,8 @@ class Sparse(Dense):
 class NegativeGram(Hermitian):
     """−AᴴA for a wide array A, which is never multiplied out."""
 
+    can_be_factorised = True
+
     def times(self, columns: Array) -> Array:
         return dagger(self.matrix) @ -(self.matrix @ columns)
 
@@ -123,8 +132,8 @@ class QuadraticFit(Fit):
         self.operator = operator
         self.majorises = operator.is_negative()
         self._factor = 2 / field.multiplicity  # ∇²f = factor · H
-        if operator.solver is None:
-            self.shifted_solver = None  # type: ignore[assignment]
+        if not operator.can_be_factorised:
+            self.unsupported = (Quadratic,)
         if not self.majorises:
             # The gradient may vanish at the minimum, so its size elsewhere sets the scale.
             probe = field.polar(field.gaussian(np.random.default_rng(0), p, k))

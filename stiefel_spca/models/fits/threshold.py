@@ -1,4 +1,4 @@
-"""Robust fits that take a scale from the data: a threshold, or a guard at zero."""
+"""Robust fits that take a scale from the data: a threshold, or a floor on the distances."""
 
 import copy
 from dataclasses import replace
@@ -22,13 +22,15 @@ from stiefel_spca.numerics.quantiles import quantile
 from stiefel_spca.numerics.thresholding import soft_threshold, top
 from stiefel_spca.robust.scales import cutoff, informative
 
-_PENALISED_STEPS = 6
-_FEW_PER_COMPONENT = 8  # with fewer samples, a loss that rewards nearness locks onto k of them
-_WIDE_GUARD, _NARROW_GUARD = 1e-6, 1e-20  # of the median d²
+_PENALISED_STEPS = 6  # towards sparse loadings, at which the threshold is estimated again
+_FEW_PER_COMPONENT = 8  # with fewer samples, Cauchy-like losses fit k of them and ignore the rest
+# Floors on d², relative to its median, for a loss whose slope is infinite at zero.
+_WIDE_GUARD = 1e-6
+_NARROW_GUARD = 1e-20
 
 
 class TrimmedFit(GeometricFit):
-    """The truncated loss on screened rows. No d² can pass its T, so it is their least squares."""
+    """The truncated loss on screened rows. None exceeds the threshold, so it is least squares."""
 
     def __init__(self, table: Table, k: int, estimates: dict[str, Any]) -> None:
         super().__init__(table, k)
@@ -39,7 +41,7 @@ class TrimmedFit(GeometricFit):
 
 
 class ThresholdFit(RobustFit):
-    """f(U) = mean ρ(d_i²), with the threshold that takes in the inliers at a `start`.
+    """f(U) = mean ρ(d_i²), with a threshold that covers the inliers' distances at `start`.
 
     `groups` are those of a screening, if there was one.
     """
@@ -55,18 +57,24 @@ class ThresholdFit(RobustFit):
         names: Names,
         groups: Array | None,
     ) -> None:
-        super().__init__(
-            table, k, replace(loss, squared_threshold=_threshold(table, k, loss, start))
-        )
-        self.start, self.names, self.groups, self.dense = start, names, groups, self.loss
+        threshold = _threshold(table, k, loss, start)
+        super().__init__(table, k, replace(loss, squared_threshold=threshold))
+        self.start = start
+        self.names = names
+        self.groups = groups
+        self.dense = self.loss  # with the threshold that suits no penalty
 
     def with_penalty(self, penalty: Any) -> Fit:
-        """A penalty draws the subspace away from every sample. Were they all to pass T, the cost
-        would be flat; so T follows a few steps towards loadings of the requested sparsity.
+        """This fit with its threshold T raised to suit the penalty.
+
+        A penalty moves the subspace away from every sample, and if all distances exceeded T the
+        cost would be flat. So T is estimated again along a few steps towards sparse loadings.
         """
-        fit, least = self._with_loss(self.dense), self.dense._threshold
+        fit = self._with_loss(self.dense)
+        least = self.dense._threshold
         if penalty is not None and self.loss._redescends:
-            point, terms = varimax(self.field, self.start), terms_of(penalty, self, self.names)
+            point = varimax(self.field, self.start)
+            terms = terms_of(penalty, self, self.names)
             for _ in range(_PENALISED_STEPS):
                 point = _penalised_step(fit, terms, point)
                 threshold = max(_threshold(self.table, self.k, self.loss, point), least)
@@ -87,15 +95,17 @@ class ThresholdFit(RobustFit):
 
 
 class SharpFit(RobustFit):
-    """A loss that is steep at zero, guarded only against rounding, so that recovery is exact.
+    """A loss with an infinite slope at zero, and a floor on d² so low that recovery is exact.
 
-    A sample in the subspace then outweighs all others, and steps away from it are too short to tell
-    from convergence. So a start on samples, and any penalty, get the `wide` guard.
+    A sample in the subspace then outweighs all others, and steps away from it are so short that
+    they look like convergence. So the `wide` fit, which has a higher floor, is used under any
+    penalty, and for one step from a start that passes through samples.
     """
 
     def __init__(self, wide: RobustFit, guard: float) -> None:
         super().__init__(wide.table, wide.k, wide.loss, guard)
-        self.wide, self.narrow = wide, self.weighting
+        self.wide = wide
+        self.narrow = self.weighting
 
     def with_penalty(self, penalty: Any) -> Fit:
         other = copy.copy(self)
@@ -110,7 +120,8 @@ class SharpFit(RobustFit):
 
 def guarded_fit(table: Table, k: int, loss: Loss, start: Array) -> RobustFit:
     """The fit for a loss without a threshold, checked on the distances at `start`."""
-    distances, (weights, _, floor) = table.squared_distances(start), informative(table)
+    distances = table.squared_distances(start)
+    weights, _, floor = informative(table)
     typical = max(float(quantile(distances, 0.5, weights)), floor)
     extremes = [float(table.xp.min(distances)), typical, float(table.xp.max(distances))]
     check_loss(loss, np.array(extremes).clip(max(floor, 1e-12 * typical), None))
@@ -121,22 +132,29 @@ def guarded_fit(table: Table, k: int, loss: Loss, start: Array) -> RobustFit:
 
 
 def _threshold(table: Table, k: int, loss: ThresholdLoss, point: Array) -> float:
-    """The `cutoff` at a point, raised to take in over k distinct rows, as k are fitted exactly."""
-    squared, (weights, _, floor) = table.squared_distances(point), informative(table)
+    """The `cutoff` of the squared distances at a point, raised to cover over k distinct rows.
+
+    Any k rows can be fitted exactly, so a threshold that covered no more would say nothing.
+    """
+    squared = table.squared_distances(point)
+    weights, _, floor = informative(table)
     xp = table.xp
     ordered = xp.sort(squared[weights > 0])
     is_new = xp.diff(ordered) > 1e-9 * ordered[1:]
     distinct = joined([ordered[:1], ordered[1:][is_new]])
     beyond_fitted = float(distinct[min(k, distinct.shape[0] - 1)])
     is_noisy = quantile(squared, 0.5, weights) > 1e-18 * float(ordered[-1])
-    bound = max(cutoff(squared, weights), 1.03 * beyond_fitted * is_noisy)
-    widening = max(_FEW_PER_COMPONENT * k / (table.count * float(xp.mean(weights))), 1)
-    return max(float(bound * (widening if loss._rewards_nearness else 1)), floor)
+    bound = max(cutoff(squared, weights), 1.03 * beyond_fitted if is_noisy else 0.0)
+    if loss._rewards_nearness:
+        samples = table.count * float(xp.mean(weights))
+        bound = bound * max(_FEW_PER_COMPONENT * k / samples, 1)
+    return max(float(bound), floor)
 
 
 def _penalised_step(fit: RobustFit, terms: list[Term], point: Array) -> Array:
     """A step of the fit and the priors, then the penalties' proximal maps, made orthonormal."""
-    field, majoriser = fit.field, fit.evaluate(point).majoriser
+    field = fit.field
+    majoriser = fit.evaluate(point).majoriser
     for prior in (term for term in terms if isinstance(term, SmoothTerm) and not term.sparsifies):
         majoriser = majoriser - prior.evaluate(point)[1] / 2
     curvatures = 2 * field.lengths(majoriser)
@@ -148,7 +166,7 @@ def _penalised_step(fit: RobustFit, terms: list[Term], point: Array) -> Array:
         elif isinstance(term, ProxTerm):
             steps = 1 / (curvatures.mean() if term.couples_columns else curvatures)
             shrunk = _shrunk(term, shrunk, steps)
-    # A column that is shrunk to nothing ends, under a large weight, on its largest entry.
+    # A column that was shrunk to zero keeps its largest entry, as it would under a large weight.
     return field.polar(shrunk + 1e-6 * field.spread(top(field.moduli(point), 1)) * point)
 
 
@@ -156,5 +174,6 @@ def _shrunk(term: ProxTerm, point: Array, steps: Any) -> Array:
     if not isinstance(term, SmoothTerm):
         return term.prox(point, steps)
     # Under a large weight a smooth penalty's own map scales every entry alike, and selects none.
-    levels, spread = steps * term.sizes(term.subgradient(point)), term.field.spread
+    levels = steps * term.sizes(term.subgradient(point))
+    spread = term.field.spread
     return soft_threshold(point, spread(levels), spread(term.sizes(point)))

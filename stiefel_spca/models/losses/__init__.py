@@ -63,7 +63,7 @@ class ThresholdLoss(Loss):
     squared_threshold: float | None = None
 
     _redescends: ClassVar[bool] = True  # whether far samples lose all their influence
-    _rewards_nearness: ClassVar[bool] = False  # whether weights still differ well within T
+    _rewards_nearness: ClassVar[bool] = False  # whether the weight also falls for t well below T
 
     def __post_init__(self) -> None:
         if self.squared_threshold is not None:
@@ -105,7 +105,8 @@ class Huber(ThresholdLoss):
     _redescends = False
 
     def value(self, t: Array) -> Array:
-        xp, bound = namespace(t), self._threshold
+        xp = namespace(t)
+        bound = self._threshold
         return xp.where(t <= bound, t / bound**0.5, 2 * xp.sqrt(t) - bound**0.5)
 
     def slope(self, t: Array) -> Array:
@@ -118,7 +119,7 @@ class Huber(ThresholdLoss):
 
 @dataclass(frozen=True)
 class Truncated(ThresholdLoss):
-    """Least squares on the samples within √T of the subspace; the others have no say.
+    """Least squares on the samples within √T of the subspace; the others get zero weight.
 
     ρ(t) = min(t, T).
 
@@ -216,9 +217,10 @@ class GemanMcClure(ThresholdLoss):
 class Power(Loss):
     """A power of the distance itself, with no threshold.
 
-    ρ(t) = t^(q/2). Its slope is infinite at zero, so `robust_pca` continues it along its tangent
-    below a thousandth of the median distance. With q ≥ 1 and no penalty it does so only within
-    rounding, and ``Power(1)`` recovers exactly a subspace on which enough samples lie.
+    ρ(t) = t^(q/2). Its slope is infinite at zero, so `robust_pca` replaces it by its tangent
+    line below a thousandth of the median distance. With q ≥ 1 and no penalty, it does so only for
+    distances as small as rounding errors. ``Power(1)`` then recovers a subspace exactly if enough
+    samples lie in it.
 
     Parameters
     ----------

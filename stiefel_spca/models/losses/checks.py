@@ -7,8 +7,8 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.models.losses import Loss
 
-_STEP = 1e-3  # relative to t
-_SLACK = 1e-2
+_STEP = 1e-3  # of the finite differences, relative to t
+_SLACK = 1e-2  # the relative error that a derivative may have
 
 
 def require_loss(loss: Any) -> None:
@@ -30,7 +30,7 @@ def is_steep_at_zero(loss: Loss) -> bool:
 
 
 def check_loss(loss: Loss, squared_distances: Array) -> None:
-    """Refuse a loss that, over these t > 0, is not increasing, concave and true to its slope."""
+    """Refuse a loss that falls, is not concave or has wrong derivatives, over these t > 0."""
     t = np.geomspace(squared_distances.min() / 2, squared_distances.max() * 2, 24)
     name = type(loss).__name__
     slopes = _called(loss, "slope", t)
@@ -52,10 +52,11 @@ def check_loss(loss: Loss, squared_distances: Array) -> None:
 
 def _check_derivative(loss: Loss, function: str, derivative: str, t: Array) -> None:
     above, below = (_called(loss, function, t * (1 + sign * _STEP)) for sign in (1, -1))
-    measured, claimed = (above - below) / (2 * _STEP * t), _called(loss, derivative, t)
+    measured = (above - below) / (2 * _STEP * t)
+    claimed = _called(loss, derivative, t)
     rounding = 1e-12 * np.abs(above).max() / (_STEP * t)
     wrong = np.abs(measured - claimed) > _SLACK * np.abs(claimed) + rounding
-    if wrong.sum() > 2:  # a corner or two may fall within a step of a point
+    if wrong.sum() > 2:  # up to two of the differences may straddle a kink
         at = np.flatnonzero(wrong)[wrong.sum() // 2]
         raise ValueError(
             f"loss: {type(loss).__name__}.{derivative} gives {claimed[at]:.4g} at t={t[at]:.3g}, "
@@ -65,7 +66,9 @@ def _check_derivative(loss: Loss, function: str, derivative: str, t: Array) -> N
 
 
 def _called(loss: Loss, method: str, t: Array) -> Array:
-    name, given = f"{type(loss).__name__}.{method}", t.copy()
+    """The result of one of the loss's methods, or an error that says what is wrong with it."""
+    name = f"{type(loss).__name__}.{method}"
+    given = t.copy()
     try:
         values = getattr(loss, method)(given)
     except (TypeError, ValueError) as error:

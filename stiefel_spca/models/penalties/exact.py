@@ -14,7 +14,7 @@ from stiefel_spca.models.penalties.maps import shape_of
 from stiefel_spca.models.penalties.terms import TINY, Summand, Term, WeightedPenalty
 from stiefel_spca.numerics.thresholding import soft_threshold
 
-_UNEVEN = 30  # curvatures that differ by more repay the dearer map with a step for each column
+_UNEVEN = 30  # if curvatures differ by more, a step for each column is worth its costlier map
 
 
 class Norm(WeightedPenalty):
@@ -28,7 +28,7 @@ class Norm(WeightedPenalty):
 
     @property
     def radius(self) -> Any:
-        """That of each entry's group in the dual ball, in the metric of the matrix form."""
+        """The radius of the dual ball for each entry's group, in the metric of the matrix form."""
         return self.weight / self.field.multiplicity
 
     def group_sums(self, entries: Array) -> Array:
@@ -46,7 +46,8 @@ class Norm(WeightedPenalty):
         return float(norms.sum(axis=0) @ self.weight)
 
     def prox(self, matrix: Array, steps: Any) -> Array:
-        levels, spread = self._own_steps(steps) * self.weight, self.field.spread
+        levels = self._own_steps(steps) * self.weight
+        spread = self.field.spread
         if self.is_plain:
             return soft_threshold(matrix, levels)
         return soft_threshold(matrix, spread(levels), spread(self.sizes(matrix)))
@@ -60,14 +61,17 @@ class Norm(WeightedPenalty):
 
     def prox_derivative(self, matrix: Array, steps: Any) -> tuple[Callable[[Array], Array], Array]:
         # Along a group's own direction it is 1 where the group survives; across it, the shrinkage.
-        field, levels = self.field, self._own_steps(steps) * self.weight
+        field = self.field
+        levels = self._own_steps(steps) * self.weight
         sizes = self.sizes(matrix)
         along = (sizes >= levels).astype(float)
         if self.is_plain:
             return along.__mul__, along
         sizes = np.maximum(sizes, TINY)
-        across, phases = along * (1 - levels / sizes), matrix / field.spread(sizes)
-        radial, sideways = field.spread(along - across) * phases, field.spread(across)
+        across = along * (1 - levels / sizes)
+        phases = matrix / field.spread(sizes)
+        radial = field.spread(along - across) * phases
+        sideways = field.spread(across)
 
         def derivative(vector: Array) -> Array:
             aligned = self.group_sums(field.alignments(phases, vector))
@@ -119,7 +123,8 @@ class L1(Norm):
 
     def __init__(self, weight: Any, *, nonnegative: bool = False) -> None:
         super().__init__(weight)
-        if flag(nonnegative, "nonnegative"):  # a stored study knows a penalty by what is set
+        # The default stays a class attribute, as a stored study identifies a penalty by `vars`.
+        if flag(nonnegative, "nonnegative"):
             vars(self)["nonnegative"] = True
 
     def __repr__(self) -> str:
@@ -191,8 +196,10 @@ class L21(L1):
     def prox_derivative(self, matrix: Array, steps: Any) -> tuple[Callable[[Array], Array], Array]:
         if np.ptp(steps) == 0 or not self.weight:
             return super().prox_derivative(matrix, steps)
-        field, (levels, lengths, squares) = self.field, self._rows(matrix, steps)
-        factors, weights = lengths / (lengths + levels), (lengths + levels) ** -2
+        field = self.field
+        levels, lengths, squares = self._rows(matrix, steps)
+        factors = lengths / (lengths + levels)
+        weights = (lengths + levels) ** -2
         slopes = (squares * weights / (lengths + levels)).sum(axis=1, keepdims=True)
         gains = (lengths > 0) * levels * weights / (slopes + TINY)
 
@@ -289,7 +296,8 @@ class GroupL1(Norm):
         [3, 4, 5]
         """
         penalty = Mapped(self, A)
-        if (height := shape_of(penalty.rows)[0]) != len(self.groups):
+        height = shape_of(penalty.rows)[0]
+        if height != len(self.groups):
             raise ValueError(
                 f"groups has {len(self.groups)} labels, but A has {height} rows; pass one label "
                 "for each row of A"

@@ -1,8 +1,8 @@
 """A norm of AU with each corner rounded off by a hyperbola, for Newton's method under a sparse A.
 
 Huber's function has no curvature outside its corner. Along a chain of differences, Newton's method
-then finds the jumps one at a time. A hyperbola lets it see them all from afar (Chan, Golub and
-Mulet, 1999), and takes a multiplier in the same way, as a shift of AU.
+then finds the jumps one at a time. A hyperbola has curvature everywhere, so all the jumps move at
+once (Chan, Golub and Mulet, 1999). As in Huber's function, a multiplier enters as a shift of AU.
 """
 
 from typing import NamedTuple
@@ -47,7 +47,7 @@ class Hyperbolas(NamedTuple):
 
     @classmethod
     def widest(cls, penalty: Mapped, image: Array) -> "Hyperbolas":
-        """Those of the first round, for a point with this AU."""
+        """The hyperbolas of the first round, for a point with this AU."""
         sizes = penalty.part_means(penalty.outer.sizes(image))
         width = _FIRST_WIDTH * np.maximum(sizes, _LEAST_SIZE * penalty.units)
         return cls(penalty, width, np.zeros_like(image))
@@ -100,7 +100,7 @@ class Hyperbolas(NamedTuple):
         return self._shortened(predicted, norm.radius - _KEPT_DISTANCE * distances)
 
     def narrowed(self, image: Array) -> "Hyperbolas":
-        """Those of the next round, whose multiplier Y is the gradient at this AU."""
+        """The hyperbolas of the next round, whose multiplier Y is the gradient at this AU."""
         factor = max(_NARROWING, _LAST_WIDTH / np.max(self.width / self.penalty.units))
         shift = self.shift
         if self.rounds >= _PLAIN_ROUNDS:

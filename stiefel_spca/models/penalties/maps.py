@@ -93,21 +93,24 @@ class SparseMap(LinearMap):
 
 
 class StoredMap(LinearMap):
-    """By a pass over the rows of A or by an operator's own products.
+    """A map that is applied by a pass over the rows of A, or by an operator's own products.
 
     With `scores`, A is the conjugate of the rows, and AU that of their scores. `factors` is a
     column of real numbers by which the rows are multiplied.
     """
 
     def __init__(self, rows: Any, field: Field, scores: bool = False, factors: Any = None) -> None:
-        self.rows, self.field, self.factors = rows, field, factors
+        self.rows = rows
+        self.field = field
+        self.factors = factors
         self.shape = shape_of(rows)
         self.own_field = rows.field if isinstance(rows, Table) else _field_of(rows)
         if self.own_field not in (REAL, field):
             raise ValueError(f"A is {self.own_field}, but the loadings are {field}; pass a real A")
         # A pass gives the scores Uᴴx. Conjugating x before it and the score after it gives xᵀU.
         self._after = np.array([1.0, -1, -1, -1])[: field.beta]
-        self._before = np.tile(self._after ** (not scores), self.shape[1])[:, None]
+        signs = np.ones(field.beta) if scores else self._after
+        self._before = np.tile(signs, self.shape[1])[:, None]
 
     def times(self, point: Array) -> Array:
         field, rows = self.field, self.rows
@@ -203,7 +206,7 @@ def _few_entries(matrix: Any, p: int) -> Any:
 
 
 def shape_of(rows: Any) -> tuple[int, int]:
-    """That of a table or an operator."""
+    """The shape of a table or an operator."""
     return (rows.n, rows.p) if isinstance(rows, Table) else rows.shape
 
 

@@ -48,9 +48,14 @@ class Run:
     def __init__(
         self, model: Model, judge: Judge, limits: Limits, callback: Callback | None, bar: Any
     ) -> None:
-        self.model, self.judge, self.limits = model, judge, limits
-        self.evaluate, self._callback, self._bar = Evaluator(model), callback, bar
-        self.status, self.message = Status.STALLED, ""
+        self.model = model
+        self.judge = judge
+        self.limits = limits
+        self.evaluate = Evaluator(model)
+        self._callback = callback
+        self._bar = bar
+        self.status = Status.STALLED
+        self.message = ""
         self.stationarity: float | None = None  # of the answer, once it is measured
         self._history = History()
         self._unscored: Array | None = None  # the last iterate, if it was passed over
@@ -77,7 +82,8 @@ class Run:
 
     def follow(self, iterates: Iterator[Any], checked: Check | None = None) -> NoReturn:
         """Record a solver's iterates until one ends the run, or it returns, perhaps saying why."""
-        self.evaluate.check_time, self.evaluate.tol = self._check_time, self.judge.enough
+        self.evaluate.check_time = self._check_time
+        self.evaluate.tol = self.judge.enough
         try:
             while True:
                 self.record(next(iterates), checked)
@@ -119,7 +125,8 @@ class Run:
     def retreat(self, status: Status, message: str) -> None:
         """End the run at its best iterate."""
         assert self.best is not None
-        self.status, self.message = status, f"{message}; this is the best point so far"
+        self.status = status
+        self.message = f"{message}; this is the best point so far"
         self.judge.allow(self._seconds_left())
         self.answer = self.judge.without_traces(self.best)
         self.stationarity, self.answer = self.judge.measure(self.answer, self.evaluate, final=False)
@@ -142,7 +149,7 @@ class Run:
         if is_open and (
             previous is None or self.judge.is_due(previous, self.last, self.iterations - 1)
         ):
-            # Half is left, so that one slow measure does not cost the next iterates their scores.
+            # One measure may take half of the spare time, so that the next iterates get scored.
             share = np.inf if self._callback else self._spare_judging() / 2
             self._measure(min(share, self._seconds_left()))
         self._judging += self.limits.cpu_clock() - began
@@ -210,7 +217,9 @@ class Run:
         self.stationarity, self.answer = measure, at
 
     def _decide(self) -> None:
-        halted, limits, at = False, self.limits, self.last
+        limits = self.limits
+        at = self.last
+        halted = False
         if self.iterations > 0:
             if self._bar is not None:
                 self._bar.set_postfix(cost=f"{at.cost:.8g}", refresh=False)
@@ -239,7 +248,7 @@ class Run:
 
     def _stop_if_late(self, solver_seconds: float) -> None:
         limits = self.limits
-        # Any budget but zero buys one step, unless the start has used the reserve too.
+        # A positive budget allows at least one step, unless the start has used up the reserve too.
         if time.perf_counter() >= self.deadline and (
             solver_seconds > 0 or not limits.max_seconds or self._seconds_left() <= 0
         ):

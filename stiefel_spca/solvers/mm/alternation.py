@@ -14,15 +14,26 @@ from stiefel_spca.models.fits.protocols import InnerSplit, offered
 from stiefel_spca.models.stationarity import cost_stationarity
 from stiefel_spca.numerics.anderson import Mixer
 
-_MOST_INEXACT = 1000
+_MOST_INEXACT = 1000  # steps
 _REPORTED = 40  # one inexact step in so many: scoring a point takes an exact inner solution
 _SETTLED = 3e-7  # the relative step at which exact ones take over
 _LEAST_SHIFT, _MOST_SHIFT = 1e-4, 10.0  # in units of a typical column of R
-_NEAR, _MEMORY, _PAUSE = 1e-3, 30, 20  # when mixing begins, its depth, and its first pause
-_LIKE = 30  # columns of R within this factor of each other are of like strength
-_PATIENCE, _MIXING_PATIENCE = 200, 12  # steps in which the residual must halve
-_LEAST_PATIENCE = 20  # the same for inexact steps
-_GROWTH, _LEAST_GAIN, _WIDEST_TURN = 1.6, 0.02, 0.05
+_LIKE = 30  # columns of R within this factor of each other are of similar strength
+
+# Anderson mixing.
+_NEAR = 1e-3  # it begins below this residual
+_MEMORY = 30
+_PAUSE = 20  # plain steps after its first failure
+
+# The number of steps in which the residual must halve.
+_PATIENCE = 200
+_MIXING_PATIENCE = 12
+_LEAST_PATIENCE = 20  # for inexact steps
+
+# The gains of `_Turns`.
+_GROWTH = 1.6  # while a rotation keeps its sign
+_LEAST_GAIN = 0.02
+_WIDEST_TURN = 0.05  # in radians; no gain lengthens a rotation beyond this
 
 
 def alternation(evaluate: Evaluator, point: Array) -> Generator[Array, None, str]:
@@ -44,9 +55,11 @@ def _inexact_steps(evaluate: Evaluator, point: Array) -> Iterator[Array]:
     the fixed points are the same.
     """
     fit = offered(evaluate.model.fit, InnerSplit)
-    if fit is None or (state := fit.inner_start(evaluate(point).fit)) is None:
+    state = None if fit is None else fit.inner_start(evaluate(point).fit)
+    if fit is None or state is None:
         return
-    momentum, progress = _Momentum(point), _Progress()
+    momentum = _Momentum(point)
+    progress = _Progress()
     # Among many alike variables the cost is nearly flat along rotations, to about 1/√p.
     patience = max(_LEAST_PATIENCE, evaluate.model.p**0.5)
     for step in range(1, _MOST_INEXACT + 1):
@@ -64,27 +77,37 @@ def _inexact_steps(evaluate: Evaluator, point: Array) -> Iterator[Array]:
 
 
 def relaxed_steps(evaluate: Evaluator, point: Array) -> Iterator[Array]:
-    """U ← polar(R + cU), with c raised while steps swing to and fro, and lengthened if they agree.
+    """U ← polar(R + cU), with a shift c that rises while steps oscillate, and with momentum.
 
-    Near a fixed point Anderson mixing takes over, as the steps may circle it for ever. Mixing is
-    also drawn to places where the steps merely slow down, so it pauses ever longer when it fails.
-    There need be no fixed point at all: the search ends when it stalls, at the closest point.
+    Near a fixed point Anderson mixing takes over, because plain steps may circle it for ever.
+    Mixing is also attracted to places where the steps merely slow down, so each failure doubles its
+    pause. A fixed point need not exist: if the search stalls, it ends at the closest point.
     """
-    field, mixer = evaluate.field, Mixer(_MEMORY, point, growth=np.inf)
-    momentum, turns, shift = _Momentum(point), _Turns(field, point), _LEAST_SHIFT
-    progress, mixing, pause, next_pause = _Progress(), None, 0, _PAUSE
+    field = evaluate.field
+    mixer = Mixer(_MEMORY, point, growth=np.inf)
+    momentum = _Momentum(point)
+    turns = _Turns(field, point)
+    shift = _LEAST_SHIFT
+    progress = _Progress()
+    mixing = None  # the progress since mixing began, while it lasts
+    pause, next_pause = 0, _PAUSE
+    closest = point
     lengths = field.lengths(evaluate(point).majoriser)
-    closest, graded = point, lengths.max() > _LIKE**2 * lengths.min()
+    graded = lengths.max() > _LIKE**2 * lengths.min()
     while progress.idle < _PATIENCE:
         at = evaluate(point)
-        residual, pause = cost_stationarity(evaluate.model, at), pause - 1
+        residual = cost_stationarity(evaluate.model, at)
+        pause -= 1
         closest = point if residual < progress.least else closest
         progress.note(residual)
         step = _shifted_step(field, point, at.majoriser, shift)
         move = step - point
         if mixing and (residual > 10 * mixing.least or mixing.idle > _MIXING_PATIENCE):
             mixer.clear()
-            mixing, momentum, pause, next_pause = None, _Momentum(point), next_pause, 2 * next_pause
+            mixing = None
+            momentum = _Momentum(point)
+            pause = next_pause
+            next_pause *= 2
         elif not mixing and pause <= 0 and residual < _NEAR:
             mixing = _Progress()
         if mixing:
@@ -111,16 +134,21 @@ class _Progress:
     idle: int = 0
 
     def note(self, residual: float) -> None:
-        self.least, self.idle = min(self.least, residual), self.idle + 1
+        self.least = min(self.least, residual)
+        self.idle += 1
         if residual < self.mark / 2:
-            self.mark, self.idle = residual, 0
+            self.mark = residual
+            self.idle = 0
 
 
 class _Momentum:
-    """Nesterov's momentum, begun anew when a move opposes the travel or swings back."""
+    """Nesterov's momentum, restarted when a step opposes the momentum or the previous step."""
 
     def __init__(self, point: Array) -> None:
-        self.swung, self._streak, self._reached, self._move = False, 0, point, 0 * point
+        self.swung = False  # whether the last step reversed the one before it
+        self._streak = 0
+        self._reached = point
+        self._move = 0 * point
 
     def push(self, reached: Array, move: Array) -> Array:
         """What to add to the end of a move."""
@@ -135,26 +163,31 @@ class _Turns:
     """A gain on the rotation of each pair of columns, set by signs (Riedmiller and Braun, 1993).
 
     Only the penalties resist such a rotation, but a step divides their force by the pair's
-    variance. So it crawls where one column dominates, until a support changes and stops it short.
+    variance. So the rotation is very slow where one column dominates.
     """
 
     def __init__(self, field: Field, point: Array) -> None:
-        self._field, self._turn = field, 0 * dagger(point) @ point
-        self._gains, self._taken = np.ones(()), np.array(np.inf)
+        self._field = field
+        self._turn = 0 * dagger(point) @ point
+        self._gains = np.ones(())
+        self._taken = np.array(np.inf)  # the size of each pair's last rotation
 
     def push(self, within: Array) -> Array:
         """What to add to the part Uᴴ(move) of a move."""
-        field, turn = self._field, (within - dagger(within)) / 2
-        sizes, agreement = field.moduli(turn) + 1e-14, field.alignments(turn, self._turn)
+        field = self._field
+        turn = (within - dagger(within)) / 2
+        sizes = field.moduli(turn) + 1e-14
+        agreement = field.alignments(turn, self._turn)
         gains = np.minimum(self._gains, np.maximum(self._taken / sizes, _LEAST_GAIN))
         gains *= np.where(agreement > 0, _GROWTH, np.where(agreement < 0, 0.5, 1))
         self._gains = np.minimum(gains, np.maximum(_WIDEST_TURN / sizes, 1))
-        self._turn, self._taken = turn * field.spread(agreement >= 0), self._gains * sizes
+        self._turn = turn * field.spread(agreement >= 0)
+        self._taken = self._gains * sizes
         return turn * field.spread(self._gains - 1)
 
 
 def _shifted_step(field: Field, point: Array, majoriser: Array, shift: float) -> Array:
-    """The shift holds back the directions in which R is weak, where its polar factor is erratic."""
+    """polar(R + cU). The shift damps the directions in which R is weak and polar(R) erratic."""
     lengths = field.lengths(majoriser)
     # Columns of like strength share one shift, but a far weaker one would be frozen by it.
     sizes = np.minimum(

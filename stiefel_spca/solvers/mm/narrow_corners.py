@@ -1,4 +1,4 @@
-"""Smooth norms with a tiny ε, on whose corners L-BFGS trips as it would on those of ℓ1."""
+"""Smoothed norms with so small an ε that L-BFGS is as slow on them as on ℓ1."""
 
 from collections.abc import Iterator
 
@@ -23,7 +23,8 @@ def narrow_term(model: Model) -> tuple[SmoothTerm, ProxTerm] | None:
 
 def by_proximal_map(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
     """The steps that "auto" takes under an exact penalty, less those that raise the cost."""
-    model, best = evaluate.model, evaluate(point)
+    model = evaluate.model
+    best = evaluate(point)
     smooth, exact = narrow_term(model) or (None, None)
     terms = [exact if exact and term is smooth else term for term in model.terms]
     split = evaluate.of(model.replaced(terms=terms))

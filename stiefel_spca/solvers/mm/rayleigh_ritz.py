@@ -23,7 +23,7 @@ from stiefel_spca.solvers.steps.reweighting import discounted_share, gram_steps
 _MOST_STEPS = 150  # scores are only ever recombined, so their rounding errors add up
 _QUICK_STEPS = 3  # a run that needs more has eigenvalues close behind the k-th
 _FEWEST_STEPS = 5  # Rayleigh–Ritz seldom needs fewer, so a Gram matrix that costs less is taken
-_REWEIGHTINGS = 20  # further Gram matrices, were every row discounted
+_REWEIGHTINGS = 20  # the further Gram matrices that a run needs if every weight changes
 _IN_SINGLE = 3e-7  # the relative gradient that single precision can reach
 _CHECKED = 30  # the fall in the gradient between two passes in double precision
 
@@ -35,14 +35,16 @@ def gram_is_cheap(model: Model) -> bool:
 
 def ritz_steps_pay(model: Model) -> bool:
     """Whether the products with the data outweigh the small algebra of a Rayleigh–Ritz step."""
-    table, (least, most) = required(model.fit, Reweighted).table, tuning.SINGLE_NUMBERS
+    table = required(model.fit, Reweighted).table
+    least, most = tuning.SINGLE_NUMBERS
     is_thin = min(table.n, table.p) >= 8 * model.k
     return is_thin and least <= table.stored_numbers <= most and table.is_local
 
 
 def dense_steps(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
     """The cheaper kind of step, and then L-BFGS, which can finish any run."""
-    model, at = evaluate.model, evaluate(point)
+    model = evaluate.model
+    at = evaluate(point)
     weights = required(model.fit, Reweighted).sample_weights(at.fit)
     whole_cost = _with_reweighting(_gram_cost(model), weights)
     by_gram = gram_is_cheap(model) or whole_cost <= 2 * _FEWEST_STEPS
@@ -53,13 +55,15 @@ def dense_steps(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
 
 
 def _ritz_steps(evaluate: Evaluator, at: Evaluation) -> Iterator[Evaluation]:
-    """Rayleigh–Ritz steps, in single precision while that lasts; or `gram_steps` if they crawl."""
+    """Rayleigh–Ritz steps, first in single precision; `gram_steps` if they converge slowly."""
     model = evaluate.model
-    fit, budget = required(model.fit, Reweighted), _gram_cost(model)
+    fit = required(model.fit, Reweighted)
+    budget = _gram_cost(model)
     for table in dict.fromkeys([fit.table.in_single(), fit.table]):
         is_single = table is not fit.table
         floor = _IN_SINGLE if is_single else 1000 * table.precision
-        errors, shown = [], np.inf
+        errors = []
+        shown = np.inf  # the error of the last point that was yielded or checked
         for value, error in rayleigh_ritz(fit.on_parts()(table) if is_single else fit, at.fit):
             evaluate.check_time()
             errors.append(error)
@@ -91,10 +95,11 @@ def rayleigh_ritz(fit: Reweighted, at: FitValue) -> Iterator[tuple[FitValue, flo
 
     That span holds the plain step, so the cost falls at least as far. The scores of its basis are
     kept, which leaves two products with the data per step: X·gradient and Xᴴ·(weighted scores).
-    In a slow run the span also keeps the k runners-up, which widens the gap that sets the pace.
+    In a slow run the span also keeps the next k Ritz vectors, which widens the effective eigengap.
     """
     table, field = fit.table, fit.table.field
-    k, shares = at.point.shape[1] // field.multiplicity, table.weights / table.n
+    k = at.point.shape[1] // field.multiplicity
+    shares = table.weights / table.n
 
     def scores_of(matrix: Array) -> Array:
         project = table.projector(matrix)
@@ -102,26 +107,31 @@ def rayleigh_ritz(fit: Reweighted, at: FitValue) -> Iterator[tuple[FitValue, flo
 
     def gradient_of(at: FitValue) -> tuple[Array, Array]:
         gradient = at.majoriser - at.point @ (dagger(at.point) @ at.majoriser)
-        return gradient, field.lengths(gradient) / (
-            np.abs(field.dots(at.point, at.majoriser)) + 1e-300
-        )
+        variances = np.abs(field.dots(at.point, at.majoriser))
+        return gradient, field.lengths(gradient) / (variances + 1e-300)
 
-    basis, scores, gradient = at.point, scores_of(at.point), gradient_of(at)[0]
+    basis = at.point
+    scores = scores_of(at.point)
+    gradient = gradient_of(at)[0]
     for step in range(_MOST_STEPS):
         fresh = orthonormal_extension(field, basis, gradient)
         if fresh.shape[1] == 0:
             return
-        basis, scores = field.join([basis, fresh]), side_by_side(scores, scores_of(fresh))
+        basis = field.join([basis, fresh])
+        scores = side_by_side(scores, scores_of(fresh))
         size = basis.shape[1] // field.multiplicity
         weighted = table.xp.sqrt(shares * fit.sample_weights(at))[:, None] * scores
         gram = field.fold(np.array(to_host(weighted.T @ weighted))) / field.multiplicity
         # The entries that vanish at the solution come from R, which has them to more digits.
-        own, known = field.indices(np.arange(k), size), dagger(basis) @ at.majoriser
-        gram[:, own], gram[own] = known, dagger(known)
+        own = field.indices(np.arange(k), size)
+        known = dagger(basis) @ at.majoriser
+        gram[:, own] = known
+        gram[own] = dagger(known)
         kept = field.principal(gram, k if step < _QUICK_STEPS else min(2 * k, size))[1]
         move = field.columns(kept, np.arange(k)) * field.spread(np.arange(size)[:, None] >= k)
         turn = field.join([kept, orthonormal_extension(field, kept, move)])
-        basis, scores = field.structured(basis @ turn), scores @ table.placed(field.embed(turn))
+        basis = field.structured(basis @ turn)
+        scores = scores @ table.placed(field.embed(turn))
         point = np.ascontiguousarray(field.columns(basis, np.arange(k)))
         at = fit.from_scores(point, scores[:, : k * field.beta])
         gradient, errors = gradient_of(at)
@@ -131,7 +141,7 @@ def rayleigh_ritz(fit: Reweighted, at: FitValue) -> Iterator[tuple[FitValue, flo
 
 
 def _gram_cost(model: Model) -> float:
-    """That of `gram_steps`, in Rayleigh–Ritz steps. Its few steps may each cost a whole matrix."""
+    """The cost of `gram_steps`, in Rayleigh–Ritz steps. It is less if M can be updated in place."""
     fit = required(model.fit, Reweighted)
     if not fit.table.is_local:
         return np.inf

@@ -14,10 +14,10 @@ from stiefel_spca.numerics.anderson import Mixer
 from stiefel_spca.solvers.nonsmooth.consensus import ConsensusSplit
 from stiefel_spca.solvers.nonsmooth.split import Split
 
-_MEMORY = 10
+_MEMORY = 10  # the steps that Anderson mixing combines
 _REVIEW = 5  # steps between changes of γ
 _PATIENCE = 30  # steps without a new least cost or residual, after which γ doubles for good
-_LOCAL_STEPS = 3
+_LOCAL_STEPS = 3  # the default for consensus ADMM
 
 
 def admm(
@@ -47,17 +47,21 @@ def admm(
 
 def _iterates(split: Split, start: Array, accelerate: bool) -> Iterator[Array | Evaluation]:
     """Here `orthonormal` is U, `sparse` is V, and `dual` is Γ/γ."""
-    model, field = split.model, split.model.field
+    model = split.model
+    field = model.field
     gamma, steps = split.gamma(split.evaluate(start))
-    sparse, dual = start, split.first_dual(start)
+    sparse = start
+    dual = split.first_dual(start)
     shown, orthonormal = split.u_step(start, sparse - dual, gamma)
-    mixer, schedule = Mixer(_MEMORY, dual), _Schedule()
+    mixer = Mixer(_MEMORY, dual)
+    schedule = _Schedule()
     for step in count(1):
         argument = orthonormal + dual
         if accelerate:
             gap = split.residual(orthonormal, sparse) * np.sqrt(field.spread(gamma))
             argument = split.structured(mixer.mix(argument, gap, shown.cost))
-        before, sparse = sparse, split.v_step(argument, gamma)
+        before = sparse
+        sparse = split.v_step(argument, gamma)
         dual = argument - sparse
 
         own_steps = steps._replace(lengths=1 / gamma)
@@ -68,8 +72,10 @@ def _iterates(split: Split, start: Array, accelerate: bool) -> Iterator[Array | 
         if step % _REVIEW == 0:
             wanted, steps = split.gamma(shown)
             wanted = schedule.factor() * wanted
+            # A new γ restarts the mixing, so it must differ by a factor of about 1.6 or more.
             if np.abs(np.log2(wanted / gamma)).max() > 0.7:
-                dual, gamma = dual * field.spread(gamma / wanted), wanted
+                dual = dual * field.spread(gamma / wanted)
+                gamma = wanted
                 mixer.clear()
 
         feasible = split.feasible(sparse, max(primal_residual, dual_residual))
@@ -85,21 +91,30 @@ class _Schedule:
     """By how much γ should exceed the fit's curvature."""
 
     def __init__(self) -> None:
-        self._caution, self._boost, self._idle = 1.0, 1.0, 0
-        self._least, self._recent = np.full(2, np.inf), np.zeros(2)
+        self._caution = 1.0  # doubles whenever the run stalls
+        self._boost = 1.0  # balances the two residuals
+        self._idle = 0  # steps since the last progress
+        self._least = np.full(2, np.inf)  # the least cost and residual so far
+        self._recent = np.zeros(2)  # the summed primal and dual residuals since γ was last set
 
     def observe(self, cost: float, primal: float, dual: float) -> bool:
-        """Note a step, and say whether there is still hope of progress."""
+        """Record a step, and return False once raising γ has failed to end a stall."""
         progress = np.array([cost, max(primal, dual)])
         self._idle = 0 if (progress < self._least).any() else self._idle + 1
         self._least = np.minimum(self._least, progress)
         self._recent += primal, dual
         if self._idle >= _PATIENCE:
-            self._caution, self._idle, self._least = 2 * self._caution, 0, np.full(2, np.inf)
+            self._caution *= 2
+            self._idle = 0
+            self._least = np.full(2, np.inf)
         return self._caution <= 1e9
 
     def factor(self) -> float:
-        """It grows while U and V stand still apart, as Γ then creeps at the pace of γ."""
-        (primal, dual), self._recent = self._recent, np.zeros(2)
+        """The factor on γ, by residual balancing.
+
+        It grows while the primal residual dominates, because Γ moves by only γ(U − V) in a step.
+        """
+        primal, dual = self._recent
+        self._recent = np.zeros(2)
         self._boost = min(4 * self._boost, 1e4) if primal > 2 * dual else max(self._boost / 4, 1)
         return self._caution * self._boost

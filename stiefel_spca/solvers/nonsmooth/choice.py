@@ -1,4 +1,4 @@
-"""What "auto" runs under an exact penalty: proximal steps, unless it finds the fit stiff."""
+"""What "auto" runs under an exact penalty: proximal steps, unless the fit is ill conditioned."""
 
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
@@ -18,13 +18,18 @@ from stiefel_spca.solvers.nonsmooth.lagrangian.semismooth import smooth_hessian
 from stiefel_spca.solvers.nonsmooth.proximal import proximal
 from stiefel_spca.solvers.steps.quasi_newton import quasi_newton
 
-_STEEP = 15  # the condition of a concave fit, from which the augmented Lagrangian is quicker
-_STIFF = 2  # the spread of the fit's curvatures, over the penalty's curvature
-_PATIENCE = 300  # proximal steps, on a fit that may be stiff in a way that the probe missed
-_RELAXED = 1e-3  # the fit's gain in one round, over the penalty
-_MOST_ROUNDS = 50
-_TURNED = 0.05  # the share of the penalty that another basis must save, for a warm start to yield
-_CLEANING, _WARM_SIGMA = 2, 12  # proximal steps from a warm start, and then σ over the bend
+# The augmented Lagrangian is faster than proximal steps if:
+_STEEP = 15  # a concave fit has a greater condition number;
+_STIFF = 2  # a convex fit's curvatures vary by more than this many times the penalty's curvature;
+_PATIENCE = 300  # or this many proximal steps have not converged, whatever the estimates said.
+
+_RELAXED = (
+    1e-3  # `_opening` ends once a round lowers the fit by less than this share of the penalty
+)
+_MOST_ROUNDS = 50  # of `_opening`
+_TURNED = 0.05  # another basis replaces a warm start only if it saves this share of the penalty
+_CLEANING = 2  # proximal steps from a warm start, which make its zeros exact
+_WARM_SIGMA = 12  # the first σ after those, in units of the penalty's curvature
 
 
 def adaptive(
@@ -32,8 +37,8 @@ def adaptive(
 ) -> Iterator[Evaluation]:
     """Proximal steps or the augmented Lagrangian; `announce` is told when the second takes over.
 
-    A proximal step is as short as the fit's greatest curvature demands. So it crawls where the fit
-    is ill conditioned, which is found in one way for a concave fit and in another for a convex one.
+    The length of a proximal step is set by the fit's greatest curvature, so convergence is slow if
+    the fit is ill conditioned. Concave and convex fits need different tests for that.
     """
     route = _for_concave if evaluate.model.fit.majorises else _for_convex
     return route(evaluate, evaluate(point), partial(announce, "augmented-lagrangian"))
@@ -42,8 +47,10 @@ def adaptive(
 def _for_concave(
     evaluate: Evaluator, at: Evaluation, announce: Callable[[], None]
 ) -> Iterator[Evaluation]:
-    model, steps = evaluate.model, proximal(evaluate, at.point)
-    if model.fit.symmetry < Symmetry.ROTATION:  # it resists a turn, so less is to be gained
+    model = evaluate.model
+    steps = proximal(evaluate, at.point)
+    # If the fit itself fixes the basis, the problem is usually better conditioned than it looks.
+    if model.fit.symmetry < Symmetry.ROTATION:
         for at in islice(steps, _PATIENCE):
             yield at
     if _condition(model, at) > _STEEP:
@@ -56,7 +63,8 @@ def _for_concave(
 def _for_convex(
     evaluate: Evaluator, at: Evaluation, announce: Callable[[], None]
 ) -> Iterator[Evaluation]:
-    model, point = evaluate.model, at.point
+    model = evaluate.model
+    point = at.point
     bend = float(proximal_steps(model, at, model.exact).penalty.mean())
     mean, spread = _curvatures(evaluate, at)
     if mean > 0 and spread > _STIFF * bend:
@@ -86,7 +94,8 @@ def _condition(model: Model, at: Evaluation) -> float:
     That step has one length for each column. In a sparse basis of a steep spectrum, every column
     holds some of the strongest component, so all of them are short.
     """
-    steps, spread = proximal_steps(model, at, model.exact), model.field.spread
+    steps = proximal_steps(model, at, model.exact)
+    spread = model.field.spread
     if not steps.penalty.any():
         return 1.0
     values, axes = model.fit.span_curvature(at.fit)
@@ -107,36 +116,47 @@ def _curvatures(evaluate: Evaluator, at: Evaluation) -> tuple[float, float]:
 def _opening(
     evaluate: Evaluator, at: Evaluation, bend: float, is_relaxed: bool
 ) -> Generator[Evaluation, None, Evaluation]:
-    """Lower the fit alone, and turn to a sparse basis of that span: the best point on the way.
+    """Minimise the smooth parts alone, then rotate to a sparse basis; return the best point seen.
 
-    A start that the first round does not improve is kept, as it is sparse already.
+    A start that the first round does not improve is kept, as it is sparse already. One that
+    `is_relaxed` already has a low fit, so only the rotation is tried.
     """
-    best, penalty = at, abs(at.cost - at.fit.cost)
+    best = at
+    penalty = abs(at.cost - at.fit.cost)
     rounds = islice(_relaxations(evaluate, at.point, bend), 0 if is_relaxed else _MOST_ROUNDS)
     for number, point in enumerate(rounds):
-        before, at = at, evaluate(point)
+        before = at
+        at = evaluate(point)
         if at.cost < best.cost:
-            yield (best := at)
+            best = at
+            yield best
         elif number == 0:
             return best
         if before.fit.cost - at.fit.cost <= _RELAXED * penalty:
             break
     turned = evaluate(_localised(evaluate, at.point))
-    if turned.cost < best.cost - _TURNED * penalty * is_relaxed:
-        yield (best := turned)
+    margin = _TURNED * penalty if is_relaxed else 0.0
+    if turned.cost < best.cost - margin:
+        best = turned
+        yield best
     return best
 
 
 def _relaxations(evaluate: Evaluator, point: Array, bend: float) -> Iterator[Array]:
     """The point after each round of inverse iteration, or of L-BFGS, on the smooth parts."""
     model = evaluate.model
-    if (fit := offered(model.fit, Quadratic)) and not model.smooth:
+    fit = offered(model.fit, Quadratic)
+    if fit is not None and not model.smooth:
         least, most = fit.spectrum()
         solve = fit.shifted_solver(max(bend / 2, 1e-5 * (most - least)) - least)
         while True:
-            yield (point := model.field.polar(solve(solve(solve(point)))))
+            point = model.field.polar(solve(solve(solve(point))))
+            yield point
     steps = quasi_newton(Evaluator(model.replaced(terms=model.smooth)), point)
-    while taken := list(islice(steps, 20)):
+    while True:
+        taken = list(islice(steps, 20))
+        if not taken:
+            return
         yield taken[-1].point
 
 

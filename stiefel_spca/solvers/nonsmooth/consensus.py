@@ -22,13 +22,15 @@ class ConsensusSplit(Split):
     """
 
     def __init__(self, evaluate: Evaluator, local_steps: int) -> None:
-        if (fit := offered(evaluate.model.fit, BlockSeparable)) is None:
+        fit = offered(evaluate.model.fit, BlockSeparable)
+        if fit is None:
             raise ValueError(
                 f"consensus=True needs a fit that is a sum over blocks, which {evaluate.model!r} "
                 "does not have; leave it out, or use geometric_pca, huber_pca or robust_pca"
             )
         super().__init__(evaluate)
-        self.fit, self.local_steps = fit, local_steps
+        self.fit = fit
+        self.local_steps = local_steps
         self.shares = np.array(self.fit.table.part_sizes) / self.fit.table.n
 
     def first_dual(self, start: Array) -> Array:
@@ -51,7 +53,8 @@ class ConsensusSplit(Split):
         work = partial(_local_steps, self.fit.on_parts(), point, self.local_steps)
         outcomes = self.fit.table.each_part(work, list(self._coupling(point, anchor, gamma)))
         costs, majorisers, points = map(np.array, zip(*outcomes, strict=True))
-        cost, majoriser = float(self.shares @ costs), np.tensordot(self.shares, majorisers, 1)
+        cost = float(self.shares @ costs)
+        majoriser = np.tensordot(self.shares, majorisers, 1)
         return self.evaluate.complete(FitValue(point, cost, majoriser)), points
 
 

@@ -14,14 +14,14 @@ from stiefel_spca.numerics.support import dense_multiplier
 from stiefel_spca.numerics.warm_prox import WarmProx
 from stiefel_spca.solvers.steps.held_weights import in_rounds
 
-_MOST_FAILURES = 40
+_MOST_FAILURES = 40  # rejected steps in a row, after which the method gives up
 _MOST_RISES = 2  # steps in a row that may end above the least cost, before they are taken back
 _REVIEW = 8  # steps between new estimates of the curvatures
 _ROUGHEST = 0.3  # how far a step may end from the manifold, as a share of its length
 _ALIKE = 1.5  # steps within this factor are made equal, which spares a broadcast
-_AIM = 0.8  # the curvature along a step, over the 1/t that it assumed
+_AIM = 0.8  # the step t is adapted so that t times the measured curvature is this
 _GROW = 1.2  # the most that a step lengthens at a time
-_LONGEST = 1e3  # times the step that the majoriser vouches for
+_LONGEST = 1e3  # times the safe step, for which the majoriser guarantees descent
 
 
 def proximal(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
@@ -39,7 +39,8 @@ class _Accelerated:
     """The momentum and the step length. They carry over from one majoriser to the next."""
 
     def __init__(self, evaluate: Evaluator, at: Evaluation) -> None:
-        self.field, term = evaluate.field, evaluate.model.exact
+        self.field = evaluate.field
+        term = evaluate.model.exact
         self.safe, self.stiffness = _safe_steps(evaluate.model, at)
         self.prox = None
         if term is not None:
@@ -52,7 +53,8 @@ class _Accelerated:
 
     def steps(self, evaluate: Evaluator, at: Evaluation) -> Iterator[tuple[Evaluation, float]]:
         """Each point that lowers the cost, and its step in the units of the stationarity."""
-        model, best = evaluate.model, at
+        model = evaluate.model
+        best = at
         rounding = model.rounding(at)
         rises = failures = taken = 0
         while failures < _MOST_FAILURES:
@@ -64,19 +66,26 @@ class _Accelerated:
             trial = evaluate(retracted(self.field, target, steps))
 
             rises = 0 if trial.cost <= best.cost + rounding else rises + 1
-            if rises > (_MOST_RISES if self.streak and np.isfinite(trial.cost) else 0):
-                self.length /= 1 if self.streak else 2
-                at, self.streak, rises = best, 0, 0
+            allowed = _MOST_RISES if self.streak and np.isfinite(trial.cost) else 0
+            if rises > allowed:
+                # Return to the best point and drop the momentum, or halve the step if it had none.
+                if not self.streak:
+                    self.length /= 2
+                at = best
+                self.streak = 0
+                rises = 0
                 failures += 1
                 continue
 
             move = trial.point - centre
-            self.travel, self.change = trial.point - at.point, trial.gradient - at.gradient
+            self.travel = trial.point - at.point
+            self.change = trial.gradient - at.gradient
             self._adapt(move, trial.gradient - gradient - move @ multiplier, steps)
             at = trial
             taken += 1
             if not rises:
-                best, failures = at, 0
+                best = at
+                failures = 0
                 yield self._shown(best, multiplier)
             if not self.size:
                 return
@@ -92,13 +101,17 @@ class _Accelerated:
         """The end of a step, just off the manifold, and its multiplier Λ."""
         if self.prox is None:
             return _smooth_step(self.field, centre, gradient, steps)
-        # The retraction fills zeros in by the error, which must cost less than the step gains.
+        # The retraction turns zeros into entries of the size of the step's error. Their penalty
+        # must be less than what the step gains.
         accuracy = min(_ROUGHEST, self.stiffness * norm(self.travel) or 1.0) / 4**setbacks
         target = self.prox(centre, gradient, steps, momentum, accuracy, self.size)
         return target, self.prox.multiplier
 
     def _adapt(self, move: Array, response: Array, steps: Array) -> None:
-        """Follow the Lagrangian's `response` to a move, and drop a momentum that opposes it."""
+        """Adapt the step length to the measured curvature, and restart a momentum that goes uphill.
+
+        `response` is the change in the Lagrangian's gradient along `move`.
+        """
         assumed = move * self.field.spread(1 / as_one(steps))
         share = inner(move, response) / (inner(move, assumed) or 1.0)
         factor = min(max(_AIM / max(share, 1e-3), 0.5), _GROW)
@@ -116,9 +129,9 @@ class _Accelerated:
 
 
 def _safe_steps(model: Model, at: Evaluation) -> tuple[Array, float]:
-    """The steps that the majoriser vouches for, made equal if they are nearly so.
+    """The steps for which the majoriser guarantees descent, made equal if they are nearly so.
 
-    Then comes the least ratio of a column's whole curvature to that of its penalty.
+    The second result is the least ratio of a column's whole curvature to that of its penalty.
     """
     steps, _, penalty = proximal_steps(model, at, model.exact)
     stiffness = 1 / max(float((steps * penalty).max()), 1e-300)

@@ -13,7 +13,9 @@ class Split:
     """V takes one penalty, and any others stay with the fit."""
 
     def __init__(self, evaluate: Evaluator) -> None:
-        self.evaluate, self.model, self.term = evaluate, evaluate.model, evaluate.model.split
+        self.evaluate = evaluate
+        self.model = evaluate.model
+        self.term = evaluate.model.split
 
     def gamma(self, at: Evaluation) -> tuple[Array, Steps]:
         """γ for each column. It must exceed the penalty's curvature, for U to keep its sign."""
@@ -48,11 +50,12 @@ class Split:
 
     def feasible(self, sparse: Array, residual: float) -> Array | None:
         """V made orthonormal, with its zeros kept; None if they leave no room for that."""
-        field, term = self.model.field, self.model.exact
+        field = self.model.field
+        term = self.model.exact
         if term is None:
             return field.polar(sparse)
-        # Entries that hold each other up through UᴴU = I only creep to zero: below the residual
-        # they cannot be told from it.
+        # Small entries that are coupled through UᴴU = I approach zero only slowly, so those below
+        # the residual are taken to be zeros.
         return orthonormal_on_support(field, sparse, term.sizes(sparse) > min(residual, 1e-6))
 
     def _coupling(self, point: Array, anchor: Array, gamma: Array) -> Array:

@@ -24,7 +24,8 @@ class OnSupport(Geometry[Evaluation]):
     """A smooth cost on the orthonormal matrices with given zeros. Vectors are blocks of rows."""
 
     def __init__(self, evaluate: Evaluator, start: Evaluation, kept: Array) -> None:
-        self.evaluate, self.model = evaluate, evaluate.model
+        self.evaluate = evaluate
+        self.model = evaluate.model
         self.support = Support(evaluate.field, kept)
         # Tangency is restored mostly by the components that move most easily.
         scales = column_scales(self.model, start)
@@ -47,7 +48,8 @@ class OnSupport(Geometry[Evaluation]):
         return inner(self.gradient(old) + self.gradient(new), step) / 2
 
     def tangent(self, at: Evaluation, vector: Array) -> Array:
-        block, spread = at.point[self.support.rows], self.model.field.spread(self.steps)
+        block = at.point[self.support.rows]
+        spread = self.model.field.spread(self.steps)
         part = spread * self.support.lagrangian_gradient(block, vector / spread, self.steps)
         return part / max(1, norm(part))
 

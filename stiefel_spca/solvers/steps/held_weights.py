@@ -28,8 +28,9 @@ Steps = Callable[[Evaluator, Evaluation], Iterator[tuple[Evaluation, float]]]
 
 _FALL = 20  # of the stationarity in a round: about what one renewal of Huber's weights gains
 _LONGEST_ROUND = 200  # steps
-_USUAL_ROUND, _USUAL_ROUNDS = 10, 4  # steps in a round, and rounds in a run, as a first guess
-_SLOW_ROUNDS = 3  # in a row that fail to halve the weights' change; then the weights must move too
+_USUAL_ROUND = 10  # a first guess at the steps in a round
+_USUAL_ROUNDS = 4  # and at the rounds in a run
+_SLOW_ROUNDS = 3  # if this many in a row fail to halve the weights' change, holding them ends
 
 
 class OnMatrix(Fit):
@@ -54,7 +55,8 @@ class InSingle(Fit):
 
     def __init__(self, fit: Fit, at: FitValue, rows: Table, weights: Array) -> None:
         super().__init__(fit.field, fit.p, fit.k)
-        self.origin, self.rows = at, rows.weighted(weights)
+        self.origin = at
+        self.rows = rows.weighted(weights)
         self.factor = rows.average(weights) / fit.field.multiplicity
         self.constant = at.cost + inner(at.point, at.majoriser)
 
@@ -88,10 +90,12 @@ def _held_rounds(
 ) -> Generator[Evaluation, None, Evaluation]:
     """Each round takes the form of the majoriser that would have been cheapest for the last."""
     model, table = evaluate.model, fit.table
-    scatter, (price, saving) = ReweightedScatter(table), _terms_of_matrix(table, model.k)
+    scatter = ReweightedScatter(table)
+    price, saving = _terms_of_matrix(table, model.k)
     weights = fit.sample_weights(at.fit)
     taken, total = _USUAL_ROUND, 0  # steps in the last round, and in all
-    slow_rounds, last_change = 0, np.inf
+    slow_rounds = 0
+    last_change = np.inf
     unpaid = price / _USUAL_ROUNDS  # this round's share of the first M
     while slow_rounds < _SLOW_ROUNDS and _is_resolved(model.fit, at.fit):
         # Rows that have the full weight mostly keep it, and M is corrected for the others.
@@ -122,7 +126,8 @@ def _held_rounds(
             break  # a user's loss may lack the concavity that gives it a majoriser
         at = following
         yield at
-        earlier, weights = weights, fit.sample_weights(at.fit)
+        earlier = weights
+        weights = fit.sample_weights(at.fit)
         change = length(weights - earlier)
         slow_rounds = slow_rounds + 1 if is_solved and change > last_change / 2 else 0
         last_change = change
@@ -134,7 +139,9 @@ def _round(
 ) -> tuple[Evaluation, int, bool]:
     """The end of some steps on a majoriser, their number, and whether they reached their goal."""
     inner_run = evaluate.of(evaluate.model.replaced(fit=held))
-    end, taken, goal = at, 0, 0.0
+    end = at
+    taken = 0
+    goal = 0.0
     for end, error in steps(inner_run, inner_run.recall(at)):
         evaluate.check_time()
         taken += 1

@@ -14,7 +14,8 @@ from stiefel_spca.solvers.steps.span_and_basis import SpanAndBasis
 
 def quasi_newton(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
     """Descend, after turning to the sparsest basis of the span if that is cheaper."""
-    model, at = evaluate.model, evaluate(point)
+    model = evaluate.model
+    at = evaluate(point)
     if model.favours_sparse_basis and model.fit.symmetry == Symmetry.ROTATION:
         turned = model.turned(at, varimax(model.field, point))
         if turned.cost < at.cost:

@@ -15,7 +15,7 @@ from stiefel_spca.models.model import Evaluation
 from stiefel_spca.numerics.anderson import Mixer
 from stiefel_spca.numerics.lanczos import top_eigenvectors
 
-_MEMORY = 5
+_MEMORY = 5  # the steps that Anderson mixing combines
 _PATIENCE = 3  # steps in which the change in the weights must halve; else L-BFGS is quicker
 
 
@@ -29,22 +29,27 @@ def reweighted_steps(
     fit: Reweighted, point: Array, axes: Callable[[Table, float, Array], Array]
 ) -> Iterator[Array]:
     """U ← `axes`(the reweighted table, how accurate they have to be, U)."""
-    previous, accuracy = None, 1.0
+    previous = None
+    accuracy = 1.0
     while accuracy > fit.table.precision:
         weights = fit.weights_at(point)
         change = 1.0 if previous is None else length(weights - previous) / (length(weights) or 1.0)
         # There is no use in solving a step much more exactly than the weights are known.
         accuracy = max(min(accuracy / 2, change / 10, 1e-2), accuracy / 1e3)
-        point, previous = axes(fit.table.weighted(weights), accuracy, point), weights
+        point = axes(fit.table.weighted(weights), accuracy, point)
+        previous = weights
         yield point
 
 
 def gram_steps(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
     """The same steps through one Gram matrix, with Anderson mixing, while the weights settle."""
-    fit, k, field = required(evaluate.model.fit, Reweighted), evaluate.model.k, evaluate.field
-    scatter, mixer = ReweightedScatter(fit.table), Mixer(_MEMORY, point)
+    field, k = evaluate.field, evaluate.model.k
+    fit = required(evaluate.model.fit, Reweighted)
+    scatter = ReweightedScatter(fit.table)
+    mixer = Mixer(_MEMORY, point)
     best = at = evaluate(point)
-    weights, changes = fit.sample_weights(at.fit), [np.inf] * _PATIENCE
+    weights = fit.sample_weights(at.fit)
+    changes = [np.inf] * _PATIENCE
     while fit.table.xp.any(weights > 0):
         if is_wide(fit.table, k):
             axes, values, _ = by_gram(fit.table.weighted(weights), k, EXACT)
@@ -61,7 +66,8 @@ def gram_steps(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
         if at.cost <= best.cost + evaluate.model.rounding(best):
             best = at
             yield best
-        earlier, weights = weights, fit.sample_weights(at.fit)
+        earlier = weights
+        weights = fit.sample_weights(at.fit)
         changes.append(length(weights - earlier) / length(earlier))
         if not 100 * fit.table.precision < changes[-1] < changes[-1 - _PATIENCE] / 2:
             return

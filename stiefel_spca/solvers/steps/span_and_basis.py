@@ -24,14 +24,18 @@ from stiefel_spca.numerics.lbfgs import Geometry, Memory, armijo, lbfgs
 from stiefel_spca.numerics.retraction import quick_polar
 from stiefel_spca.numerics.weighted_tangent import Map
 
-_MEMORY = 10
-_METRIC_STEPS, _METRIC_DISTANCE = 10, 0.3  # the metric is renewed after either, per column of U
-_LOCAL = 0.15  # over a longer step per column, the change in a fit's gradient is no curvature
+_MEMORY = 10  # of L-BFGS
+_METRIC_STEPS = 10  # the metric is computed again after this many steps,
+_METRIC_DISTANCE = 0.3  # or after the columns of U have moved this far
+# The change in a fit's gradient over a longer step per column says little about its local
+# curvature, so L-BFGS does not learn from such a step.
+_LOCAL = 0.15
 _GRADED = 1e6  # a component that is this much weaker loses its digits in a mixed basis
 # The diagonal of the Hessian leaves out how the turns of different pairs act on each other, so no
 # pair is taken to be softer than this share of the mean.
 _SOFTEST_TURN = 0.05
-_YIELDING = 0.5  # of the penalty's curvature along a turn is left, as the span gives way to it
+# The span adapts to a turn, which leaves about this share of the penalty's curvature along it.
+_YIELDING = 0.5
 
 
 class Frame(NamedTuple):
@@ -52,8 +56,10 @@ class Metric:
     """
 
     def __init__(self, model: Model, frame: Frame) -> None:
-        field, fit, at = model.field, model.fit, frame.at
-        diagonal, pull = np.zeros(at.point.shape), np.zeros(model.k)
+        field, fit = model.field, model.fit
+        at = frame.at
+        diagonal = np.zeros(at.point.shape)
+        pull = np.zeros(model.k)
         for term in model.smooth:
             diagonal += term.curvature(at.point)
             if not term.sparsifies:  # a prior holds each column as a fit would
@@ -67,7 +73,8 @@ class Metric:
         self._inverse = (self.axes / field.spread(values + mean)) @ dagger(self.axes)
         own = field.squared_moduli(self.axes) @ values
         self._scales = field.spread(np.sqrt((own + mean) / (own + diagonal)))
-        self._turn, self._height = frame.turn, len(at.point)
+        self._turn = frame.turn
+        self._height = len(at.point)
 
         pairs = diagonal.T @ field.squared_moduli(at.point)
         # A penalty without curvature still resists a turn through the constraint UᴴU = I.
@@ -98,15 +105,20 @@ class SpanAndBasis(Geometry[Frame]):
         self.field, self.k = model.field, model.k
         self._height = model.p * self.field.multiplicity
         self._identity = np.eye(model.k * self.field.multiplicity)
-        self._memory, self._turn = Memory(_MEMORY), self._identity
-        self._age, self._distance, self._rounding = np.inf, 0.0, 0.0
+        self._memory = Memory(_MEMORY)
+        self._turn = self._identity
+        self._age = np.inf  # steps since the metric was computed
+        self._distance = 0.0  # moved since then
+        self._rounding = 0.0
         self._unmixing: Array | None = None
         # Where each column has a fit of its own, earlier steps turn with the columns, and Q = I.
         self._carries = model.fit.symmetry == Symmetry.ROTATION
         # Ω has no entries for the changes of basis that the cost does not notice.
         self._turns = model.symmetry < Symmetry.ROTATION
-        noticed = 1 - np.eye(model.k) * (model.symmetry >= Symmetry.PHASE)
-        self._noticed = self.field.spread(noticed * self._turns)
+        noticed = np.full((model.k, model.k), 1.0 if self._turns else 0.0)
+        if model.symmetry >= Symmetry.PHASE:
+            np.fill_diagonal(noticed, 0)
+        self._noticed = self.field.spread(noticed)
 
     def descent(self, evaluate: Evaluator, at: Evaluation) -> Iterator[Frame]:
         """The start, and then points of ever lower cost for as long as there are any."""
@@ -131,28 +143,32 @@ class SpanAndBasis(Geometry[Frame]):
     def preconditioner(self, at: Frame) -> Map:
         if self._age >= _METRIC_STEPS or self._distance > _METRIC_DISTANCE:
             model = self.evaluate.model
-            self._metric, self._rounding = Metric(model, at), model.rounding(at.at)
-            self._age, self._distance = 0, 0.0
+            self._metric = Metric(model, at)
+            self._rounding = model.rounding(at.at)
+            self._age = 0
+            self._distance = 0.0
             if self._metric.is_graded and not self._turns:
                 self._unmixing = self._metric.axes
         self._age += 1
         return self._metric
 
     def tangent(self, at: Frame, vector: Array) -> Array:
-        point, move = at.at.point, vector[: self._height]
+        point = at.at.point
+        move = vector[: self._height]
         move -= point @ (dagger(point) @ move)
         widest = np.abs(vector[self._height :]).max()  # in radians
         return vector / widest if widest > 1 else vector
 
     def moved(self, at: Frame, direction: Array) -> Frame:
-        # A direction may be magnified rounding, which over ℍ is no quaternion matrix.
+        # A direction may consist of rounding errors, which over ℍ lack the adjoint's structure.
         move = self.field.structured(direction[: self._height] @ at.turn)
         point = quick_polar(self.field, at.at.point + move)
         if self._turns:
             half = self.field.structured(direction[self._height :] / 2)
             turn = np.linalg.solve(self._identity - half, self._identity + half)
         elif self._unmixing is not None:  # the basis is free, and the principal one is safest
-            turn, self._unmixing = self.field.polar(self._unmixing), None
+            turn = self.field.polar(self._unmixing)
+            self._unmixing = None
         else:
             return self._frame(self.evaluate(point), at.turn, direction)
         point = self.field.structured(point @ turn)

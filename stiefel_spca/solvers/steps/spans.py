@@ -23,7 +23,8 @@ def over_spans(
     Rotations within the subspace change a likelihood v/σ² times less than moves out of it, and
     far less again between equal variances, so gradient steps would crawl along them.
     """
-    model, fit = evaluate.model, required(evaluate.model.fit, BestBasis)
+    model = evaluate.model
+    fit = required(model.fit, BestBasis)
     first = evaluate.complete(fit.at_best_basis(point, awake=not model.terms))
     yield first
     for span in solver(Evaluator(model.replaced(fit=fit.over_spans())), first.point):

@@ -22,13 +22,13 @@ from stiefel_spca.models.fits.elastic_net.solver import ElasticNet, Solution, Sp
 from stiefel_spca.models.penalties import L1, Cardinality, Summand
 from stiefel_spca.models.symmetry import Symmetry
 
-_INNER_STEPS = 4
+_INNER_STEPS = 4  # of the inner ADMM, for each inexact outer step
 _CANCELLED = 1e-6  # a smaller share of the variance is found from residuals, not by subtraction
 _WIDEST = 1e11  # the ratio of variances up to which a sparse component can be trusted
 
 
 class State(NamedTuple):
-    """The inner `Solution`, and its b once any tie that breaks a count is settled."""
+    """The inner `Solution`, and as `coefficients` its b with ties broken to meet the counts."""
 
     b: Array
     levels: Array
@@ -37,7 +37,7 @@ class State(NamedTuple):
 
 
 class Inner(NamedTuple):
-    """The inner ADMM: its sparse half, its one variable, and its steps."""
+    """The state of the inner ADMM: the sparse iterate, the variable w, and the `Splitting`."""
 
     b: Array
     w: Array
@@ -50,16 +50,19 @@ class RegressionFit(Fit):
     The penalty acts on B, and leaves the point A alone.
     """
 
-    has_hessian = takes_penalties = False
+    has_hessian = False
+    takes_penalties = False
     table: Table
 
     def __init__(
         self, table: Table, k: int, gram: Gram, penalty: Summand | None, ridge: float | None
     ) -> None:
         super().__init__(table.field, table.p, k, table)
-        self.given_ridge, self.unit = ridge, gram.unit
+        self.given_ridge = ridge
+        self.unit = gram.unit
         weights, counts = sparsity_of(penalty, table, k)
-        self.levels, self.counts = weights / (2 * self.unit), counts
+        self.levels = weights / (2 * self.unit)
+        self.counts = counts
         self.differentiable = bool((counts == self.p).all())
         self.net = ElasticNet(gram, _relative_ridge(ridge, gram, not self.differentiable))
         self.sparse = np.flatnonzero((weights > 0) | (counts < self.p))
@@ -72,7 +75,8 @@ class RegressionFit(Fit):
         return RegressionFit(self.table, self.k, self.net.gram, penalty, self.given_ridge)
 
     def evaluate(self, point: Array, warm: Any = None) -> FitValue:
-        a, gram = to_columns(self.field, point), self.net.gram
+        a = to_columns(self.field, point)
+        gram = self.net.gram
         solution = self._solve(a, None if warm is None else warm.b)
         b = solution.b if self.differentiable else self.net.untied(a, solution, self.counts)
         product = gram.times(b)
@@ -96,7 +100,8 @@ class RegressionFit(Fit):
         return Inner(at.state.b, split.start(to_columns(self.field, at.point), at.state.b), split)
 
     def inner_steps(self, point: Array, state: Inner) -> tuple[Array, Inner]:
-        a, (t, w, split) = to_columns(self.field, point), state
+        a = to_columns(self.field, point)
+        t, w, split = state
         for _ in range(1 if self.net.newton.contracts else _INNER_STEPS):
             w = w + split.move(a, w, t)
             t = split.sparse(w, counts=self.counts)
@@ -109,7 +114,8 @@ class RegressionFit(Fit):
 
     def parameters(self, at: FitValue) -> dict[str, Any]:
         b, levels = at.state.coefficients, at.state.levels
-        if (empty := np.flatnonzero(~b.any(axis=(1, 2)))).size:
+        empty = np.flatnonzero(~b.any(axis=(1, 2)))
+        if empty.size:
             cause = ", or the weight is too large for it; lower that, or use Cardinality"
             warn(
                 f"component {', '.join(map(str, empty + 1))} came out empty, so its loadings are "
@@ -139,7 +145,8 @@ class RegressionFit(Fit):
     def _solve(self, a: Array, warm: Array | None) -> Solution:
         sparse = self.sparse
         b = np.empty_like(a) if sparse.size == self.k else self.net.dense(a)
-        levels, solved = self.levels.copy(), np.ones(self.k, bool)
+        levels = self.levels.copy()
+        solved = np.ones(self.k, bool)
         if sparse.size:
             solve = self.net.weighted if self.differentiable else self.net.counted
             b[sparse], levels[sparse], solved[sparse] = solve(
@@ -157,7 +164,9 @@ def sparsity_of(penalty: Any, table: Table, k: int) -> tuple[Array, Array]:
             f"penalty={penalty!r} does not suit the regression model, whose coefficients take "
             "either sign; drop nonnegative, or use geometric_pca"
         )
-    weights, counts = np.zeros(k), np.full(k, table.p)
+    weights = np.zeros(k)
+    counts = np.full(k, table.p)
+    # `_term` is called only to check the penalty against the shape of the problem.
     if isinstance(penalty, L1) and not penalty.rows:
         penalty._term(table.field, table.p, k)
         weights[:] = penalty.weight
@@ -178,6 +187,8 @@ def _relative_ridge(ridge: float | None, gram: Gram, counted: bool) -> float:
         return max(ridge / gram.unit, 1e-10)  # keeps B unique where S is singular
     # On wide data the lasso alone would keep at most rank S variables. And with little ridge,
     # entries leave as well as enter when λ₁ falls, so that a count does not fix B.
-    wide, tall = gram.varying, 1.0 if counted else 1e-6
+    wide = gram.varying
+    tall = 1.0 if counted else 1e-6
+    # The ridge moves geometrically from `wide`, at half of the full rank, to `tall`, at full rank.
     fullness = min(max(2 * gram.rank / gram.varying - 1, 0), 1)
     return wide ** (1 - fullness) * tall**fullness

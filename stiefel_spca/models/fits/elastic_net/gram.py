@@ -38,12 +38,15 @@ class Gram(ABC):
     precision: float  # of the products
 
     def __init__(self, table: Table, k: int) -> None:
-        self.field, self.p = table.field, table.p
+        self.field = table.field
+        self.p = table.p
         variances = table.variances()
         ordered = np.sort(variances[variances > 0])
-        self.varying, self.is_graded = len(ordered), bool(ordered[-1] > _GRADED * ordered[0])
+        self.varying = len(ordered)
+        self.is_graded = bool(ordered[-1] > _GRADED * ordered[0])
         kth = ordered[-k:][0]
-        if kth > _GRADED * ordered[0]:  # copies of one dominant column must not pass for k of them
+        if kth > _GRADED * ordered[0]:
+            # The k largest variances may be copies of one column, which the eigenvalue reveals.
             kth = min(kth, max(_DOMINANT * leading_axes(table, k, 1e-4).values[k - 1], ordered[0]))
         self.unit = float(np.minimum(ordered, _DOMINANT * kth).mean())
         self.variances = variances / self.unit
@@ -73,7 +76,8 @@ class Factorised(Gram):
     This one factorisation serves every shift, so each column can have its own and change it.
     """
 
-    precision, is_factorised = 2.0**-52, True
+    precision = 2.0**-52
+    is_factorised = True
 
     def __init__(self, table: Table, k: int) -> None:
         super().__init__(table, k)
@@ -90,7 +94,8 @@ class Factorised(Gram):
             factor = vectors.T @ data.T
         factor *= np.repeat(np.sqrt(self.scales) * (self.variances > 0), field.beta)
         kept = values > 1e-14 * values[-1]
-        self.values, self.factor = values[kept], np.ascontiguousarray(factor[kept])
+        self.values = values[kept]
+        self.factor = np.ascontiguousarray(factor[kept])
         self.rank = int(np.count_nonzero(values > 1e-12 * values[-1])) // field.beta
         self.top = min(self.trace, values[-1] * self.scales.max())
 
@@ -114,7 +119,7 @@ class Factorised(Gram):
         """The eigenvectors and eigenvalues of S."""
         if not self.is_graded:
             return self.factor / np.sqrt(self.values)[:, None], self.values
-        # With the largest rows first, the small ones keep their digits.
+        # Sorting the rows by size lets the SVD find small singular values accurately.
         order = np.argsort(-self._scales)
         axes, roots, _ = np.linalg.svd(self.factor.T[order, ::-1], full_matrices=False)
         return axes[np.argsort(order)].T * self.factor.any(axis=0), roots**2
@@ -146,7 +151,8 @@ class Products(Gram):
 
     def __init__(self, table: Table, k: int) -> None:
         super().__init__(table, k)
-        self.table, self.precision = table, table.precision
+        self.table = table
+        self.precision = table.precision
         self.rank = min(table.weighted_rows, self.varying)
 
     def times(self, columns: Array) -> Array:
@@ -172,7 +178,8 @@ class Products(Gram):
         wanted = real_columns(variables, field.beta)
 
         def sums(block: Block, weights: Array) -> Array:
-            xp, roots = block.xp, weights[:, None] ** 0.5
+            xp = block.xp
+            roots = weights[:, None] ** 0.5
             strips = (roots[span, :] * rows for span, rows in block.strips(wanted.ravel()))
             stacks = (xp.moveaxis(xp.reshape(rows, (-1, *wanted.shape)), 0, 1) for rows in strips)
             return add_terms((stack.mT @ stack,) for stack in stacks)[0]

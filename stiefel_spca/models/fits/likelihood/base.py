@@ -24,7 +24,7 @@ class Estimate:
     variances: Array  # (v_1 … v_k, σ²)
     energies: Array  # the weighted means of (e_1 … e_k, d²)
     product: Array  # MU
-    sample_weights: Array | None = None  # the w_i, if finding them again would be dear
+    sample_weights: Array | None = None  # the w_i, if they would be costly to compute again
 
     @property
     def idle(self) -> Array:
@@ -36,7 +36,7 @@ class LikelihoodFit(Fit):
     """f(U) = min over v_j ≥ σ² of log det C + mean h(x_iᴴC⁻¹x_i), so that R = MU diag(gains)."""
 
     symmetry = Symmetry.PERMUTATION
-    least_scale = 1e-2  # R has no units, and is mere rounding for isotropic data
+    least_scale = 1e-2  # R has no units, and vanishes for isotropic data
     table: Table
 
     def __init__(self, table: Table, spectrum: Spectrum) -> None:
@@ -70,16 +70,19 @@ class LikelihoodFit(Fit):
         return np.maximum(2 * np.abs(values), self.least_curvature(at)), axes
 
     def turn_curvature(self, at: FitValue) -> Array:
-        # A turn changes only log v_a + log v_b, as the variances follow the energies.
-        field, variances = self.field, at.state.variances[:-1]
+        # Rotating columns a and b changes only log v_a + log v_b, as each v equals its energy.
+        field = self.field
+        variances = at.state.variances[:-1]
         covariances = field.squared_moduli(dagger(at.point) @ at.state.product)
         spreads = (variances - variances[:, None]) ** 2 + 4 * covariances
         return spreads / np.outer(variances, variances) / field.multiplicity
 
     def least_curvature(self, at: FitValue) -> float:
-        # At the floor some samples are fitted exactly, and their rounding swamps the others.
-        floored = self.spectrum.is_floored(at.state.variances)
-        return max(super().least_curvature(at), 1e-2 * norm(at.majoriser) * floored)
+        least = super().least_curvature(at)
+        if self.spectrum.is_floored(at.state.variances):
+            # Some samples are then fitted exactly, and their rounding errors dominate R.
+            return max(least, 1e-2 * norm(at.majoriser))
+        return least
 
     def residual(self, at: FitValue) -> float:
         return self.p
@@ -115,7 +118,8 @@ class SpanFit(Fit):
 
     def __init__(self, fit: LikelihoodFit) -> None:
         super().__init__(fit.field, fit.p, fit.k, fit.table)
-        self.fit, self.least_scale = fit, fit.least_scale
+        self.fit = fit
+        self.least_scale = fit.least_scale
 
     def evaluate(self, point: Array, warm: Any = None) -> FitValue:
         best = self.fit.at_best_basis(point)

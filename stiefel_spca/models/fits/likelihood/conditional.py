@@ -1,4 +1,4 @@
-"""Incomplete rows under a Gaussian law: their likelihood, and what it expects in missing cells.
+"""Incomplete rows under a Gaussian law: their likelihood, and the E-step for missing cells.
 
 The law is C⁻¹ = (I − UΓUᴴ)/σ², where Γ = I − L holds the gains 1 − σ²/v. With O = U_oᴴU_o over the
 cells that a row has, all of it follows from the k×k matrix M = L + ΓO. All matrices are real forms.
@@ -20,12 +20,13 @@ class Observed(NamedTuple):
     scores: Array  # s̃
     sides: Array  # U_oᴴr_o
     squares: Array  # ‖r_o‖²
-    present: Array  # how many cells
+    present: Array  # the number of observed cells
 
     @classmethod
     def of(cls, block: IncompleteBlock, regression: Regression) -> "Observed":
-        """For a `regression` on U without a ridge."""
-        basis, present = regression.basis, 1.0 - block.missing
+        """The statistics of a block's rows, given a `regression` on U without a ridge."""
+        basis = regression.basis
+        present = 1.0 - block.missing
         scores = block.times(basis)
         residuals = by_cell(block.rows - scores @ basis.T, present)
         overlaps = -regression.matrices(present).transpose(2, 0, 1)
@@ -34,13 +35,16 @@ class Observed(NamedTuple):
 
 
 class Conditional:
-    """The missing cells given the rest, for one L, or one for each row, and σ².
+    """The law of the missing cells given the others, for σ² and an L that may differ by row.
 
     A row is filled as x̂ = x_o + U_m t, and the fills have the covariance σ²(I + U_m M⁻¹ΓU_mᴴ).
     """
 
     def __init__(self, rows: Observed, losses: Array, noise: float, beta: int) -> None:
-        self.rows, self.losses, self.noise, self.beta = rows, losses, noise, beta
+        self.rows = rows
+        self.losses = losses  # L
+        self.noise = noise  # σ²
+        self.beta = beta
         self.identity = np.eye(losses.shape[-1])
         gains = self.identity - losses
         # A row with few cells has a singular O, whose rounding may swamp L.
@@ -70,8 +74,9 @@ class Conditional:
         return scatter, float(weighted @ self.squared_distances + self.noise * max(unseen, 0))
 
     def product(self, block: IncompleteBlock, basis: Array, weights: Array, slopes: Array) -> Array:
-        """The sum of E[w x sᵀ], likewise."""
-        lost, size = block.missing.astype(float), basis.shape[1]
+        """The sum of E[w x sᵀ], with `weights` and `slopes` as in `moments`."""
+        lost = block.missing.astype(float)
+        size = basis.shape[1]
         filled = by_cell(block.rows, 1 - lost) + by_cell(self.latent @ basis.T, lost)
         inverses = (lost.T * weights) @ self.inverses.reshape(len(lost), -1)
         spread = basis.reshape(-1, self.beta, size) @ inverses.reshape(-1, size, size)

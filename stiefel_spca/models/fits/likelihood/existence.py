@@ -1,9 +1,9 @@
-"""Where Tyler's likelihood has no maximum.
+"""Refusing data for which Tyler's likelihood has no maximum.
 
 If a subspace of q dimensions holds a share q/p of the rows or more, the likelihood only rises as
 the variances along it grow (Kent and Tyler, 1988). A model with k components can follow any such
-subspace with q ≤ k. Copies of one row are counted beforehand. To find any other subspace is as hard
-as the fit itself, so the fit is watched.
+subspace with q ≤ k. Copies of one row are counted before the fit. Finding any other such subspace
+is as hard as the fit itself, so each iteration is checked for signs of one.
 """
 
 import numpy as np
@@ -23,7 +23,7 @@ _CURE = "use robust_pca, or model='gaussian'"
 
 
 def with_directions(table: Table) -> Table:
-    """The rows that have a direction, if none of them has a share 1/p of the weight."""
+    """The table without its zero rows; an error if one row and its copies weigh 1/p or more."""
     table = table.restricted(table.squared_norms() > 0)
     count = table.weighted_rows
     if count <= table.p:
@@ -31,7 +31,8 @@ def with_directions(table: Table) -> Table:
             f"model='tyler' has no maximum for {count} rows of {table.p} columns; pass more rows "
             "than columns, or use robust_pca"
         )
-    xp, totals = table.xp, copy_weights(table)
+    xp = table.xp
+    totals = copy_weights(table)
     largest = float(xp.max(totals)) / table.n
     if table.p > 1 and largest * table.p >= 1 - 1e-9:
         row = np.argmax(to_host(copy_labels(table) == xp.argmax(totals)))
@@ -48,8 +49,8 @@ def refuse_collapse(
 ) -> None:
     """Refuse a fit that has found such a subspace.
 
-    Its weights, the `slopes` p/q_i, have then all gone to the rows in it. If those are nearly all
-    the rows, it is their distances from the k components that show it.
+    The rows in that subspace then have nearly all the weight, where the weights are the `slopes`
+    p/q_i. If nearly all rows lie in it, the sign is instead that their distances vanish.
     """
     weights = slopes * squared_lengths  # those that the rows would have at unit length
     favoured = weights > _COLLAPSED * float(quantile(weights, _ORDINARY, table.weights))

@@ -14,10 +14,12 @@ class GaussianFit(LikelihoodFit):
     """f(U) = log det C + tr(C⁻¹S)."""
 
     def estimate(self, point: Array, *, turning: bool = False) -> Estimate:
-        field, project = self.field, self.table.projector(point)
+        field = self.field
+        project = self.table.projector(point)
 
         def kernel(block: Block) -> Terms:
-            scores = (projection := project(block)).scores
+            projection = project(block)
+            scores = projection.scores
             return (block, scores), (scores, scores), projection.squared_distances
 
         product, covariance, residual = self.table.mean(kernel)
@@ -32,7 +34,8 @@ class GaussianFit(LikelihoodFit):
         return Estimate(point, float(cost), variances, energies, product)
 
     def hessian(self, at: FitValue, vector: Array) -> Array:
-        field, best = self.field, at.state
+        field = self.field
+        best = at.state
         moves = 2 * field.alignments(best.product, vector).sum(axis=0)
         # Each free group's variance is its mean energy, so their logarithms move together.
         groups = self.spectrum.freedoms(best.variances)

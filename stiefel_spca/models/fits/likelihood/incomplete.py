@@ -17,15 +17,17 @@ from stiefel_spca.models.fits.likelihood.variances import Spectrum
 from stiefel_spca.numerics.anderson import Mixer
 from stiefel_spca.numerics.regression import Regression
 
-_MOST_ROUNDS, _MEMORY, _SETTLED = 300, 10, 1e-10
+_MOST_ROUNDS = 300  # of EM for the variances
+_MEMORY = 10  # the steps that Anderson mixing combines
+_SETTLED = 1e-10  # EM stops once the log-variances change by less
 
 
 class IncompleteFit(LikelihoodFit):
     """f(U) = mean of log det C_oo + h(x_oᴴC_oo⁻¹x_o), over the cells o that each row has.
 
-    h is the identity, or with `dof` the Student's for that many cells. One pass gathers a k×k
-    matrix for each row, on which EM (Dempster, Laird and Rubin, 1977) finds the variances. A second
-    gives R, which is that of the expected complete data, and so still majorises.
+    h is the identity or, with `dof`, that of `Tails` for the row's number of cells. One pass
+    gathers a k×k matrix for each row, from which EM (Dempster, Laird and Rubin, 1977) finds the
+    variances. A second pass gives the R of the expected complete data, which is still a majoriser.
     """
 
     has_hessian = False
@@ -64,7 +66,8 @@ class IncompleteFit(LikelihoodFit):
     def _best_covariance(self, rows: Observed, turning: bool) -> tuple[Array, Array, Array, float]:
         """The rotation to the best basis (if `turning`), the variances, the energies and the cost.
 
-        The steps of EM are mixed in log(UᴴCU/σ²) and log σ², where every mixture is a covariance.
+        Anderson mixing accelerates EM. It acts on log(UᴴCU) and log σ², so that every combination
+        of steps is a valid covariance.
         """
         field, n, spectrum = self.field, self.table.n, self.spectrum
         weights = self.table.weights / n
@@ -99,7 +102,8 @@ class IncompleteFit(LikelihoodFit):
                 refuse_collapse(self.table, self.k, slopes, lengths, distances)
             cost = float(weights @ (given.log_determinants(-np.log(ratios).sum()) + tails))
             scatter, residual = given.moments(weights, slopes, self.p)
-            # Where the scale is free the slopes end with a mean of 1, and this step is far longer.
+            # If the scale is free, the slopes have a mean of 1 at the optimum. Dividing by their
+            # mean keeps that fixed point and converges far faster (Kent, Tyler and Vardi, 1994).
             mean = weights @ slopes if spectrum.noise_is_free(variances) else 1.0
             better = maximised(scatter / mean, residual / mean)
             image = logarithms(*better[:2])

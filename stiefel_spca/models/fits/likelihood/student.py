@@ -26,7 +26,7 @@ _LONGEST_STEP = 3.0  # in the logarithm of a variance
 class Tails:
     """h(q) = (p + μ) log(1 + q/μ) for q = xᴴC⁻¹x, with μ = ν/β; at μ = 0, p log q."""
 
-    p: int | Array  # the cells of a row
+    p: int | Array  # the number of observed cells in a row
     mu: float
 
     def value(self, q: Array) -> Array:
@@ -65,14 +65,15 @@ class StudentFit(LikelihoodFit):
         self.default_start = "spherical" if self.axes is None else "likeliest"
 
     def _fixed_point(self) -> tuple[Array | None, Array | None]:
-        """The axes and the variances of the weighted scatter, reweighted until they stand.
+        """The axes and the variances of the weighted scatter, reweighted until convergence.
 
         That is EM with the weights scaled to a mean of 1 (Kent, Tyler and Vardi, 1994), and with
         Anderson mixing. Where the scatter is small, a step costs less than one evaluation.
         """
         field, spectrum, tails, k = self.field, self.spectrum, self.tails, self.k
         identity: Array = np.eye(self.p * field.multiplicity, dtype=field.dtype)
-        scatter, mixer = identity * (spectrum.typical / self.p), Mixer(5, identity)
+        scatter = identity * (spectrum.typical / self.p)
+        mixer = Mixer(5, identity)
 
         def kernel(root: Array, block: Block) -> Terms:
             whitened = block.times(root)
@@ -93,11 +94,10 @@ class StudentFit(LikelihoodFit):
             if norm(move) < 1e-9 * norm(dagger(root) @ image @ root):
                 return field.columns(vectors, np.arange(k)), variances
             scatter = mixer.mix(image, move)
-            scatter = (
-                scatter
-                if np.linalg.eigvalsh(dagger(root) @ (2 * scatter - image) @ root)[0] > 0
-                else image
-            )
+            # A mixed scatter must stay safely positive definite: above half of the plain step.
+            margin = np.linalg.eigvalsh(dagger(root) @ (2 * scatter - image) @ root)[0]
+            if not margin > 0:
+                scatter = image
         return None, None
 
     def estimate(self, point: Array, *, turning: bool = False) -> Estimate:
@@ -110,7 +110,8 @@ class StudentFit(LikelihoodFit):
         rows = self.table.collect(gathered)
         turn, energies, variances = self._best_covariance(rows[:, :-1], rows[:, -1], turning)
         point = point if turn is None else self.field.structured(point @ turn)
-        project, tails = self.table.projector(point), self.tails
+        project = self.table.projector(point)
+        tails = self.tails
 
         def kernel(block: Block) -> Terms:
             projection = project(block)
@@ -124,12 +125,16 @@ class StudentFit(LikelihoodFit):
         return Estimate(point, cost, variances, means, self.field.fold(product), weights)
 
     def hessian(self, at: FitValue, vector: Array) -> Array:
-        variances, tails, beta = at.state.variances, self.tails, self.field.beta
-        project, direction = self.table.projector(at.point), self.field.embed(vector)
+        tails = self.tails
+        beta = self.field.beta
+        variances = at.state.variances
+        project = self.table.projector(at.point)
+        direction = self.field.embed(vector)
 
         def moved(block: Block) -> tuple[Array, Array, Array, Array]:
             """The scores and the terms of q, each with its derivative at fixed variances."""
-            projection, moves = project(block), block.times(direction)
+            projection = project(block)
+            moves = block.times(direction)
             along = 2 * part_sums(projection.scores * moves, beta)
             divisors = block.placed(variances)
             share_moves = side_by_side(along, -_row_sums(along)) / divisors
@@ -181,15 +186,16 @@ class StudentFit(LikelihoodFit):
     ) -> tuple[Array | None, Array, Array]:
         """The rotation to the best basis (if `turning`), the energies in it, and the variances.
 
-        Each round takes the fixed-point step, which finds the pooled components, then a Newton
-        step: alone, the first converges at the rate p/(p + ν).
+        Each round takes a fixed-point step, which decides which components are pooled with the
+        noise, and then a Newton step. The first alone would converge at the slow rate p/(p + ν).
         """
         field, table, xp = self.field, self.table, self.table.xp
 
         def energies_of(scores: Array) -> Array:
             return side_by_side(part_sums(scores**2, field.beta), distances)
 
-        turn, energies = None, energies_of(scores)
+        turn = None
+        energies = energies_of(scores)
         flat = np.full(self.k + 1, self.spectrum.typical / self.p)
         weights = self.tails.slope(_quadratic(energies, flat if self.guess is None else self.guess))
         for _ in range(_MOST_ROUNDS):
@@ -199,7 +205,8 @@ class StudentFit(LikelihoodFit):
                 energies = energies_of(scores @ table.placed(field.embed(turn)))
             fixed_point = self.spectrum.fitted(to_host(both @ energies) / table.n)
             variances = self._newton_step(energies, fixed_point)
-            previous, weights = weights, self.tails.slope(_quadratic(energies, variances))
+            previous = weights
+            weights = self.tails.slope(_quadratic(energies, variances))
             if self.spectrum.is_scale_free:
                 refuse_collapse(table, self.k, weights, _row_sums(energies), distances)
             if xp.max(xp.abs(weights / previous - 1)) < 1e-8:
@@ -225,16 +232,15 @@ class StudentFit(LikelihoodFit):
         return variances
 
     def _solve_free(self, variances: Array, hessian: Array, force: Array) -> Array:
-        """The change in the log-variances that answers `force`, within the active constraints."""
+        """Solve hessian · x = force for the log-variances, within the active constraints."""
         groups = self.spectrum.freedoms(variances)
         ridge = 1e-14 * hessian.max() * np.eye(groups.shape[1])
         return groups @ np.linalg.solve(groups.T @ hessian @ groups + ridge, force @ groups)
 
     def _cost(self, energies: Array, variances: Array) -> float:
-        tail = (
-            float(self.weights @ self.tails.value(_quadratic(energies, variances))) / self.table.n
-        )
-        return float(self.spectrum.counts @ np.log(variances) + tail)
+        tails = self.tails.value(_quadratic(energies, variances))
+        mean_tail = float(self.weights @ tails) / self.table.n
+        return float(self.spectrum.counts @ np.log(variances) + mean_tail)
 
 
 def _energies(projection: Projection) -> Array:

@@ -1,4 +1,4 @@
-"""The eigenvalues of C = U diag(v_j − σ²) Uᴴ + σ²I that a likelihood prefers.
+"""The eigenvalues of C = U diag(v_j − σ²) Uᴴ + σ²I that maximise a likelihood.
 
 Variances are held as one vector (v_1 … v_k, σ²), and energies likewise as (e_1 … e_k, d²).
 """
@@ -30,8 +30,9 @@ class Spectrum:
 
     @classmethod
     def of(cls, table: Table, k: int, typical: float, given: float | None) -> "Spectrum":
-        """With a floor that no real column lies under, as far as rounding allows."""
-        variances, rounding = table.variances(), (1e3 * table.precision) ** 2 * typical
+        """The constraints for a table, with a floor far below the variance of every column."""
+        variances = table.variances()
+        rounding = (1e3 * table.precision) ** 2 * typical
         least = variances[variances > 0].min(initial=typical / table.p)
         return cls(table.p, k, typical, max(_FLOOR * least, rounding / table.p), given)
 
@@ -48,9 +49,9 @@ class Spectrum:
         pooled = np.cumsum(np.append(energies[-1], np.sort(energies[:-1])))
         sizes = self.p - self.k + np.arange(self.k + 1)
         noise = np.min(pooled[sizes > 0] / sizes[sizes > 0])
-        unit = (
-            self.given / max(noise, 1e-16 * pooled[-1]) if self.given and self.is_scale_free else 1
-        )
+        unit = 1.0
+        if self.given and self.is_scale_free:
+            unit = self.given / max(noise, 1e-16 * pooled[-1])
         return self.feasible(unit * np.append(energies[:-1], noise))
 
     def feasible(self, variances: Array) -> Array:

@@ -29,12 +29,19 @@ class Envelope(Geometry[Pair]):
     def __init__(
         self, evaluate: Evaluator, metric: Preconditioners, dual: Array, sigma: Array
     ) -> None:
-        model, self.field = evaluate.model, evaluate.field
+        model = evaluate.model
         assert model.exact is not None
-        self.evaluate, self.model, self.term, self.metric = evaluate, model, model.exact, metric
-        self.sigma, self.steps, self.spread = sigma, 1 / sigma, self.field.spread(as_one(sigma))
+        self.evaluate = evaluate
+        self.model = model
+        self.field = evaluate.field
+        self.term = model.exact
+        self.metric = metric
+        self.sigma = sigma
+        self.spread = self.field.spread(as_one(sigma))  # σ, laid out to multiply a matrix
+        self.steps = 1 / sigma
         self._step = as_one(self.steps)
-        self.shift, self._is_uneven = dual / self.spread, are_uneven(sigma)
+        self.shift = dual / self.spread  # Y/σ
+        self._is_uneven = are_uneven(sigma)
         self._rounding = 0.0  # of the value, as found at the first point
 
     def pair(self, at: Evaluation) -> Pair:
@@ -54,7 +61,7 @@ class Envelope(Geometry[Pair]):
         return Envelope(self.evaluate, self.metric, pair.dual, growth * self.sigma)
 
     def multiplier(self, point: Array, force: Array) -> Array:
-        """The Λ for which UΛ is the part of a force that the constraint holds."""
+        """The Λ for which UΛ is the normal part of a Euclidean gradient `force`."""
         if self._is_uneven:
             return dense_multiplier(self.field, point, force, self.steps)
         return hermitian_part(dagger(point) @ force)
@@ -66,7 +73,8 @@ class Envelope(Geometry[Pair]):
         return self.metric.early(self.sigma, at.sparse)
 
     def tangent(self, at: Pair, vector: Array) -> Array:
-        # The retraction takes out the rest. Projecting would add stiff parts of U to the step.
+        # The retraction removes the normal part. An orthogonal projection would mix directions of
+        # high curvature into the step.
         return vector
 
     def moved(self, at: Pair, direction: Array) -> Pair:

@@ -33,20 +33,28 @@ class HuberEnvelope(Geometry[Trial]):
     inverse: Map  # the first guess of L-BFGS
 
     def __init__(self, evaluate: Evaluator, at: Evaluation) -> None:
-        model, self.evaluate, self.field = evaluate.model, evaluate, evaluate.field
+        model = evaluate.model
         assert model.mapped is not None
-        self.model, self.outer, self.map = model, model.mapped.outer, model.mapped.map
-        (penalty, self.size), columns = model.mapped.typical, at.point.shape[1]
-        self.fit, self.gain = column_curvatures(model, at), self.size**2 / columns
+        self.evaluate = evaluate
+        self.model = model
+        self.field = evaluate.field
+        self.outer = model.mapped.outer
+        self.map = model.mapped.map
+        columns = at.point.shape[1]
+        penalty, self.size = model.mapped.typical  # h(AU) and ‖AU‖ at a random point
+        self.gain = self.size**2 / columns  # the typical ‖Au‖² of a unit vector u
+        self.fit = column_curvatures(model, at)
         self.bend = max(penalty / columns, 1e-6 * self.fit.min()) or 1.0  # the penalty's curvature
         self.radius = self.outer.radius + TINY
         # At first the corners are rounded over about half the size of a typical entry.
-        self.sigma, self.shift = 2 * self.bend / self.gain, 0 * at.image  # Y/σ
+        self.sigma = 2 * self.bend / self.gain
+        self.shift = 0 * at.image  # Y/σ
         self._rounding = model.rounding(at)
 
     def trial(self, at: Evaluation) -> Trial:
         """The value and the gradient at a point."""
-        scaled = self.outer.clipped(shifted := at.image + self.shift, 1 / self.sigma)
+        shifted = at.image + self.shift
+        scaled = self.outer.clipped(shifted, 1 / self.sigma)
         value = at.smooth_cost + self.sigma * (inner(scaled, shifted) - inner(scaled, scaled) / 2)
         force = at.gradient + self.sigma * self.map.adjoint(scaled)
         multiplier = hermitian_part(dagger(at.point) @ force)
@@ -54,7 +62,8 @@ class HuberEnvelope(Geometry[Trial]):
 
     def update(self, trial: Trial, growth: float) -> Trial:
         """Y ← Y + σ(AU − Z), and σ grows by a factor."""
-        self.sigma, self.shift = growth * self.sigma, trial.scaled / growth
+        self.sigma = growth * self.sigma
+        self.shift = trial.scaled / growth
         return self.trial(trial.at)
 
     def primal(self, trial: Trial) -> float:
@@ -79,7 +88,8 @@ class HuberEnvelope(Geometry[Trial]):
         return self.trial(self.evaluate(self.field.polar(at.at.point + direction)))
 
     def rise(self, old: Trial, new: Trial) -> float:
-        if abs(rise := new.value - old.value) > self._rounding:
+        rise = new.value - old.value
+        if abs(rise) > self._rounding:
             return rise
         return inner(old.gradient + new.gradient, new.at.point - old.at.point) / 2
 
@@ -87,13 +97,14 @@ class HuberEnvelope(Geometry[Trial]):
         return new.at.point - old.at.point, change
 
     def second_derivative(self, trial: Trial, lagged: Array) -> tuple[Map, Array]:
-        """That of the Huber function in its primal-dual form, and roughly its diagonal.
+        """The Huber function's second derivative in primal-dual form, and roughly its diagonal.
 
         An entry beyond the corner has no curvature along itself, so Newton's step would carry it
         far past zero. It keeps that of its secant until a `lagged` Y agrees with its sign
         (Hintermüller and Stadler, 2006).
         """
-        outer, field, sizes = self.outer, self.field, self.outer.sizes(trial.shifted)
+        outer, field = self.outer, self.field
+        sizes = outer.sizes(trial.shifted)
         secants = self.radius / np.maximum(sizes, self.radius / self.sigma)
         signs = trial.shifted * field.spread(secants / self.radius)
         agreement = np.maximum(outer.group_sums(field.alignments(lagged, signs)) / self.radius, 0)
@@ -109,9 +120,12 @@ class HuberEnvelope(Geometry[Trial]):
     def diagonal_inverse(self, at: Evaluation, weights: Array, shift: float) -> Map:
         """Roughly (∇²fit + AᴴDA + shift)⁻¹, where D holds the `weights` of the entries of AU.
 
-        A turn of two columns moves AU only by their own entries, which may be far below typical.
+        Rotations within the span get their own scale, because a rotation of two columns changes AU
+        only by those columns' entries, which may be far smaller than typical ones.
         """
-        field, point, own = self.field, at.point, self.fit + shift
+        field = self.field
+        point = at.point
+        own = self.fit + shift
         outward = field.spread(1 / (own + self.gain / len(weights) * np.einsum("ij->j", weights)))
         if self.outer.rows:
             return outward.__mul__
@@ -125,11 +139,13 @@ class HuberEnvelope(Geometry[Trial]):
         return inverse
 
     def direct_inverse(self, at: Evaluation, weights: Array, shift: float) -> Map | None:
-        """The same from a factorisation, which no scaling of A defeats; None if that is dear."""
-        (p, k), m = at.point.shape, len(at.image)
+        """That inverse by factorisation, which suits any scaling of A; None if too costly."""
+        p, k = at.point.shape
+        m = len(at.image)
         if (m + p) * p * p * k > _LARGEST_DIRECT:
             return None
-        weights, A = np.broadcast_to(self.field.spread(weights), (m, k)), self._dense
+        A = self._dense
+        weights = np.broadcast_to(self.field.spread(weights), (m, k))
         shifts = np.broadcast_to(self.field.spread(self.fit + shift), k)[:, None, None]
         blocks = np.array([(dagger(A) * column) @ A for column in weights.T]) + shifts * np.eye(p)
         return block_solver(at.point, blocks)

@@ -18,10 +18,13 @@ from stiefel_spca.solvers.steps.held_weights import in_rounds
 from stiefel_spca.solvers.steps.span_and_basis import Frame, SpanAndBasis
 
 # σ is measured against the bend: the negative curvature λ‖u‖₁ that an ℓ1 penalty gives the
-# Lagrangian of UᴴU = I. Under a small σ the updates of Y cycle; under a large one L-BFGS crawls.
-_FIRST_SIGMA, _GROWTH = 10, 1.3
-_FIRM = 12  # σ grows until its mean over all entries, of which it holds only the zeros, is this
-_SOLVED = 0.1  # and while the gradient is below ‖U − Z‖ √(bend · stiffness) over this
+# Lagrangian of UᴴU = I. Under a small σ the updates of Y cycle; under a large one L-BFGS is slow.
+_FIRST_SIGMA = 10
+_GROWTH = 1.3
+# σ grows while either of these holds:
+_FIRM = 12  # the envelope's mean curvature (σ on the zeros, 0 elsewhere) is below this many bends;
+_SOLVED = 0.1  # this times the gradient is below ‖U − Z‖ √(bend · stiffness).
+
 _MOST_STEPS = 10  # for each Y, unless they halve the gradient sooner
 _PATIENCE = 100  # values of Y in a row that neither lower the cost nor halve the error
 _SHOWN = 30  # at least one value of Y in so many gives an iterate
@@ -61,21 +64,25 @@ class _Multipliers:
         self.dual, self.sigma = earlier or (np.zeros_like(at.point), _FIRST_SIGMA * self.bend)
         self.error = np.inf  # about the stationarity
         self.updates = 0
-        self._least_cost, self._halved_error, self._idle = np.inf, np.inf, 0
+        self._least_cost = np.inf
+        self._halved_error = np.inf  # the error when it last halved
+        self._idle = 0  # values of Y since either of those fell
 
     def steps(self, evaluate: Evaluator, at: Evaluation) -> Iterator[tuple[Evaluation, float]]:
         """For each Y, the point after a few steps on its envelope; then Y ← Y + σ(U − Z)."""
         model = evaluate.model
         assert model.exact is not None
-        most = _FIRM * self.bend * model.p  # were there one zero in each column
+        most = _FIRM * self.bend * model.p  # the σ that one zero in each column would need
         while self.error > max(evaluate.tol, _ROUNDING) and self._idle < _PATIENCE:
             envelope = MoreauEnvelope(model.exact, self.dual, self.sigma)
             smooth = evaluate.of(model.replaced(terms=[*model.smooth, envelope]))
             frame = self._lowered(smooth, smooth.complete(at.fit))
             at = evaluate.complete(frame.at.fit)
 
-            earlier, self.dual = self.dual, envelope.evaluate(at.point)[1]
-            apart, gradient = norm(self.dual - earlier) / self.sigma, norm(frame.gradient)
+            earlier = self.dual
+            self.dual = envelope.evaluate(at.point)[1]
+            apart = norm(self.dual - earlier) / self.sigma  # ‖U − Z‖
+            gradient = norm(frame.gradient)
             self.error = 2 * max(apart, gradient / self.stiffness) / at.point.shape[1] ** 0.5
             self._note_progress(at.cost)
             is_soft = self.sigma < most and envelope.curvature(at.point).mean() < _FIRM * self.bend
@@ -97,9 +104,11 @@ class _Multipliers:
         self.updates += 1
         self._idle += 1
         if cost < self._least_cost:
-            self._least_cost, self._idle = cost, 0
+            self._least_cost = cost
+            self._idle = 0
         if self.error < self._halved_error / 2:
-            self._halved_error, self._idle = self.error, 0
+            self._halved_error = self.error
+            self._idle = 0
 
 
 def towards_zeros(
@@ -109,7 +118,8 @@ def towards_zeros(
 
     `earlier` holds the Y and σ at which another stage has ended.
     """
-    multipliers, best = _Multipliers(evaluate.model, at, earlier), at
+    multipliers = _Multipliers(evaluate.model, at, earlier)
+    best = at
     shown_error, shown_update = np.inf, 0
     for reached in in_rounds(multipliers.steps, evaluate, at):
         best = reached if reached.cost < best.cost else best

@@ -17,18 +17,26 @@ from stiefel_spca.solvers.nonsmooth.lagrangian.preconditioners import Preconditi
 from stiefel_spca.solvers.nonsmooth.lagrangian.semismooth import Newton
 from stiefel_spca.solvers.nonsmooth.proximal import proximal
 
-_FIRST_SIGMA = 6  # times the bend; with less, the updates of Y go round in circles
-_LAST_SIGMA = 30  # times the fit's curvature; with more, Newton's steps trip over the corners
-_EARLY_UPDATES, _EARLY_GROWTH, _SETTLED = 50, 1.25, 2e-4
-_MEMORY, _FEWEST_STEPS = 5, 3
-_LATE_GROWTH, _PATIENCE = 1.5, 6
+# The L-BFGS stage.
+_FIRST_SIGMA = 6  # times the penalty's curvature; with a smaller σ the updates of Y cycle
+_EARLY_UPDATES = 50  # the most updates of Y
+_EARLY_GROWTH = 1.25  # of σ at each update
+_FEWEST_STEPS, _MOST_STEPS = 3, 30  # for each Y
+_MEMORY = 5
+_SETTLED = 2e-4  # the stage ends once ‖U − Z‖ is below this share of ‖U‖
+
+# The Newton stage.
+_LAST_SIGMA = 30  # times the fit's curvature; with a larger σ, kinks cut Newton's steps short
+_LATE_GROWTH = 1.5  # of σ, when ‖U − Z‖ falls slowly
+_NEWTON_STEPS = 10  # the most for each Y
+_PATIENCE = 6  # updates of Y in a row without progress
 
 
 def augmented_lagrangian(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
     """Lower the `Envelope` in U, then Y ← Y + σ(U − Z) (after Zhou, Bao, Ding and Zhu, 2023).
 
-    L-BFGS steps under a small σ find the support, and semismooth Newton steps finish on it. Where
-    columns barely overlap Y only creeps, so proximal steps, which solve for it, have the last word.
+    L-BFGS steps under a small σ find the support, and semismooth Newton steps finish on it. Y
+    converges slowly where columns barely overlap, so proximal steps, which solve for it, come last.
     """
     if evaluate.model.mapped is not None:
         return composite_lagrangian(evaluate, point)
@@ -56,8 +64,10 @@ def _by_lbfgs(
     memory = Memory(_MEMORY, rescale=False)
     for _ in range(_EARLY_UPDATES):
         pair = envelope.pair(at)
-        for taken, pair in enumerate(islice(lbfgs(envelope, pair, memory), 30), 1):  # noqa: B020
-            yield (at := pair.at)
+        steps = islice(lbfgs(envelope, pair, memory), _MOST_STEPS)
+        for taken, pair in enumerate(steps, 1):
+            at = pair.at
+            yield at
             if taken >= _FEWEST_STEPS and _is_solved(envelope, pair, 1.0):
                 break
         envelope = envelope.updated(pair, _EARLY_GROWTH)
@@ -68,22 +78,34 @@ def _by_lbfgs(
 
 def _by_newton(envelope: Envelope, at: Evaluation) -> Generator[Evaluation, None, Evaluation]:
     """Newton's steps for each Y, while they lower the cost or ‖U − Z‖; returns the best point."""
-    metric, newton, best = envelope.metric, Newton(), at
-    idle, previous, least = 0, np.inf, np.inf
+    metric = envelope.metric
+    newton = Newton()
+    best = at
+    idle = 0
+    previous = least = np.inf  # ‖U − Z‖ for the previous Y, and when it last halved
     while idle < _PATIENCE:
-        pair, solved = envelope.pair(at), True
-        for pair in islice(newton.steps(envelope, pair), 10):  # noqa: B020
-            yield (at := pair.at)
-            if solved := _is_solved(envelope, pair, 0.5):
+        pair = envelope.pair(at)
+        solved = True
+        steps = islice(newton.steps(envelope, pair), _NEWTON_STEPS)
+        for pair in steps:
+            at = pair.at
+            yield at
+            solved = _is_solved(envelope, pair, 0.5)
+            if solved:
                 break
         apart = at.point - pair.sparse
-        residual, noise = norm(apart), 0.1 * envelope.field.lengths(apart) @ metric.bend
+        residual = norm(apart)
+        # The cost at U is uncertain by about the penalty on U − Z.
+        noise = 0.1 * envelope.field.lengths(apart) @ metric.bend
         can_grow = (envelope.sigma < _LAST_SIGMA * (metric.fit + metric.bend)).all()
         grows = can_grow and solved and residual > 0.3 * previous
         gained = at.cost < best.cost - noise - envelope.model.rounding(at) or residual < least / 2
         idle = 0 if grows or gained else idle + 1
-        least = residual if residual < least / 2 else least
-        best, previous = at if at.cost < best.cost else best, residual
+        if residual < least / 2:
+            least = residual
+        if at.cost < best.cost:
+            best = at
+        previous = residual
         envelope = envelope.updated(pair, _LATE_GROWTH if grows else 1.0)
         if residual < 1e-14:
             break
@@ -91,5 +113,5 @@ def _by_newton(envelope: Envelope, at: Evaluation) -> Generator[Evaluation, None
 
 
 def _is_solved(envelope: Envelope, pair: Pair, share: float) -> bool:
-    """Whether the gradient is below this share of the change that is due in Y."""
+    """Whether the gradient is below this share of the next update of Y."""
     return norm(pair.gradient / envelope.spread) < share * norm(pair.at.point - pair.sparse)

@@ -26,10 +26,12 @@ class Newton:
                 return
             whole = norm(following.at.point - pair.at.point) > 0.7 * norm(direction)
             self.damping = self.damping / 4 if whole else max(2 * self.damping, 1e-4)
-            yield (pair := following)
+            pair = following
+            yield pair
 
     def _direction(self, envelope: Envelope, pair: Pair) -> Array:
-        point, metric, field = pair.at.point, envelope.metric, envelope.field
+        point = pair.at.point
+        metric, field = envelope.metric, envelope.field
         jacobian, factors = envelope.term.prox_derivative(point + envelope.shift, envelope.steps)
         hessian = smooth_hessian(envelope.model, pair.at)
         force, precondition = _projections(envelope, point, factors)
@@ -42,14 +44,16 @@ class Newton:
 
         side = -force(pair.gradient)
         direction = conjugate_gradients(times, side, precondition, accuracy=0.1, most_steps=100)
-        # It is zero where the very first direction curves downwards.
+        # The direction is zero if the first one tried has negative curvature.
         return field.structured(direction if direction.any() else precondition(side))
 
 
 def _projections(envelope: Envelope, point: Array, factors: Array) -> tuple[Map, Map]:
-    """A force less what the constraint holds, and the tangent step that such a force suggests."""
-    metric, sigma, adjoint = envelope.metric, envelope.sigma, dagger(point)
-    inverse, solve = metric.late(sigma, factors), None
+    """Two maps: one removes a gradient's normal part, and one preconditions to a tangent step."""
+    metric, sigma = envelope.metric, envelope.sigma
+    adjoint = dagger(point)
+    inverse = metric.late(sigma, factors)
+    solve = None
     if (sigma > metric.fit).any():
         # Tangency must then be restored on the support, as a move off it costs σ.
         weights = metric.diagonal(sigma, factors)
@@ -62,10 +66,14 @@ def _projections(envelope: Envelope, point: Array, factors: Array) -> tuple[Map,
             return point @ envelope.multiplier(point, vector * envelope.spread)
         return point @ solve(adjoint @ vector)
 
-    return (
-        lambda force: force - normal(weights * force),
-        lambda force: (step := inverse(force)) - weights * normal(step),
-    )
+    def project(force: Array) -> Array:
+        return force - normal(weights * force)
+
+    def precondition(force: Array) -> Array:
+        step = inverse(force)
+        return step - weights * normal(step)
+
+    return project, precondition
 
 
 def smooth_hessian(model: Model, at: Evaluation) -> Map:
@@ -75,8 +83,7 @@ def smooth_hessian(model: Model, at: Evaluation) -> Map:
 
     def difference(vector: Array) -> Array:
         step = model.fit.precision**0.45 / (norm(vector) or 1.0)
-        return (
-            model.evaluate(at.point + step * vector, at.fit.state).gradient - at.gradient
-        ) / step
+        moved = model.evaluate(at.point + step * vector, at.fit.state)
+        return (moved.gradient - at.gradient) / step
 
     return difference

@@ -1,4 +1,4 @@
-"""The same method under a sparse map, with Newton's steps from the start.
+"""The augmented Lagrangian method for a sparse map, with Newton's steps from the start.
 
 Differences make the Hessian of the envelope so ill-conditioned that first-order steps barely move a
 long flat stretch. But AᵀDA is then sparse, and its factorisation is a preconditioner that leaves
@@ -52,7 +52,7 @@ def sparse_lagrangian(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]
 
 
 def _other_bases(model: Model, at: Evaluation) -> list[Array]:
-    """Those of the same span in which U and AU look sparsest, if only the penalty prefers any."""
+    """The varimax bases of AU and of U; none unless the penalty alone depends on the basis."""
     field = model.field
     is_blind = model.fit.symmetry == Symmetry.ROTATION
     if model.k == 1 or not is_blind or model.symmetry == Symmetry.ROTATION:
@@ -99,8 +99,8 @@ class _Newton:
         gradient = tangent_part(at.point, at.gradient + A.adjoint(curvature.dual))
         multiplier = hermitian_part(dagger(at.point) @ (at.gradient + A.adjoint(self.lagged)))
         inverse, scales = self._preconditioner(curvature.diagonal)
-        # Where the cost is blind to a phase or a turn of U, the shift of AU would reward one. A
-        # proximal term of the shift's own size outweighs that.
+        # The cost may be invariant to a phase or a rotation of U, but the envelope is not, because
+        # of its shift. A proximal term as large as the shift keeps U from drifting that way.
         proximal = self.damping * scales + self.penalty.outer.value(envelope.shift)
         multiplier = multiplier - np.diag(model.field.spread(proximal))
         fit = partial(model.hessian, at) if model.fit.has_hessian else smooth_hessian(model, at)
