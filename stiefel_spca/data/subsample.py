@@ -31,6 +31,10 @@ class Subsample(NamedTuple):
             self.numbers[chosen], self.weights[chosen], self.labels[chosen], self.is_drawn
         )
 
+    def in_order(self) -> "Subsample":
+        """The same rows in the order of the table."""
+        return self.taken(np.argsort(self.numbers))
+
     def rows(self, table: Table, variables: Array | None = None) -> Array:
         """These real rows of a table, in full or for some variables."""
         order = np.argsort(self.numbers)

@@ -318,7 +318,9 @@ def _maximised(
 ) -> Estimate:
     """The factors of the whitened S from S·axes (Nyström), each less the variance of the next."""
     values, turn = field.principal(dagger(axes) @ product)
-    factor = product @ turn / field.spread(np.sqrt(np.maximum(values, 1e-14 * values[0] + 1e-300)))
+    factor = (
+        product @ turn / field.spread(np.sqrt(np.maximum(values, 1e-14 * abs(values[0]) + 1e-300)))
+    )
     values, turn = field.principal(dagger(factor) @ factor)
     factor, following = factor @ turn, values[rank] if rank < len(values) else 0.0
     shrinkage = np.sqrt(np.maximum(1 - following / np.maximum(values[:rank], 1e-300), 1e-6))

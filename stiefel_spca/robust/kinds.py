@@ -11,6 +11,7 @@ from stiefel_spca.numerics.quantiles import quantile, sorted_columns
 _ROUNDING = 1e-14  # values that differ by a smaller share are one
 _LEVEL = 0.05  # the least share of the rows that makes a repeated value a level
 _ON_LEVELS = 0.75  # the share of the rows that the levels of a discrete column hold
+_CUT_OFF = 0.3  # the share of the rows from which the value at a cut-off matters
 _CODE = 10  # a level so many ranges beyond all the others is a code, as 99 is among ratings
 
 
@@ -27,7 +28,7 @@ class Kinds(NamedTuple):
     """The kind of each of p columns, and its step: a jump between two values that is ordinary."""
 
     kind: Array  # (p,) values of `Kind`
-    step: Array  # (p,) in the column's units; zero unless it is tied or discrete
+    step: Array  # (p,) in the column's units; zero unless it is tied, discrete or cut off
     value: Array  # a real row with what each constant column holds
 
     @property
@@ -58,19 +59,21 @@ def _of_real_columns(rows: Array, weights: Array) -> tuple[Array, Array]:
     is_discrete = np.bincount(column, share * is_level, width) >= _ON_LEVELS
     is_discrete &= np.bincount(column, is_level, width) > 1
     kind = np.where(is_discrete, Kind.DISCRETE, Kind.CONTINUOUS)
-    tied = column[share > 0.5]
-    kind[tied] = Kind.TIED
-
-    # A tied column steps from its common value to the upper quartile of the others, if two.
-    step = np.zeros(width)
-    jumps = np.abs(rows[:, tied] - value[share > 0.5])
-    is_other = jumps > _ROUNDING * np.abs(value[share > 0.5])
-    typical = quantile(np.where(is_other, jumps, np.nan), 0.75)
-    step[tied] = np.where(is_other.sum(axis=0) > 1, typical, 0)
-
-    # A discrete column steps from each level to the nearest other value, and the longest counts.
+    kind[column[share > 0.5]] = Kind.TIED
     gaps = np.where(np.diff(column) == 0, np.diff(value), np.inf)
     nearest = np.minimum(np.append(np.inf, gaps), np.append(gaps, np.inf))
+
+    # A tied column steps from its common value to the upper quartile of at least two others.
+    # One that is cut off at a common value takes a seventh of that, but a stuck sensor does not.
+    common = np.flatnonzero(share > _CUT_OFF)
+    jumps = np.abs(rows[:, column[common]] - value[common])
+    is_other = jumps > _ROUNDING * np.abs(value[common])
+    typical = quantile(np.where(is_other, jumps, np.nan), 0.75)
+    fractions = np.where(share[common] > 0.5, 1, (2 * nearest[common] < typical) / 7)
+    step = np.zeros(width)
+    step[column[common]] = np.where(is_other.sum(axis=0) > 1, fractions * typical, 0)
+
+    # A discrete column steps from each level to the nearest other value, and the longest counts.
     levels = np.flatnonzero(is_level & is_discrete[column])
     ranges = np.zeros(width)
     np.add.at(ranges, column[levels[1:]], np.diff(value[levels]) * (np.diff(column[levels]) == 0))

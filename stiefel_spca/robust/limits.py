@@ -8,7 +8,7 @@ from scipy.special import ndtri, stdtrit
 from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.data import Block, Table
 from stiefel_spca.data.storage.dense import in_memory
-from stiefel_spca.data.subsample import Subsample, stratified_counts, subsample
+from stiefel_spca.data.subsample import stratified_counts, subsample
 from stiefel_spca.devices import side_by_side, taken, to_host
 from stiefel_spca.numerics.quantiles import quantile
 from stiefel_spca.numerics.span import span_of
@@ -127,7 +127,7 @@ def complete_enough(table: Table, k: int) -> Array:
 
 def reference_rows(table: Table) -> Table:
     """A subsample in the table's order, which can stand for it in `limits_of`."""
-    drawn = _in_order(subsample(table, _ROWS))
+    drawn = subsample(table, _ROWS).in_order()
     rows = in_memory(table.rows_at(drawn.numbers), table.field)
     return rows._with(given_precision=table.given_precision).weighted(drawn.weights, table.count)
 
@@ -147,7 +147,7 @@ def limits_of(
     """
     field, k = table.field, len(covariance) // table.field.multiplicity
     usable = table.weighted(1.0 * complete_enough(table, k)) if table.has_missing else table
-    drawn = _in_order(subsample(usable, _ROWS))
+    drawn = subsample(usable, _ROWS).in_order()
     basis = span_of(field, loadings)
     scores, squared, freedom = _coordinates(table, drawn.numbers, basis)
     scores = scores @ field.embed(dagger(basis) @ loadings)
@@ -179,10 +179,6 @@ def limits_of(
         and rank < np.count_nonzero(table.variances())
     )
     return TailLimits(whitening, distances, weights, np.inf if is_saturated else floor)
-
-
-def _in_order(drawn: Subsample) -> Subsample:
-    return drawn.taken(np.argsort(drawn.numbers))
 
 
 def _coordinates(table: Table, chosen: Array, basis: Array) -> tuple[Array, Array, Array]:

@@ -113,15 +113,17 @@ def screen(
 
     # 4. The rule, applied to every row.
     directions = np.reshape([group.direction for group in groups], (-1, len(steps))).T
-    directions = directions / ([group.cut for group in groups] - subset.center @ directions)
+    directions /= [group.cut for group in groups] - subset.center @ directions
     if sketch is not None:
         subset, directions = _unhashed(table, drawn, subset, centred), sketch.T @ directions
     typical = float(subset.shares @ subset.squared_distances)
     center = origin + subset.center
     rule = Screen(None, center, subset.axes, subset.variances, typical, bounds, directions)
     found, excess = rule.verdicts(table)
-    if table.share_of(found != 0) > 1 - inlier_fraction:
-        found[to_host(says < 1)] = 0  # the subsample could not show that these rows are so many
+    is_unheard = (found != 0) & to_host(says < 1)
+    if table.share_of(found != 0) > 1 - inlier_fraction and is_unheard.any():
+        # The subsample could not show that these rows are so many, so its rule does not hold.
+        return None, _by_size(table, found * ~is_unheard)
     # New rows are held to a fence halfway to the nearest row that it left out, or to none.
     nearest = table.xp.min(table.xp.where(table.placed(found < 0), excess, np.inf))
     rule = rule._replace(bounds=bounds * float(nearest) ** 0.5)
@@ -156,7 +158,7 @@ def _sample(
     freedom = np.ones(len(rows))
     if table.has_missing:
         freedom = table.gather(lambda block: block.freedom(k))[drawn.numbers]
-    h = max(int(fraction * size + 1e-9), (size + k + 1) // 2)
+    h = max(int(np.ceil(fraction * size - 1e-9)), (size + k + 1) // 2)
     model = k, h, centred, table.precision, table.count
     return drawn, Sample(table.field, rows, drawn.weights, freedom, *model)
 

@@ -16,7 +16,7 @@ from stiefel_spca.robust.concentration import Sample, Subset, fitted
 
 # These are set on the real tables of `demos/speed.py outliers`.
 EVIDENCE = 9  # the G statistic from which a valley counts
-_DEPTH = 6  # a group is at least so many times as dense as the valley before it
+_DEPTH = 5  # a group is at least so many times as dense as the valley before it
 _ALIKE = 0.5  # the cosine between a group's direction and each of the rows that suggest it
 _STEPS = 2.25  # a valley is wider than so many steps of a column: a change of category takes two
 _DIRECTIONS = 6  # that are tried

@@ -197,7 +197,9 @@ def test_a_mostly_zero_column_keeps_its_other_rows_with_few_columns_to_spare(p):
     assert_clean(X, 500, 3)
 
 
-@pytest.mark.parametrize(("n", "p", "k", "seed"), [(100, 30, 2, 19), (500, 4, 3, 1)])
+@pytest.mark.parametrize(
+    ("n", "p", "k", "seed"), [(100, 30, 2, 19), *((500, 4, 3, i) for i in range(5))]
+)
 def test_values_cut_off_at_zero_are_kept(n, p, k, seed):
     assert_clean(np.maximum(two_factors(rng_of(seed), n + 1000, p), 0), n, k)
 
