@@ -10,6 +10,7 @@ from stiefel_spca.algebra import Array, Field, dagger, inner, tangent_part
 from stiefel_spca.checks import Seed, as_matrix, by_name, generator
 from stiefel_spca.data import Table
 from stiefel_spca.data.axes import APPROXIMATE, EXACT, leading_axes
+from stiefel_spca.data.informative import informative
 from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.data.subsample import subsample
 from stiefel_spca.devices import to_host
@@ -18,7 +19,6 @@ from stiefel_spca.models.fits.quadratic import NegativeGram, QuadraticFit
 from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.numerics.retraction import retracted
-from stiefel_spca.robust.scales import informative
 
 T = TypeVar("T")
 

@@ -6,6 +6,7 @@ from typing import Any
 from stiefel_spca.checks import number
 from stiefel_spca.data import Table
 from stiefel_spca.data.axes import EXACT, gram_in_products, leading_axes
+from stiefel_spca.data.informative import informative
 from stiefel_spca.models.factories.subspace import expected_passes
 from stiefel_spca.models.fits.heteroscedastic import (
     HeteroscedasticFit,
@@ -21,7 +22,6 @@ from stiefel_spca.models.model import Model
 from stiefel_spca.models.penalties import Summand
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.preparation import prepare
-from stiefel_spca.robust.scales import informative
 
 MODELS = ("gaussian", "student", "tyler", "heteroscedastic")
 

@@ -9,6 +9,7 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import Names
 from stiefel_spca.data import Table
+from stiefel_spca.data.informative import informative
 from stiefel_spca.devices import joined
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.fits.distance import GeometricFit, RobustFit
@@ -20,7 +21,7 @@ from stiefel_spca.models.penalties.terms import ProxTerm, SmoothTerm, Term
 from stiefel_spca.models.starts import varimax
 from stiefel_spca.numerics.quantiles import quantile
 from stiefel_spca.numerics.thresholding import soft_threshold, top
-from stiefel_spca.robust.scales import cutoff, informative
+from stiefel_spca.robust.scales import cutoff
 
 _PENALISED_STEPS = 6  # towards sparse loadings, at which the threshold is estimated again
 _FEW_PER_COMPONENT = 8  # with fewer samples, Cauchy-like losses fit k of them and ignore the rest
