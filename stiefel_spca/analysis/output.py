@@ -62,6 +62,11 @@ class Output:
             if is_stale and _entry(path) in earlier and not (source and path.samefile(source)):
                 path.unlink()
 
+    @property
+    def has_record(self) -> bool:
+        """Whether this command has recorded its files here, which it did not up to 0.3.0."""
+        return bool(self._record(self.command))
+
     def _record(self, command: str) -> list[bytes]:
         path = self.folder / _record_name(command)
         return path.read_bytes().splitlines(keepends=True) if path.is_file() else []

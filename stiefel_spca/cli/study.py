@@ -38,6 +38,7 @@ _DEFAULT_METHODS = [*METHODS, "madmm", "rpn-cg"]
 FULL, QUICK = (6, 5, 5.0), (1, 2, 0.1)
 _FILES = ["runs.csv", "table.csv", "table.txt", "table.tex"]
 _FILES += ["profile.png", "profile.pdf", "curves.png", "curves.pdf"]
+_EARLIER = "earlier"  # the folder that keeps the tables and figures of a release without records
 
 
 def add_to(commands: Any) -> None:
@@ -108,7 +109,8 @@ def _study(arguments: argparse.Namespace) -> None:
         for family in families
     }
     for output in outputs.values():
-        output.check()
+        if not _earlier_files(output):
+            output.check()
 
     for family in families:
         (build, settings), folder = _FAMILIES[family], arguments.out / family
@@ -134,8 +136,26 @@ def _study(arguments: argparse.Namespace) -> None:
                 gap=gap, relative_to=arguments.relative_to, same_minimum=arguments.same_minimum
             )
         print(f"{family}\n\n{found}")
+        _set_aside(_earlier_files(outputs[family]), folder / _EARLIER)
         _save(found, gap, outputs[family])
         print(f"Wrote the tables and figures to {folder}\n")
+
+
+def _earlier_files(output: Output) -> list[Path]:
+    """A study's tables and figures, if no record can tell whether they have been edited."""
+    folder = output.folder
+    if output.has_record or not (folder / "study.json").is_file() or (folder / _EARLIER).exists():
+        return []
+    return [folder / name for name in output.files if (folder / name).is_file()]
+
+
+def _set_aside(paths: list[Path], folder: Path) -> None:
+    if not paths:
+        return
+    folder.mkdir()
+    for path in paths:
+        path.rename(folder / path.name)
+    print(f"Moved the earlier tables and figures to {folder}")
 
 
 def _reused(names: list[str] | None, methods: list[str]) -> list[str] | bool:
