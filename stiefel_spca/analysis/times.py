@@ -10,6 +10,7 @@ from stiefel_spca.algebra import Array
 RUN = 10  # values in order that are no chance: one table in 10! has them
 _MOST = 0.75  # of the steps of a counter are regular; working days skip two in every five
 _LEVELS = 6  # a column of no more values in a regular order is a factor of an experiment
+_FIRST_YEAR = 1800  # few records of measurements begin earlier
 
 DATE = re.compile(
     r"(\d{1,4}([-/.])\d\d?\2\d{1,4}|\d{4}[-/.]\d\d?|\d\d?[-/.]\d{4}|\d{4}[- ]?[qmw]\d\d?)([ T].*)?"
@@ -29,6 +30,7 @@ _PARTS = {
     r"hhmm|hour|hour.?of.?(the.)?day": 2400,
     r"minute|second": 60,
 }
+_PART_NAME = re.compile("|".join(_PARTS), re.IGNORECASE)
 # These may also be a heart rate, a rainfall or an element, unless they follow a date.
 _SHORT_PARTS = {r"mo|mon|mnth|mm": 12, r"dy|dd": 31, r"hr|hh": 24, r"min|mn|mm|sec|ss": 60}
 # These may also be durations that were measured, unless they order the rows.
@@ -44,12 +46,16 @@ def time_columns(values: Array, names: Sequence[str]) -> dict[int, str]:
     rises, falls = (values[1:] > values[:-1]).sum(axis=0), (values[1:] < values[:-1]).sum(axis=0)
     # Time runs one way, but a clock starts again, and so does each subject of a panel.
     one_way = np.minimum(rises, falls) <= np.maximum(rises, falls) / 4
+    could_be_years = ~(np.isfinite(values) & (values < _FIRST_YEAR)).any(axis=0)
     found: dict[int, str] = {}
     for j, name in enumerate(names):
+        follows_date = found.get(j - 1) == "dates"
+        is_named = _DATE_NAME.fullmatch(name) or _PART_NAME.fullmatch(name)
+        if not (one_way[j] or could_be_years[j] or follows_date or is_named):
+            continue  # as nearly all columns of a wide table do
         numbers = values[np.isfinite(values[:, j]), j]
         if not numbers.size:
             continue
-        follows_date = found.get(j - 1) == "dates"
         if _is_date(numbers, name, follows_date=follows_date, first=j == 0):
             found[j] = "dates"
         elif one_way[j] and _is_elapsed(numbers, name):
@@ -76,7 +82,7 @@ def _is_date(numbers: Array, name: str, *, follows_date: bool, first: bool) -> b
         is_compact = all(_COMPACT_DATE.fullmatch(f"{x:.0f}") for x in numbers)
         if is_compact and low < high and (first or len(numbers) > 3):
             return True
-    if len(numbers) < RUN or not 1800 <= low < high <= 2100:
+    if len(numbers) < RUN or not _FIRST_YEAR <= low < high <= 2100:
         return False
     steps = np.diff(numbers)  # of years, which may have fractions
     return bool(np.abs(steps).max() <= 1 and (steps.min() >= 0 or steps.max() <= 0))

@@ -7,6 +7,7 @@ Only if it also has the look of a code is it taken as missing, since a wrong gue
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -77,7 +78,10 @@ def _pointed_out(values: Array, names: Sequence[str], doubts: list[Place]) -> li
 
 def _repeated_apart(values: Array) -> Iterator[Place]:
     """The values that repeat and stand apart at either end of their columns."""
-    for j, column in enumerate(values.T):
+    steps = np.diff(np.sort(values.T))
+    suspects = _has_gap_behind_copies(steps) | _has_gap_behind_copies(steps[:, ::-1])
+    for j in np.flatnonzero(suspects).tolist():
+        column = values[:, j]
         distinct, counts = np.unique(column[~np.isnan(column)], return_counts=True)
         for outwards in (slice(None), slice(None, None, -1)):
             ordered, repeats = distinct[outwards], counts[outwards]
@@ -85,6 +89,29 @@ def _repeated_apart(values: Array) -> Iterator[Place]:
                 size = _size_of_far_end(ordered, repeats)
                 far = slice(len(ordered) - size, None)
                 yield from ((code, j) for code in ordered[far][repeats[far] > 1].tolist())
+
+
+def _has_gap_behind_copies(steps: Array) -> Array:
+    """Which columns may have a far end, from the (p, n − 1) steps inwards through sorted values.
+
+    One of their first gaps follows a repeated value, and is at least twice the next gap. Testing
+    that for all columns at once spares a wide table nearly all calls of `_size_of_far_end`.
+    """
+    found = np.full(len(steps), False)
+    if not steps.size:
+        return found
+    columns = np.arange(len(steps))
+    is_tie = steps == 0
+    first_tie = np.where(is_tie.any(axis=1), is_tie.argmax(axis=1), np.inf)
+    is_gap = steps > 0
+    place = is_gap.argmax(axis=1)
+    for _ in range(_END):
+        is_gap[columns, place] = False
+        following = is_gap.argmax(axis=1)
+        is_wide = steps[columns, place] / 2 >= steps[columns, following]
+        found |= is_wide & is_gap[columns, following] & (first_tie < place)
+        place = following
+    return found
 
 
 def _size_of_far_end(distinct: Array, counts: Array) -> int:
@@ -124,7 +151,7 @@ def _detected(
     lows, highs = np.fmin.reduce(values).tolist(), np.fmax.reduce(values).tolist()
     ends: dict[Place, bool] = {}
     for j, extremes in enumerate(zip(lows, highs, strict=True)):
-        if any(_looks_like_code(x) or _as_written(x) in given for x in extremes):
+        if any(_looks_like_code(x) or (given and _as_written(x) in given) for x in extremes):
             distinct = np.unique(values[~np.isnan(values[:, j]), j])
             for code in given:
                 distinct = distinct[~_equal(distinct, code)]
@@ -168,6 +195,7 @@ def _codes_at_ends(distinct: Array) -> dict[float, bool]:
     return found
 
 
+@lru_cache(maxsize=1024)  # the columns of a table of counts share their extremes
 def _looks_like_code(x: float) -> bool:
     text = f"{x:.0f}" if 1e6 < abs(x) < 1e12 else f"{x:.7g}"  # all that single precision keeps
     return bool(_CODE.fullmatch(text) or _ROUND.fullmatch(text))

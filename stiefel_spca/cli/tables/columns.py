@@ -1,5 +1,6 @@
 """From the cells of a table to its variables, with an account of the other columns."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import compress
@@ -17,6 +18,10 @@ from stiefel_spca.cli.tables.faults import refuse_stray_cells, refuse_summary_ro
 from stiefel_spca.cli.tables.numbers import Numbers, codes_among, matching
 from stiefel_spca.cli.tables.orientation import seems_transposed
 from stiefel_spca.cli.tables.roles import roles_of
+
+_SPELLED = re.compile(
+    r"^0\d|[^-+.,\de]"
+)  # a level such as 007 or 45%, which is not just its number
 
 
 def table_of(
@@ -119,7 +124,8 @@ def _aside(
     values: list[Any] = [cell if has else None for cell, has in zip(cells, is_level, strict=True)]
     if numbers is not None and not order and np.isfinite(numbers[is_level]).all():
         numbers = np.where(is_level, numbers, np.nan)
-        values = as_levels(numbers)
+        if not any(map(_SPELLED.search, set(compress(cells, is_level)))):
+            values = as_levels(numbers)
     return Aside(reason, cells, numbers, order, j in grid.ranked, values)
 
 

@@ -24,6 +24,8 @@ def grid_of(
     notes: list[str] = []
     cells = _without_flags(cells, notes)
     rows = np.flatnonzero((cells.filled > 0) & (cells.lines >= (header or 0)))
+    is_bare_mark = (cells.filled[rows] == 1) & matching(cells.text.take(cells.starts[rows]), "^#$")
+    rows = rows[~is_bare_mark]
     if not rows.size:
         raise ValueError("it holds no table" + (f" from line {header} on" if header else ""))
     labels = cells.text.take(cells.starts[rows])

@@ -55,7 +55,7 @@ class Head:
             rivals[at + 1] |= comments[at] or self.words[at + 1].sum() > count
             rivals[at + 1] |= at > 0 and cells.lengths[rows[at + 1]] == widest - 1  # as R's header
             rivals[at + 1] |= self._names_better(at + 1)
-            remark = comments[at] and (comments[at + 1] or rows[at + 1] > rows[at] + 1)
+            remark = comments[at] and (comments[at + 1] or not cells.filled[rows[at] + 1])
             if comments[at] and comments[at + 1] and are_units(cells.row(rows[at + 1])):
                 return at
             if not (short or remark or (rivals & self.wordy)[at + 1 :].any()):
@@ -113,9 +113,10 @@ class Head:
         """Whether a row of numbers, such as limits or doses, lacks the label that samples have.
 
         Below dates or an axis, a word for a label is enough. Below names, the numbers must differ
-        in kind too, since the first sample may well be called "control".
+        in kind too, since the first sample may well be called "control". If no name has a digit,
+        only round upper limits show such a row, as the possible points above a class's marks do.
         """
-        own, *others = (self.cells.row(i)[0] for i in self.rows[at:])
+        own, *others = self.cells.text.take(self.cells.starts[self.rows[at:]]).tolist()
         lower, keys = others[2:], self.values[at + 3 :, 0]  # below any further rows of the header
         if len(lower) < 5 or re.search(r"\d", own) or own in lower or not all(lower):
             return False
@@ -123,11 +124,11 @@ class Head:
             return bool(self.words[at, 0] and np.isfinite(keys).all() and _is_even(keys))
         if own and all(map(DATE.fullmatch, lower)):
             return True
-        if own and not all(re.search(r"\d", label) for label in lower):
-            return False
         numbers, below = self._numbers(at)
-        fractions = np.mean(below % 1 > 0)
-        is_whole_by_design = not (numbers % 1).any() and (1 - fractions) ** len(numbers) < 1e-3
+        is_whole_by_design = _are_multiples_by_design(numbers, below, 1)
+        if own and not all(re.search(r"\d", label) for label in lower):
+            is_round = is_whole_by_design or _are_multiples_by_design(numbers, below, 5)
+            return bool(is_round and (numbers >= np.fmax.reduce(below)).all())
         is_outside = (numbers < np.fmin.reduce(below)) | (numbers > np.fmax.reduce(below))
         return bool(is_whole_by_design or (len(numbers) > 2 and is_outside.all()))
 
@@ -142,6 +143,12 @@ def are_units(row: Sequence[str]) -> bool:
     counts = Counter(filter(None, row))
     units = sum(count for cell, count in counts.items() if count > 1 or _UNIT.fullmatch(cell))
     return 3 * units >= counts.total() > 1
+
+
+def _are_multiples_by_design(row: Array, below: Array, unit: float) -> bool:
+    """Whether a row holds multiples of a unit, as under one in a thousand like those below does."""
+    share = 1 - np.mean(below % unit > 0)
+    return bool(not (row % unit).any() and share ** len(row) < 1e-3)
 
 
 def _is_even(numbers: Array) -> bool:

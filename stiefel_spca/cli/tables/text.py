@@ -156,9 +156,19 @@ def _with_phrases_settled(text: str, notes: list[str]) -> str:
         names = " ".join(f'"{phrase}"' for phrase in phrases)
         return "\n".join([*lines[: first - 1], names, below])
     if "  " not in above or len(above.split()) == len(last.split()) == width:
+        if len(last.split()) == width and not _stands_over(lines[first - 1], lines[first]):
+            fact = f"took each word on line {first} as a name, though some may form a phrase"
+            notes.append(Sentence(fact, "else give each column a name of one word"))
         return text
     notes.append(f"could not match the words above line {first + 1} to the columns")
     return "\n" * first + below
+
+
+def _stands_over(header: str, row: str) -> bool:
+    """Whether each word of a header is flush with the left or the right of its cell in a row."""
+    words = re.finditer(r"\S+", re.sub(r"^#+", lambda marks: " " * len(marks[0]), header))
+    pairs = zip(words, re.finditer(r"\S+", row), strict=False)
+    return all(word.start() == cell.start() or word.end() == cell.end() for word, cell in pairs)
 
 
 def _is_data(line: str) -> bool:
