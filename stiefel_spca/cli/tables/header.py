@@ -18,6 +18,7 @@ from stiefel_spca.cli.tables.numbers import matching, numbers_in
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[%°]|°.*|\w{0,4}/\w{1,3}|.*\^-?\d|deg\w*|[kcmnµu]?[gmsl]|[mk]?[VAW]|[hk]?Pa|pp[mb]|yr"
 )
+_ORANGE_MARK = re.compile(r"([cmi][CDST]?|D)#")  # before the name of a column that is no variable
 _ROLES = {
     "class": "class labels",
     "discrete": "categories",
@@ -184,7 +185,7 @@ def names_in(cells: Cells, rows: Array, width: int) -> tuple[list[str], dict[int
     """The names in the first of these rows, and the roles that Orange gives to columns."""
     names, *tiers = (cells.row(i) for i in rows)
     roles = {j: _ROLES[cell] for tier in tiers for j, cell in enumerate(tier) if cell in _ROLES}
-    roles |= {j: "metadata" for j, name in enumerate(names) if re.match(r"([cmi][CDST]?|D)#", name)}
+    roles |= {j: "metadata" for j, name in enumerate(names) if _ORANGE_MARK.match(name)}
     names[0] = names[0].removeprefix("# ")  # as NumPy writes it
     if names[0] == "#" and len(names) > width:
         del names[0]
