@@ -78,11 +78,10 @@ class MixedSubspace(Subspace):
 
     def cell_deviations(self, X: Any) -> Array:
         """(n, v): as for numbers alone, with zero for each level."""
-        if self.numbers is None:
-            raise ValueError("this fit has no numbers that vary, and a level is never outlying")
         values = self.transform.cells(X, missing=True).values
         found = 0 * values
-        found[:, self._is_numeric] = self.numbers.cell_deviations(values[:, self._is_numeric])
+        if self.numbers is not None:
+            found[:, self._is_numeric] = self.numbers.cell_deviations(values[:, self._is_numeric])
         return found[:, self._order_of(X)]
 
     @property
