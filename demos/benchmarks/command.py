@@ -1,4 +1,4 @@
-"""`stiefel-spca fit` with its defaults, from a CSV file to all five files, in a new interpreter.
+"""`stiefel-spca fit` with its defaults, from a CSV file to all its files, in a new interpreter.
 
 The table has 100,000 rows of 50 columns in mixed units, written to 17 digits, with five components
 and 5% of outlying rows. It is fitted whole, and with 5% of its cells emptied.

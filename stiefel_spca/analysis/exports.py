@@ -61,7 +61,7 @@ def write_fit(folder: Path, found: Findings) -> None:
 def write_filled(path: Path, found: Findings) -> None:
     """The table's own columns, with an estimate in each missing or corrupt cell."""
     table = found.rows.table
-    filled = found.fitted.result.impute(table.X)
+    filled = found.fitted.result.impute(table.rows)
     columns: dict[str, Any] = {name: column.cells for name, column in table.aside.items()}
     if table.factors:
         for name in table.variables:

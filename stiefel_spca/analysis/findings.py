@@ -67,7 +67,7 @@ def findings_of(
         most = 1 - (choices.inlier_fraction or USUAL_FRACTION)
     corrupt = np.zeros(table.holes.shape, bool)
     if choices.cells:
-        corrupt = result.outlying_cells(table.X)
+        corrupt = result.outlying_cells(table.rows)
     return Findings(
         choices,
         fit,

@@ -61,7 +61,7 @@ def _large_group(rows: Rows, kept: Array) -> Array | None:
     A large group that is fitted takes a component, so the scores show it. Each split starts along
     an axis, and is refined as by 2-means in whitened scores, which tends to Fisher's direction.
     """
-    subspace, X = rows.result._subspace, rows.table.X
+    subspace, X = rows.result._subspace, rows.table.rows
     if isinstance(subspace, MixedSubspace):  # levels would make valleys of their own
         if subspace.numbers is None:
             return None

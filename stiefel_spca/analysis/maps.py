@@ -13,6 +13,7 @@ from stiefel_spca.results.labels import heights_of
 
 _ARROWS = 8
 _LEVELS = 20  # that are named in one plane
+_SLIGHT = 0.005  # among more levels, one with a smaller part in both axes would crowd the origin
 _SMALL = 50  # rows that can all be named in a plot
 _NAMED = 5  # flagged rows that are named in a plot of more
 _FAR = 3  # times the score limit, from which a row would squeeze the others into a dot
@@ -74,8 +75,7 @@ def draw_maps(pages: Document, rows: Rows, groups: list[Group], weights: Array |
     pages.caption(
         "Each point is the centre of the rows that have a level, on the same axes as the rows.",
         "Levels that lie in one direction from the origin tend to occur together.",
-        f"Of the {count:,} levels, each map has the {_LEVELS} that weigh most."
-        * int(count > _LEVELS),
+        f"Of the {count:,} levels, each map has those that weigh most." * int(count > _LEVELS),
     )
     planes = [plane for plane, shown in views if shown.all()]
     for plane in planes:
@@ -125,11 +125,13 @@ def _levels(rows: Rows, points: Array, weights: Array) -> list[tuple[str, object
             centres, totals = centres_of(factor, points, weights)
             levels += [(name, *each) for each in zip(factor.levels, centres, strict=True)]
             parts += list(np.nan_to_num(totals[:, None] * centres**2))
-    return [levels[i] for i in in_turns(np.array(parts), _LEVELS)]
+    shares = np.array(parts) / (np.sum(parts, axis=0) + 1e-300)
+    shares[shares < _SLIGHT * (len(levels) > _LEVELS)] = 0
+    return [levels[i] for i in in_turns(shares, _LEVELS)]
 
 
 def _next_direction(rows: Rows) -> Array:
     """Each row's residual along the first principal axis of some unflagged rows' residuals."""
-    residuals = np.nan_to_num(rows.result.residuals(rows.table.X)) / rows.result.scale
+    residuals = np.nan_to_num(rows.result.residuals(rows.table.rows)) / rows.result.scale
     usual = residuals[rows.usual(300)]
     return residuals @ np.linalg.svd(usual, full_matrices=False)[2][0]

@@ -25,7 +25,8 @@ from stiefel_spca.results.summary import listed
 _SHOWN = 30  # components that get their loadings drawn
 _VARIABLES = 58  # whose loadings fit on a page
 _LISTED = 10  # rows in a table
-_EXPLAINED, _ABREAST = 12, 8  # columns and components in the table of what is explained
+_SLIGHT = 0.05  # a fitted category with no larger share is not listed
+_EXPLAINED, _ABREAST = 10, 8  # columns and components in the table of what is explained
 _DISTANCES = "distance along the components", "distance from the components"
 _TWO_WAYS = (
     "A row that is far along the components follows the usual pattern, to an extreme. A row that "
@@ -152,7 +153,8 @@ def _explained(pages: Document, found: Findings, *, if_it_fits: bool = False) ->
     names = list(dict.fromkeys([*names, *table.factors]))
     count = min(found.fitted.result.loadings.shape[1], _ABREAST)
     names.sort(key=lambda name: (name in table.factors, -shares[name][:count].max()))
-    shown = names[:_EXPLAINED]
+    shown = [name for name in names if name not in table.factors or shares[name].max() > _SLIGHT]
+    shown = shown[:_EXPLAINED]
     height = 0.9 + 0.17 * len(shown)
     if not shown or (if_it_fits and not pages.has_room(0.4 + height)):
         return False
@@ -160,7 +162,7 @@ def _explained(pages: Document, found: Findings, *, if_it_fits: bool = False) ->
     pages.caption(
         "For a column of numbers this is its squared correlation with a component, and for one of",
         "categories the share of the component's variance that lies between its levels.",
-        f"These are {len(shown)} of {len(names):,} columns." * (len(shown) < len(names)),
+        f"The file axes.csv has all {len(names):,}." * (len(shown) < len(names)),
     )
     places = {f"PC{j + 1}": -2.9 - 0.55 * j for j in range(count)}
     lines = []

@@ -10,7 +10,7 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.analysis.sheet import CLASSIFYING, LABEL, Sheet, as_levels
 from stiefel_spca.data.storage.reading import read_rows
 from stiefel_spca.data.subsample import subsample
-from stiefel_spca.frames import rows_at
+from stiefel_spca.frames import row_labels, rows_at
 from stiefel_spca.plots.scores import CLASSES, Colouring
 from stiefel_spca.plots.wavelengths import Axis
 from stiefel_spca.results.labels import heights_of
@@ -31,8 +31,9 @@ class Rows:
         self.columns = list(map(str, result._names)) if table.factors else table.variables
         self.axis = _axis_of(result, table)
         self.colouring = colouring_of(table)
-        self.scores = result.transform(table.X)
-        self.check = result.outliers(table.X, rate)
+        self.scores = result.transform(table.rows)
+        labels = None if table.index is None else row_labels(table.X)
+        self.check = replace(result.outliers(table.rows, rate), labels=labels)
         self.ratios = self.check._ratios
         self.unseen = np.zeros(table.holes.shape, bool)  # the levels that the model does not know
         self.has_distances = True  # not so if the model has only levels
@@ -42,7 +43,7 @@ class Rows:
         flagged = np.flatnonzero(self.check.flagged)
         self.causes: dict[int, int] = {}
         if flagged.size:
-            largest = result.contributions(rows_at(table.X, flagged), rate=rate).argmax(axis=1)
+            largest = result.contributions(rows_at(table.rows, flagged), rate=rate).argmax(axis=1)
             self.causes = dict(zip(flagged.tolist(), largest.tolist(), strict=True))
         ends = flagged[LASTING - 1 :]
         lasting = np.flatnonzero(ends - flagged[: len(ends)] == LASTING - 1)

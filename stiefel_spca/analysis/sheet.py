@@ -75,6 +75,11 @@ class Sheet:
         return frame
 
     @property
+    def rows(self) -> Any:
+        """The same as a result takes them soonest: a frame only if there are categories."""
+        return self.X if self.factors else self.values
+
+    @property
     def names(self) -> list[str] | None:
         """Those of the variables; None if the table names no columns, and they are all numbers."""
         return self.variables if self.has_names or self.factors else None

@@ -59,7 +59,7 @@ def method_of(found: Findings) -> Iterator[str]:
         yield f"Kept each {columns} in its own units"
     if axis is not None and axis.others.size:
         others = in_words("", [table.variables[j] for j in axis.others])
-        advice = f"or name them after {option('ignore')}"
+        advice = f"or give them to {option('ignore')}"
         yield Sentence(f"Fitted {others} along with the spectra", advice)
     if found.skewed:
         yield Sentence(
@@ -115,7 +115,9 @@ def verdict(rows: Rows) -> str:
         text += f". A change in a column that was constant flags {changed:,}, at any distance"
     if is_unseen.any():
         levels = [f"{name} ({count:,})" for name, count in rows.unseen_levels()]
-        text += f". Levels that the fit never saw flag {is_unseen.sum():,}: {in_words('', levels)}"
+        text += (
+            f". Of those, {is_unseen.sum():,} had a level new to the fit: {in_words('', levels)}"
+        )
     if not (worst.size and rows.has_distances):
         return text
     return f"{text}. Worst: {in_words('', [rows.names[i] for i in worst[:5]])}"
@@ -151,7 +153,7 @@ def _hints(table: Sheet) -> Iterator[str]:
         if column.reason not in (ASKED, LABEL, WEIGHTS, "empty") and name not in table.factors
     ]
     if any(column.numbers is not None for column in unasked):
-        yield f"To fit a column of numbers that was set aside, name it after {table.option('keep')}"
+        yield f"To fit a column of numbers that was set aside, give it to {table.option('keep')}"
     if not table.factors and category_names(table, True):
         yield f"To fit the categories too, pass {table.option('categories', True)}"
 
