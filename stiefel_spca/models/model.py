@@ -38,7 +38,7 @@ class Evaluation:
 
     @cached_property
     def majoriser(self) -> Array:
-        """R, for which the smooth cost lies below a constant less 2⟨R, V⟩ on the manifold."""
+        """R, for which the smooth cost at V is at most const − 2⟨R, V⟩ on the manifold."""
         majoriser = self.fit.majoriser
         for term in self.smooth:
             _, gradient, shift = term.evaluate(self.point)
@@ -70,10 +70,12 @@ class Model:
         starts: dict[str, Array] | None = None,
         rows: Table | None = None,
     ) -> None:
-        self.fit, self.transform, self.penalty = fit, transform, snapshot(penalty)
+        self.fit = fit
+        self.transform = transform
+        self.penalty = snapshot(penalty)
         self.rows = rows
         self.field, self.p, self.k = fit.field, fit.p, fit.k
-        # That of the data as it was given, even where the work is done in double precision.
+        # The precision of the data as given, even where the work is done in double precision.
         self.precision = fit.precision if fit.table is None else fit.table.given_precision
         self.starts = {} if starts is None else starts
         self._sort(
@@ -148,9 +150,11 @@ class Model:
             value, term_gradient = term.value_and_gradient(point)
             cost = cost + value
             gradient = gradient + term_gradient
-        image, nonsmooth = point, self.exact or self.count
+        image = point
+        nonsmooth = self.exact or self.count
         if self.mapped is not None:
-            image, nonsmooth = self.mapped.map.times(point), self.mapped.outer
+            image = self.mapped.map.times(point)
+            nonsmooth = self.mapped.outer
         total = cost if nonsmooth is None else cost + nonsmooth.value(image)
         return Evaluation(point, total, gradient, fit, cost, image, self.smooth)
 
@@ -164,8 +168,9 @@ class Model:
         return sum(parts, self.fit.hessian(at.fit, vector))
 
     def turned(self, at: Evaluation, basis: Array) -> Evaluation:
-        """Another basis of the same span, for a fit that cannot tell. It takes no pass."""
-        old, turn = at.fit, dagger(at.point) @ basis
+        """The evaluation at another basis of the span, for an invariant fit. It takes no pass."""
+        old = at.fit
+        turn = dagger(at.point) @ basis
         return self.complete(FitValue(self.field.structured(basis), old.cost, old.majoriser @ turn))
 
     def rounding(self, at: Evaluation) -> float:
@@ -174,8 +179,9 @@ class Model:
         return 16 * (2.0**-52 * (abs(at.cost) + 4 * penalty) + self.fit.rounding(at.fit))
 
     def feasible(self, matrix: Array) -> Array:
-        """The point that stands for any matrix. One that is a point keeps every digit."""
-        field, gram = self.field, dagger(matrix) @ matrix
+        """A feasible point near a matrix. A matrix that is feasible is returned unchanged."""
+        field = self.field
+        gram = dagger(matrix) @ matrix
         error = norm(gram - np.eye(len(gram)))
         if self.count is not None and not self.count.admits(matrix):
             return self.count.rounded(matrix)

@@ -24,21 +24,21 @@ from stiefel_spca.robust.kinds import Kinds
 from stiefel_spca.robust.scales import MEDIAN_MODULUS
 from stiefel_spca.robust.valleys import EVIDENCE, valley
 
-# By the count of real parts, the moduli that a normal number of unit variance passes once in a
-# hundred times, and once in a thousand.
+# The moduli that a normal number of unit variance exceeds with probability 1% (suspect) and 0.1%
+# (corrupt), keyed by its number of real parts.
 SUSPECT = {1: 2.576, 2: 2.146, 4: 1.822}
 CORRUPT = {1: 3.291, 2: 2.628, 4: 2.149}
 
-_BISQUARE = 1.5  # times CORRUPT is where a cell's weight reaches zero
+_BISQUARE = 1.5  # a cell's weight reaches zero at this multiple of CORRUPT
 _DOUBTFUL = 0.8  # times SUSPECT: a row with most of its cells beyond that is wrong as a whole
 _LENIENT = 2  # a row's residuals may be this much above the usual before its limits widen
 _ROUNDS, _MOST_REFITS = 3, 40
-# Many mildly corrupt cells widen the very scales that should reveal them, so the first steps are
-# then strict. These are set on the dirty tables of `demos/speed.py cells`.
+# Many mildly corrupt cells inflate the scales that should reveal them, so the first steps then use
+# a lower limit. These are set on the dirty tables of `demos/speed.py cells`.
 _MANY = 0.045  # the share of suspect cells: 1% in normal noise, 5% if a fifth is mildly corrupt
 _STRICT, _STRICT_STEPS = 0.5, 4  # times SUSPECT; more steps gain nothing there
 _EXPONENTIAL = 6  # q₉₀ + 6(q₉₀ − q₇₅) leaves about one cell in 2,000 of an exponential tail
-_NORMAL_REACH = 2.4  # times CORRUPT: by that rule, a normal tail of few cells may seem so long
+_NORMAL_REACH = 2.4  # times CORRUPT: that rule can give this much for a small normal sample
 
 
 class CellDetector(NamedTuple):
@@ -47,7 +47,7 @@ class CellDetector(NamedTuple):
     model: FactorModel
     residual_scales: Array  # (p,)
     column_scales: Array  # (p,)
-    doubts: Array  # (p,): the deviation beyond which a fit does without a cell
+    doubts: Array  # (p,): the deviation beyond which a fit leaves a cell out
     limits: Array  # (2, p): those beyond which it is corrupt, below the prediction and above it
 
     def deviations(self, block: IncompleteBlock) -> Array:
@@ -74,10 +74,8 @@ class CellDetector(NamedTuple):
                 # is compared with those too.
                 usual = np.nan_to_num(quantile(np.where(present, sizes, np.nan).T, 0.5))
                 reach = np.maximum(usual / (_LENIENT * MEDIAN_MODULUS[beta]), 1)[:, None]
-                weights = (
-                    present
-                    * np.maximum(1 - (sizes / (_BISQUARE * CORRUPT[beta] * reach)) ** 2, 0) ** 2
-                )
+                relative = sizes / (_BISQUARE * CORRUPT[beta] * reach)
+                weights = present * np.maximum(1 - relative**2, 0) ** 2
         return (sizes if beta > 1 else np.copysign(sizes, residuals)) * present
 
     def excess(self, deviations: Array) -> Array:
@@ -85,10 +83,10 @@ class CellDetector(NamedTuple):
         return deviations / np.where(deviations < 0, *self.limits)
 
     def marked(self, block: IncompleteBlock, *, mended: bool = False) -> IncompleteBlock:
-        """A block without the cells that a fit doubts or, if it is to be `mended`, the corrupt.
+        """The block with its doubtful cells marked missing or, if `mended`, only the corrupt ones.
 
-        A fit loses little with a sound cell, whereas mending would overwrite it. For a fit, a row
-        that is wrong as a whole keeps its cells, to be seen for the outlier that it is.
+        Leaving a sound cell out costs a fit little, whereas mending would overwrite it. For a fit,
+        a row that is wrong as a whole keeps its cells, so that screening can detect it.
         """
         beta, found = self.model.beta, self.deviations(block)
         sizes = np.abs(self.excess(found) if mended else found / self.doubts)
@@ -103,30 +101,31 @@ def fitted_detector(cells: Cells, kinds: Kinds, k: int) -> CellDetector:
     """Fit the cells that are not suspect, and judge all of them anew, until the verdicts stand."""
     field, (m, p, beta), table = cells.field, cells.values.shape, cells.table()
     # Until the rows are screened, a cluster of outliers may hold a component of its own.
-    rank = max(min(k + (4 * k < min(p, m)), p - 1, m - 2), 1)
+    rank = max(min(k + 1 if 4 * k < min(p, m) else k, p - 1, m - 2), 1)
     sizes = np.linalg.norm(cells.values, axis=2)
     present, suspect = ~np.isnan(sizes), sizes > SUSPECT[beta]
     weights, scales = cells.weights[:, None] * present, np.ones(p)
     # The column's own regression takes some degrees of freedom.
     freedom = np.maximum(1 - (rank + 1) / np.maximum(present.sum(axis=0), 1), 0.5)
-    estimate, doubts = first_estimate(cells.table(suspect), rank), np.full(p, CORRUPT[beta])
+    estimate = first_estimate(cells.table(suspect), rank)
+    doubts = np.full(p, CORRUPT[beta])
     # An indicator or a count has at least the noise of rounding to its steps (Sheppard, 1898).
     steps = kinds.step / cells.scales
     estimate = estimate._replace(least=np.maximum(steps / 12**0.5, estimate.least))
     for step in range(_MOST_REFITS):
-        before, estimate = estimate.noise, converged(cells.table(suspect), estimate, 2)
+        before = estimate.noise
+        estimate = converged(cells.table(suspect), estimate, 2)
         model = estimate.model(field)
         detector = CellDetector(model, scales, 1 / model.noise, doubts, np.array([doubts, doubts]))
         found = table.gather(detector.deviations) * scales
-        scales = np.maximum(_clipped_deviation(np.abs(found), weights, beta), 0.5) / np.sqrt(
-            freedom
-        )
+        deviations = _clipped_deviation(np.abs(found), weights, beta)
+        scales = np.maximum(deviations, 0.5) / np.sqrt(freedom)
         found /= scales
         is_strict = step < _STRICT_STEPS and np.mean(np.abs(found) > SUSPECT[beta]) > _MANY
         earlier, suspect = suspect, np.abs(found) > SUSPECT[beta] * (_STRICT if is_strict else 1)
         if np.mean(suspect != earlier) < 0.004 and np.median(estimate.noise / before) > 0.97:
             break
-    # Nor is it corrupt for differing from its commonest value by one step.
+    # A cell of an indicator or a count is not corrupt for being one step from its prediction.
     least = 1.5 * steps / (scales * model.noise)
     doubts = np.maximum(doubts, least)
     limits = np.maximum(_tail_limits(found, weights, beta), least)

@@ -22,12 +22,12 @@ class Sample(NamedTuple):
     field: Field
     rows: Array
     counts: Array  # how often each was drawn
-    freedom: Array  # the share of a whole row's d² that the cells of each leave it
+    freedom: Array  # each row's share of the degrees of freedom in a complete row's d²
     k: int
     h: int  # the least number of rows to keep, by their counts
     centred: bool
     precision: float
-    total: float  # how many rows the whole table is worth
+    total: float  # the whole table's number of rows, each counted by its weight
 
     def smallest(self, values: Array, rank: int) -> float:
         """The value of this rank, from 1, if each row's is repeated by its count."""
@@ -79,7 +79,7 @@ def fitted(sample: Sample, kept: Array, start: Array | None = None) -> Subset:
     center = shares[kept] @ sample.rows[kept] * sample.centred
     rows = sample.rows - center
     table = in_memory(rows[kept], field).weighted(shares[kept])
-    if start is None:  # mixtures of the rows leave the order of the columns no say
+    if start is None:  # random mixtures of the rows do not depend on the order of the columns
         shape = table.n, min(k + 2, table.p) * field.beta
         start = field.fold(rows[kept].T @ np.random.default_rng(0).standard_normal(shape))
     axes = improved_axes(table, k, start)
@@ -114,7 +114,7 @@ def _exact_fit(sample: Sample, subset: Subset) -> Subset | None:
     fewer = min(max(int(_FIRST * sample.h), len(subset.variances) + 2), sample.h)
     reach = sample.smallest(subset.squared_distances, fewer)
     while not sample.is_exact(subset):
-        # Residuals in many directions leave no outlier near the subspace by chance.
+        # Near an exact fit, some rows lie far closer than the rest. If none do, give up early.
         if sample.smallest(subset.squared_distances, 1 + fewer // 5) > reach / 3:
             return None
         subset = fitted(sample, subset.squared_distances <= reach, subset.axes)

@@ -8,7 +8,7 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.numerics.quantiles import quantile, sorted_columns
 
-_ROUNDING = 1e-14  # values that differ by a smaller share are one
+_ROUNDING = 1e-14  # values with a smaller relative difference count as equal
 _LEVEL = 0.05  # the least share of the rows that makes a repeated value a level
 _ON_LEVELS = 0.75  # the share of the rows that the levels of a discrete column hold
 _CUT_OFF = 0.3  # the share of the rows from which the value at a cut-off matters
@@ -37,7 +37,7 @@ class Kinds(NamedTuple):
         return self.kind == Kind.CONSTANT
 
     def classified(self, rows: Array, weights: Array) -> "Kinds":
-        """With the columns that vary told apart, from distinct real rows with NaN where missing.
+        """The kinds of the columns that vary, from distinct real rows with NaN where missing.
 
         A complex or quaternion column is as continuous as the most continuous of its parts.
         """
@@ -63,8 +63,8 @@ def _of_real_columns(rows: Array, weights: Array) -> tuple[Array, Array]:
     gaps = np.where(np.diff(column) == 0, np.diff(value), np.inf)
     nearest = np.minimum(np.append(np.inf, gaps), np.append(gaps, np.inf))
 
-    # A tied column steps from its common value to the upper quartile of at least two others.
-    # One that is cut off at a common value takes a seventh of that, but a stuck sensor does not.
+    # A tied column's step is the upper quartile of the jumps from its common value, if two or more.
+    # A censored column, whose other values come close to the common one, gets a seventh of that.
     common = np.flatnonzero(share > _CUT_OFF)
     jumps = np.abs(rows[:, column[common]] - value[common])
     is_other = jumps > _ROUNDING * np.abs(value[common])
@@ -73,7 +73,7 @@ def _of_real_columns(rows: Array, weights: Array) -> tuple[Array, Array]:
     step = np.zeros(width)
     step[column[common]] = np.where(is_other.sum(axis=0) > 1, fractions * typical, 0)
 
-    # A discrete column steps from each level to the nearest other value, and the longest counts.
+    # A discrete column's step is the largest distance from a level to the nearest other value.
     levels = np.flatnonzero(is_level & is_discrete[column])
     ranges = np.zeros(width)
     np.add.at(ranges, column[levels[1:]], np.diff(value[levels]) * (np.diff(column[levels]) == 0))

@@ -15,9 +15,9 @@ from stiefel_spca.numerics.span import span_of
 from stiefel_spca.robust.scales import fence
 
 _ROWS = 1000  # enough to place a limit within a few percent
-_TRUSTED = 100  # rows, whose own tail then counts as much as the normal law
+_TRUSTED = 100  # with this many rows, their empirical tail counts as much as the normal law
 _WIDEST = 1.8  # the factor by which a tail may raise a limit of d², for each normal deviation
-_MOST_GROWTH = 25  # for a row that decides a component alone, where the formula divides by zero
+_MOST_GROWTH = 25  # caps `left_out`, which is infinite for a row that decides a component alone
 _IN_ORDER = 1.5**2  # the most by which rows that resemble their neighbours widen a limit of d²
 
 
@@ -38,7 +38,7 @@ class TailLimits:
     def squared(self, rate: float) -> tuple[float, float]:
         """The limits of sᴴC⁻¹s and of d² that together flag this share of such rows."""
         each = rate / (1 + (1 - rate) ** 0.5) if self.distances[1].max() > self.floor else rate
-        # The copies of one row would be a peak, and say nothing of the spread.
+        # Weights are capped, because many copies of one row say nothing about the spread.
         weights = np.minimum(self.weights, max(self.weights.sum() / 10, self.weights.min()))
         distances = np.maximum(self.distances, 1e-12 * self.distances.max(axis=1)[:, None] + 1e-300)
         within, away = (_limit(row, weights, each) for row in distances)
@@ -57,7 +57,7 @@ def _limit(values: Array, weights: Array, tail: float) -> float:
         return np.inf
     deviations = -stdtrit(n - 1, tail) * (1 + 1 / n) ** 0.5
     median, upper = (quantile(values, share, weights) for share in (0.5, 0.9))
-    # Nor can they raise the moments: values are clipped where a log-normal law has this tail.
+    # So that outliers cannot inflate the moments, values are clipped at a log-normal quantile.
     reach = min(max(deviations, 2) / ndtri(0.9) * np.log(upper / median), 50)
     roots = np.cbrt(np.minimum(values / median, np.exp(reach)))
     mean = np.average(roots, weights=weights)
@@ -68,7 +68,7 @@ def _limit(values: Array, weights: Array, tail: float) -> float:
 
 
 def _pareto_limit(values: Array, weights: Array, tail: float) -> float:
-    """The same under a Pareto tail (Weissman, 1978) of the largest twentieth, or ten, of the rows.
+    """The limit under a Pareto tail (Weissman, 1978) of the largest 5% of the rows, or ten of them.
 
     Hill's (1975) estimate of its index is uncertain, and the formula allows for that.
     """
@@ -118,7 +118,7 @@ def as_if_complete(squared: Array, freedom: Array | float, typical: float) -> Ar
 
 
 def complete_enough(table: Table, k: int) -> Array:
-    """Which rows have cells enough to tell of the residuals: half as many to spare as the best."""
+    """Which rows have at least half as many cells beyond k as the most complete rows have."""
     if not table.has_missing:
         return np.full(table.n, True)
     spare = table.gather(lambda block: block.present) - k
@@ -142,7 +142,7 @@ def limits_of(
 ) -> TailLimits:
     """The limits for loadings whose scores have this covariance.
 
-    A robust fit gives its weight for each row, and rows beyond the `fence` then have no say. The
+    A robust fit gives its weight for each row, and rows beyond the `fence` are then ignored. The
     table holds this `portion` of the weight that was fitted.
     """
     field, k = table.field, len(covariance) // table.field.multiplicity
@@ -160,24 +160,23 @@ def limits_of(
 
     # Along an axis without variance, any score beyond rounding is outlying.
     variances, axes = field.principal(covariance)
-    rank, variances = int(np.count_nonzero(variances > floor)), np.maximum(variances, floor)
+    rank = int(np.count_nonzero(variances > floor))
+    variances = np.maximum(variances, floor)
     whitening = field.embed(axes / field.spread(np.sqrt(variances)))
     if table.has_missing:
         squared = as_if_complete(squared, freedom, quantile(squared, 0.5, weights))
     own = 1 / table.count if drawn.is_drawn else weights  # a row is left out with all its copies
     density = np.count_nonzero(field.moduli(loadings)) / (table.p * k)
-    energies, variances = (scores @ whitening) ** 2, np.repeat(variances, field.beta)
+    energies = (scores @ whitening) ** 2
+    variances = np.repeat(variances, field.beta)
     distances = left_out(squared, energies, variances, say * own * portion, centred, density)
     distances *= _widening(table, drawn.numbers, basis)
     if say.min() < say.max():
         clear = np.maximum(distances.T, [1e-300, floor])
         inside = (clear <= fence(clear, weights * (say > 0), 0.25)).all(axis=1)
         distances, weights = distances[:, inside], weights[inside]
-    is_saturated = (
-        portion > 0.99
-        and len(weights) <= rank + centred
-        and rank < np.count_nonzero(table.variances())
-    )
+    has_few_rows = portion > 0.99 and len(weights) <= rank + int(centred)
+    is_saturated = has_few_rows and rank < np.count_nonzero(table.variances())
     return TailLimits(whitening, distances, weights, np.inf if is_saturated else floor)
 
 

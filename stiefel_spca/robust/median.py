@@ -16,7 +16,7 @@ from stiefel_spca.numerics.anderson import Mixer
 _MOST_STEPS = 200
 _MEMORY, _PILOT_ROWS = 4, 15
 _SAMPLE_TEST_EVERY = 6
-_FEW_ROWS, _FEW_SHARE = 15, 0.25  # a median that rests on less than both is no centre
+_FEW_ROWS, _FEW_SHARE = 15, 0.25  # a median that depends on fewer rows than both is unreliable
 
 
 class _Step(NamedTuple):
@@ -25,7 +25,7 @@ class _Step(NamedTuple):
     total_distance: float
     typical_distance: float
     nearest: int  # the number of the row that is nearest to the centre
-    carriers: float  # how many rows the weighted mean of the step is worth
+    carriers: float  # the effective number of rows in the step's weighted mean
 
 
 def spatial_median(table: Table, mean: Array) -> Array:
@@ -34,21 +34,22 @@ def spatial_median(table: Table, mean: Array) -> Array:
     The correction keeps it defined when the centre falls on a sample. Each column must settle on
     its own scale, or one of high variance would end the iteration for all.
     """
-    tolerance, (middle, spreads) = max(1e-8, 10 * table.precision), _pilot(table)
+    tolerance = max(1e-8, 10 * table.precision)
+    middle, spreads = _pilot(table)
     start = mean if norm(mean - middle) <= 10 * norm(spreads) else middle
     # Rows are measured from an origin near enough that their distances keep their digits.
     far = norm(start) > 10 * norm(spreads) or (np.abs(start) > 100 * spreads)[spreads > 0].any()
     origin = start if far else np.zeros_like(start)
-    weiszfeld = partial(
-        _weiszfeld, table.shifted(origin, keep=table.is_local) if far else table, origin
-    )
+    shifted = table.shifted(origin, keep=table.is_local) if far else table
+    weiszfeld = partial(_weiszfeld, shifted, origin)
     reach = np.where(spreads > 0, 10 * table.width**0.5 * spreads, np.inf)
-    step, mixer = weiszfeld(start), Mixer(_MEMORY, mean, growth=np.inf, longest_pause=0)
+    step = weiszfeld(start)
+    mixer = Mixer(_MEMORY, mean, growth=np.inf, longest_pause=0)
     size = 0.0
     for count in range(1, _MOST_STEPS):
         units = tolerance * np.minimum(step.typical_distance, reach) + 2**-51 * np.abs(step.center)
         previous, size = size, norm(step.move / units) if step.move.any() else 0.0
-        # The last move is made unseen, and leaves an error smaller by about the rate so far.
+        # One more move follows the loop, and shrinks the error by about the rate so far.
         if size <= 1 or (size <= 1e3 and size**2 <= previous / 3):
             break
         if count % _SAMPLE_TEST_EVERY == 0:
@@ -57,7 +58,7 @@ def spatial_median(table: Table, mean: Array) -> Array:
             if not there.move.any():
                 step = there
                 break
-        cost = step.total_distance * (1 - tolerance) ** count  # a rise within rounding is none
+        cost = step.total_distance * (1 - tolerance) ** count  # ignores rises within rounding
         residual = step.move / np.minimum(reach, norm(spreads) or 1.0)
         step = weiszfeld(mixer.mix(step.center + step.move, residual, cost))
     is_graded = spreads.max() > 100 * spreads[spreads > 0].min(initial=np.inf)
@@ -73,9 +74,8 @@ def spatial_median(table: Table, mean: Array) -> Array:
 def _pilot(table: Table) -> tuple[Array, Array]:
     """From a few rows, each column's median, and half the range of its quartiles or else of all."""
     drawn = subsample(table, _PILOT_ROWS)
-    ordered = np.sort(
-        np.repeat(drawn.rows(table), stratified_counts(drawn.weights, _PILOT_ROWS), 0), 0
-    )
+    counts = stratified_counts(drawn.weights, _PILOT_ROWS)
+    ordered = np.sort(np.repeat(drawn.rows(table), counts, axis=0), axis=0)
     spreads = ordered[-1 - _PILOT_ROWS // 4] - ordered[_PILOT_ROWS // 4]
     return ordered[_PILOT_ROWS // 2], np.where(spreads > 0, spreads, ordered[-1] - ordered[0]) / 2
 

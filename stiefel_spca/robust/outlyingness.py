@@ -1,4 +1,4 @@
-"""Projection outlyingness (Stahel, 1981; Donoho, 1982), on directions that clusters betray."""
+"""Projection outlyingness (Stahel, 1981; Donoho, 1982), on directions that reveal clusters."""
 
 import numpy as np
 from scipy.special import chdtr, ndtri
@@ -47,11 +47,12 @@ def location_and_scale(values: Array, h: int) -> tuple[Array, Array]:
     """
     ordered = np.sort(values, axis=1)
     count, m = ordered.shape
-    # Every window holds the middle value. Sums that run outwards from it pass no outlier, whose
-    # size would swamp them.
+    # Every window holds the middle value, so the sums run outwards from it. A running sum that had
+    # passed an outlier would lose the digits of the ordinary values.
     middle = ordered[:, m - h].copy()
     ordered -= middle[:, None]
-    sums, squares = _window_sums(ordered, h), _window_sums(powers := ordered * ordered, h)
+    powers = ordered * ordered
+    sums, squares = _window_sums(ordered, h), _window_sums(powers, h)
     spreads = squares - sums * sums / h
     best = np.arange(count), spreads.argmin(axis=1)
     means, variances = sums[best] / h, np.maximum(spreads[best], 0) / (h * _kept_variance(h / m))
@@ -70,7 +71,7 @@ def _bounded(rows: Array, h: int) -> Array:
     stays outlying.
     """
     few = np.sort(np.repeat(rows, stratified_counts(np.ones(len(rows)), 25), axis=0), axis=0)
-    low, median, high = few[6:19:6]
+    low, median, high = few[6:19:6]  # the quartiles of 25 rows
     rows, spreads = rows - median, high - low
     varying = np.sort(spreads[spreads > 0])
     if varying.size:
@@ -101,7 +102,7 @@ def _whitened_scores(centred: Array, axes: int, rng: np.random.Generator) -> Arr
     """Scores of unit variance on the leading principal axes, approximately."""
     m, width = centred.shape
     axes = min(axes, m - 1, width)
-    # Mixtures of the rows as the start leave the order of the columns no say.
+    # A start of random mixtures of the rows does not depend on the order of the columns.
     start = centred.T @ rng.standard_normal((m, min(axes + 2, width)))
     scores = centred @ improved_axes(in_memory(centred, REAL), axes, start)
     lengths = REAL.lengths(scores)

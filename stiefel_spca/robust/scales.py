@@ -24,7 +24,7 @@ _MOST_NUMBERS = 2**21  # in the columns that are sorted together
 _MOST_TIED = 0.2  # the share of the weight that one repeated value may have in a median deviation
 _RARE = 0.05  # with a smaller share of non-zeros, a column always keeps its standard deviation
 _UNEQUAL = 2  # the mean square of the non-zeros over their squared mean, under an exponential law
-_CLIPPING = 4  # deviations: a normal law loses next to nothing, and a gap of twice that holds
+_CLIPPING = 4  # standard deviations, beyond which a normal law has almost no mass
 _SKEWED = 1.5  # a ratio of the clipped deviation to the MAD that normal samples do not reach
 
 
@@ -59,11 +59,11 @@ def median_and_scale(
 ) -> tuple[Array, Array]:
     """For (rows, p, β) cells with NaN where missing: (p, β) medians, and (p,) robust scales.
 
-    The scale is the median absolute deviation, in which no repeated value has much of the weight.
-    Skew would still leave it too small, so it is raised to within a factor of the standard
-    deviation that sigma clipping reaches from there, which follows a long tail and stops at a gap.
-    A tied column keeps its standard deviation, from `deviations`, unless wild cells have raised
-    that far above what this scale of its other cells allows.
+    The scale is the median absolute deviation, with the weight of each repeated value capped. That
+    is too small for a skewed column, so it is raised to within a factor of the standard deviation
+    found by sigma clipping, which follows a long tail but stops at a gap. A tied column keeps its
+    standard deviation, from `deviations`, unless extreme cells have raised that far above the
+    robust scale of its other cells.
     """
     missing = np.isnan(cells).any(axis=2, keepdims=True)
     cells = np.asfortranarray(np.where(missing, np.nan, cells))  # whole columns sort faster
@@ -105,8 +105,8 @@ def _robust_columns(table: Table, kinds: Kinds) -> Columns:
     is_tall = table.weighted_rows > _MOST_ROWS
     drawn = raw_subsample(table, known, _MOST_ROWS) if is_tall else every_row(table)
     centers, scales = np.zeros_like(known.centers), known.scales.copy()
-    # A column of mostly zeros is written out only if its other cells are so unequal that some may
-    # be wild. So sparse data stays sparse.
+    # A column of mostly zeros is made dense only if its non-zeros vary so much that some may be
+    # outliers. So sparse data stays sparse.
     density = known.nonzero / np.maximum(known.present, 1e-300)
     is_unequal = (known.scales / known.sizes) ** 2 * density + density > _UNEQUAL
     filled = np.flatnonzero(density > np.where(is_unequal, _RARE, 0.5) - 1e-9)

@@ -1,10 +1,10 @@
-"""High breakdown: which rows a robust fit leaves out, and the rule that knows new rows like them.
+"""High-breakdown screening: which rows a robust fit leaves out, and the same rule for new rows.
 
-The least outlying half of the rows is the core. Rows outside it that point one way suggest a
-direction, and those beyond a valley along it are a group, if the fit to all the other rows would
-flag most of them. The fit then grows from the core to every other row within a far fence, which a
-long tail does not pass. Groups and rows beyond the fence are left out. A jump of a step or two in a
-tied or discrete column makes no valley, and is never far.
+The least outlying half of the rows is the core. Other rows that point the same way suggest a
+direction. Those beyond a valley in the density along it form a group, if the fit to all the other
+rows would flag most of them. The fit then grows from the core to every other row within a wide
+fence, which even a long tail stays inside. Groups and rows beyond the fence are left out. In a tied
+or discrete column, a jump of one or two steps makes no valley and does not cross the fence.
 """
 
 from typing import NamedTuple
@@ -33,7 +33,7 @@ from stiefel_spca.robust.valleys import Group, groups_of
 _ROWS = 500  # of the subsample, or 12 for each component if that is more
 _WIDEST = 4096  # real numbers in a row; wider rows are hashed into that many
 _CERTAIN = 35  # the evidence of a valley from which its group needs no further proof
-_REFITS = 3  # more take in hardly a row
+_REFITS = 3  # further refits add hardly any rows
 _MOST_INFLUENCE = 0.35  # of the weakest component's scatter, for the d² of one row
 _LEAST_GROUP = 0.03  # a smaller share of the rows, or fewer than four, are single outliers
 
@@ -90,9 +90,9 @@ def screen(
     `steps` are those of its real columns.
     """
     # 1. A subsample, hashed into fewer columns if it is very wide.
-    says = _says(table, k)
+    shares = _sampling_shares(table, k)
     sketch = sketch_for(table, max(_WIDEST, 64 * k))
-    drawn, sample = _sample(table, says, sketch, k, inlier_fraction, centred)
+    drawn, sample = _sample(table, shares, sketch, k, inlier_fraction, centred)
     if sample.h >= sample.counts.sum() or len(sample.counts) <= k + 2:
         return None, np.zeros(table.n, int)
     if sketch is not None:
@@ -120,21 +120,21 @@ def screen(
     center = origin + subset.center
     rule = Screen(None, center, subset.axes, subset.variances, typical, bounds, directions)
     found, excess = rule.verdicts(table)
-    is_unheard = (found != 0) & to_host(says < 1)
-    if table.share_of(found != 0) > 1 - inlier_fraction and is_unheard.any():
-        # The subsample could not show that these rows are so many, so its rule does not hold.
-        return None, _by_size(table, found * ~is_unheard)
-    # New rows are held to a fence halfway to the nearest row that it left out, or to none.
+    is_undersampled = (found != 0) & to_host(shares < 1)
+    if table.share_of(found != 0) > 1 - inlier_fraction and is_undersampled.any():
+        # These rows were under-represented in the subsample, so its rule does not hold.
+        return None, _by_size(table, found * ~is_undersampled)
+    # For new rows the fence lies halfway to the nearest row beyond it, or at infinity if none is.
     nearest = table.xp.min(table.xp.where(table.placed(found < 0), excess, np.inf))
     rule = rule._replace(bounds=bounds * float(nearest) ** 0.5)
     return rule if table.share_of(found != 0) else None, _by_size(table, found)
 
 
-def _says(table: Table, k: int) -> Array:
+def _sampling_shares(table: Table, k: int) -> Array:
     """The share of its weight that each row keeps in the subsample.
 
     Any k + 1 rows are fitted exactly, so their copies must stay far from a majority. A row with
-    too few cells has no say.
+    too few cells gets no weight.
     """
     xp, weights = table.xp, copy_weights(table)[copy_labels(table)] + 1e-300
     most = table.n / (4 * k + 4)
@@ -145,10 +145,10 @@ def _says(table: Table, k: int) -> Array:
 
 
 def _sample(
-    table: Table, says: Array, sketch: csr_array | None, k: int, fraction: float, centred: bool
+    table: Table, shares: Array, sketch: csr_array | None, k: int, fraction: float, centred: bool
 ) -> tuple[Subsample, Sample]:
     most = max(_ROWS, 12 * k)
-    drawn = subsample(table.weighted(says, table.count * table.average(says)), most)
+    drawn = subsample(table.weighted(shares, table.count * table.average(shares)), most)
     total = drawn.weights.sum()
     is_whole = total > most or np.abs(drawn.weights - drawn.weights.round()).max() <= 1e-6
     size = min(round(total) if is_whole else 4 * len(drawn.weights), most)
@@ -164,7 +164,7 @@ def _sample(
 
 
 def _is_more_than_ties(sample: Sample, core: Subset, steps: Array) -> bool:
-    """Whether most rows off an exact fit leave it in continuous columns too, as no step does."""
+    """Whether most rows off an exact fit deviate in continuous columns, not just by steps."""
     residuals = sample.rows - core.center - core.scores @ sample.field.embed(core.axes).T
     continuous = np.square(residuals[:, steps == 0]).sum(axis=1)
     return 2 * np.sum(continuous > core.floor) > np.sum(core.squared_distances > core.floor)

@@ -58,7 +58,7 @@ def valley(values: Array, counts: Array, deviation: float, end: float, step: flo
     share = (last - middle) / (last - first)
     is_valley = (outer * (1 - share) > _DEPTH * inner * share) & (outer > _PAIR)
     is_valley &= edges[middle] - edges[first] + edges[1] >= _STEPS * step
-    # A ripple in a long tail is none: the outer window must hold most of the rows beyond it.
+    # To rule out ripples in a long tail, the outer window must hold most rows beyond the valley.
     is_valley &= outer >= 0.7 * (counts.sum() - below[middle])
     if not is_valley.any():
         return Valley()
@@ -74,7 +74,7 @@ def groups_of(sample: Sample, core: Subset, steps: Array) -> list[Group]:
 
     `steps` are those of the real columns.
     """
-    # Copies of a row add weight but no evidence, so all the rows count as many as are distinct.
+    # Copies of a row add no evidence, so the counts are scaled to the number of distinct rows.
     counts = sample.counts / sample.counts.mean()
     untried = counts[~core.kept]
     if untried.sum() < _PAIR:
@@ -111,7 +111,7 @@ class _Candidates:
         self.cosines = self.projections[self.outside] / self.lengths[:, None]
 
     def alike(self, counts: Array) -> Array:
-        """The heaviest set that points one way: about one of them, and then about their mean."""
+        """The heaviest set of similar directions: around one row, then refined around its mean."""
         is_free, alike = counts > 0, self.cosines > _ALIKE
         chosen = is_free & alike[np.argmax(alike @ counts * is_free)]
         for _ in range(2):

@@ -24,8 +24,9 @@ Varied = WeightedPenalty | Cardinality
 _POINTS = 15  # and one more for each factor of 4 between the components' scales
 _LIGHTEST = 0.01  # of the weight that should leave the weakest component sparsest
 _DOUBLINGS = 24  # beyond the weight for the strongest, if that does not leave the sparsest loadings
-# Up to 10 steps that lose too many non-zeros are split, down to this ratio of their weights.
-_INSERTIONS, _STEEPEST, _FINEST = 10, 2.5, 1.02
+_INSERTIONS = 10  # the most weights that are inserted where the non-zeros fall steeply
+_STEEPEST = 2.5  # a step is split if it divides the non-zeros by more than this,
+_FINEST = 1.02  # unless its two weights are already within this ratio
 _WIDTHS = 3  # a smooth penalty leaves its "zeros" within about this many times ε
 
 
@@ -137,16 +138,16 @@ def penalty_path(
     used: list[Any] = []
     results: list[Result] = []
     nonzeros: list[Array] = []
-    steps = (
-        _default_steps(model, varied, used, results, nonzeros) if grid is None else enumerate(grid)
-    )
-    for place, weight in tqdm(
-        steps, "path", None if grid is None else len(grid), unit=" fits", disable=not progress
-    ):
+    if grid is None:
+        steps = _default_steps(model, varied, used, results, nonzeros)
+    else:
+        steps = enumerate(grid)
+    total = None if grid is None else len(grid)
+    for place, weight in tqdm(steps, "path", total, unit=" fits", disable=not progress):
         if place and model.nonnegative and not is_count:
             start = results[place - 1]  # its supports are searched again
         elif place:
-            # Principal axes are a poor start for the first penalty, as old supports are for new.
+            # The default start beats both the principal axes and the supports of another count.
             is_dense = not np.any(used[place - 1]) and model.fit.table is not None
             start = None if is_count or is_dense else results[place - 1].point
         parts = (*fixed, _at(varied, weight)) if np.any(weight) or model.nonnegative else fixed

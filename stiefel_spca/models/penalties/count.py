@@ -53,8 +53,8 @@ class Cardinality(Term):
 
     nonzeros: Any
     rows: bool
-    # An instance holds these three only if it departs from them, as a stored study knows a penalty
-    # by what it holds. So the pickles of earlier releases need nothing either.
+    # An instance stores these three only if they differ from the defaults, because a stored study
+    # identifies a penalty by `vars`. The pickles of earlier releases get the defaults too.
     nonnegative = False
     total = False
     least = 1
@@ -96,9 +96,8 @@ class Cardinality(Term):
     def __repr__(self) -> str:
         flags = [f"{name}=True" for name in ("rows", "nonnegative", "total") if getattr(self, name)]
         floor = [f"least={self.least}"] if self.least > 1 else []
-        return (
-            f"Cardinality({', '.join([str(np.asarray(self.nonzeros).tolist()), *flags, *floor])})"
-        )
+        arguments = [str(np.asarray(self.nonzeros).tolist()), *flags, *floor]
+        return f"Cardinality({', '.join(arguments)})"
 
     def _with_counts(self, nonzeros: Any) -> "Cardinality":
         return Cardinality(
@@ -167,7 +166,7 @@ class Cardinality(Term):
         return self.counts
 
     def most_variables(self) -> int:
-        """How many variables a point may use, were there no end to them."""
+        """The most variables that the limit allows. This may exceed p."""
         return int(self.counts[0] if self.rows else self.counts.sum())
 
     def admits(self, matrix: Array) -> bool:
@@ -288,7 +287,8 @@ class Disjoint(Cardinality):
         Row i would add about target_ij²/2·scales[j] to column j. Each column asks for its best
         rows, each row goes to the column that gains most, and the others ask again.
         """
-        (p, k), merits = target.shape, np.maximum(target, 0) ** 2 / scales
+        p, k = target.shape
+        merits = np.maximum(target, 0) ** 2 / scales
         while True:
             asked = merits if self.rows or self.counts.min() == p else self._best(merits)
             kept = (largest(asked, 1) == np.arange(k)) & (asked > 0)
@@ -300,12 +300,12 @@ class Disjoint(Cardinality):
         kept &= point > 1e-14 * point.max(axis=0)  # the rest is rounding
         point *= kept
         for j in np.flatnonzero(~kept.any(axis=0)):
-            # It takes its best row, of those that no other column depends on.
+            # An empty column takes its best row that is not another column's only one.
             spared = np.flatnonzero(~point[:, np.count_nonzero(point, axis=0) == 1].any(axis=1))
             point[spared[target[spared, j].argmax()]] = np.arange(k) == j
         if self.rows:
             gains = (point**2 / scales).sum(axis=1)
-            gains[point.argmax(axis=0)] = 1e300
+            gains[point.argmax(axis=0)] = 1e300  # every column keeps its largest entry
             point = point * top(gains[:, None], self.counts[0])
         return point / self.field.lengths(point)
 

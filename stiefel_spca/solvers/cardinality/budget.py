@@ -30,7 +30,7 @@ def shared_out(
     yield best.point
     tried = {counts.tobytes()}
     most_trials = max(_COMPONENTS_SOLVED // len(counts), _FEWEST_TRIALS)
-    size = -(-(counts.max() - least) // 2)
+    size = (counts.max() - least + 1) // 2
     margins = _margins(table, best.point)
     while size:
         for moved in _moves(counts, *margins, size, least):

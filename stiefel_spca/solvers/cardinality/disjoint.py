@@ -5,7 +5,6 @@ A step hands each variable to the component that it adds most to, as k-means doe
 well, and the search sets out from several points.
 """
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import cast
@@ -22,10 +21,14 @@ from stiefel_spca.models.stationarity import variance_per_cost
 from stiefel_spca.numerics.thresholding import largest, top
 from stiefel_spca.solvers.driver.start import Start
 
-_MOST_FAILURES = 40
-_ROUGH, _MOST_STEPS = 1e-4, 50  # a start is followed until its entries move by less
-_MOVES, _STEPS_PER_MOVE, _MOST_ROUNDS = 12, 3, 50
-_SEEDS, _POWER_STEPS = 24, 5
+_MOST_FAILURES = 40  # rejected steps in a row
+_ROUGH = 1e-4  # a start is followed until its entries move by less than this,
+_MOST_STEPS = 50  # or for this many steps
+_MOST_ROUNDS = 50  # of moving single variables
+_MOVES = 12  # tried in each round
+_STEPS_PER_MOVE = 3  # before a move is judged
+_SEEDS = 24  # variables from which each column of a seeded guide starts
+_POWER_STEPS = 5  # from each of those
 
 
 def disjoint_steps(
@@ -36,12 +39,16 @@ def disjoint_steps(
     γ is zero for as long as that lowers the cost. Unless they may `reassign`, the steps keep each
     variable in its component, and take in unused ones only where there is room.
     """
-    model, limit = evaluate.model, _limit(evaluate)
+    model = evaluate.model
+    limit = _limit(evaluate)
     at = previous = evaluate(point)
-    damping, streak, failures = float(not model.fit.majorises), 0, 0
+    damping = 0.0 if model.fit.majorises else 1.0  # γ, in units of the curvatures
+    streak = 0  # steps since the momentum was last restarted
+    failures = 0
     while failures < _MOST_FAILURES:
         if streak % 8 == 0:
-            curvatures, rounding = _curvatures(evaluate, at), model.rounding(at)
+            curvatures = _curvatures(evaluate, at)
+            rounding = model.rounding(at)
         now, before = (e.majoriser + damping * curvatures * e.point for e in (at, previous))
         target = now + streak / (streak + 3) * (now - before) - limit.weight / 2
         scales = np.maximum(REAL.dots(at.point, target), 0.1 * curvatures)
@@ -54,17 +61,21 @@ def disjoint_steps(
             if not streak and not (reassign and model.fit.majorises):
                 damping = 2 * damping + 0.5
             reassign = reassign and (streak > 0 or 0 < damping < 4)
-            streak, failures = 0, failures + 1
+            streak = 0
+            failures += 1
             continue
         # The momentum is dropped once it points against the step.
         along = np.vdot(moved - at.point, (now - limit.weight / 2) / scales - at.point) > 0
-        previous, at, streak, failures = at, trial, streak + 1 if along else 0, 0
+        previous, at = at, trial
+        streak = streak + 1 if along else 0
+        failures = 0
         yield at
 
 
 def disjoint_search(evaluate: Evaluator, guides: Iterable[Array]) -> Iterator[Evaluation]:
     """Ever better points: from each guide, and then from moving one variable at a time."""
-    limit, best = _limit(evaluate), None
+    limit = _limit(evaluate)
+    best = None
     for guide in guides:
         at = _settled(evaluate, limit.rounded(guide))
         if best is None or _is_better(evaluate, at, best):
@@ -73,7 +84,8 @@ def disjoint_search(evaluate: Evaluator, guides: Iterable[Array]) -> Iterator[Ev
     assert best is not None
     for _ in range(_MOST_ROUNDS):
         ends = (_after(evaluate, point, _STEPS_PER_MOVE) for point in _moves(evaluate, best))
-        if (better := next((at for at in ends if _is_better(evaluate, at, best)), None)) is None:
+        better = next((at for at in ends if _is_better(evaluate, at, best)), None)
+        if better is None:
             return
         best = _settled(evaluate, better.point)
         yield best
@@ -82,8 +94,10 @@ def disjoint_search(evaluate: Evaluator, guides: Iterable[Array]) -> Iterator[Ev
 def disjoint_guides(
     evaluate: Evaluator, start: Start, scatter: Scatter | None, at: Evaluation
 ) -> Iterator[Array]:
-    """The start and, unless it was given, others. `scatter` is of the samples as seen `at` it."""
-    limit, guide, k = _limit(evaluate), start.guide, evaluate.model.k
+    """The start and, unless it was given, other guides. `scatter` has the weights found `at` it."""
+    limit = _limit(evaluate)
+    guide = start.guide
+    k = evaluate.model.k
     yield guide
     if start.given:
         return
@@ -101,17 +115,20 @@ def disjoint_guides(
 def _seeded(scatter: Scatter, counts: Array, levels: Array, directions: Array) -> Iterator[Array]:
     """Guides whose columns each add most to the earlier ones' variance, less 2·level·‖u‖₁.
 
-    In the first the columns may overlap, so that none is robbed by an earlier one with room to
-    spare. In the second they may not.
+    In the first guide the columns may overlap, so that an early column with a generous count cannot
+    take a later one's variables. In the second they are disjoint.
     """
     p, k = len(scatter.variables), len(counts)
-    for apart in (False, True)[: min(k, 2)]:
+    for apart in (False, True) if k > 1 else (False,):
         guide, factors = np.zeros((p, k)), np.zeros((p, k))  # the Schur complement is S − FFᵀ
         for j in range(k):
-            free = np.count_nonzero(apart * guide, axis=1, keepdims=True) == 0
+            free = np.ones((p, 1), bool)
+            if apart:
+                free[guide.any(axis=1)] = False
             left = (scatter.diagonal - np.vecdot(factors, factors)) * free[:, 0]
             axes = scatter.field.axes(p, largest(left, min(_SEEDS, p)))
-            batch, most = np.hstack([axes, directions, -directions]), -np.inf
+            batch = np.hstack([axes, directions, -directions])
+            most = -np.inf
             for step in range(_POWER_STEPS + 1):
                 images = scatter.times(batch) - factors @ (factors.T @ batch)
                 variances = REAL.dots(batch, images)
@@ -120,30 +137,39 @@ def _seeded(scatter: Scatter, counts: Array, levels: Array, directions: Array) -
                 )
                 chosen = np.argmax(gains if step else gains[: axes.shape[1]])
                 if gains[chosen] > most:
-                    most, guide[:, j] = gains[chosen], batch[:, chosen]
+                    most = gains[chosen]
+                    guide[:, j] = batch[:, chosen]
                     is_new = variances[chosen] > 1e-13 * (guide[:, j] ** 2 @ scatter.diagonal)
                     factor = images[:, chosen] * (variances[chosen] ** -0.5 if is_new else 0)
-                # A lone variable's covariances are too small to pass the level of a whole factor.
-                batch = np.maximum(images - levels[j] * (step > 0), 0) * free
-                batch *= top(batch, counts[j]) if counts[j] < p else 1
+                # The first step has no threshold, which one variable's covariances would not pass.
+                level = levels[j] if step > 0 else 0.0
+                batch = np.maximum(images - level, 0) * free
+                if counts[j] < p:
+                    batch *= top(batch, counts[j])
                 batch /= scatter.field.lengths(batch) + 1e-300
             factors[:, j] = factor
         yield guide
 
 
 def _moves(evaluate: Evaluator, at: Evaluation) -> Iterator[Array]:
-    """Points in which one variable has joined a component, by what the majoriser expects of it."""
-    limit, point, curvatures = _limit(evaluate), at.point, _curvatures(evaluate, at)
+    """Points in which one variable has joined a component, best first by the majoriser's gain."""
+    limit = _limit(evaluate)
+    point = at.point
+    curvatures = _curvatures(evaluate, at)
     ascent = at.majoriser - limit.weight / 2
     scales = np.maximum(REAL.dots(point, ascent), 0.1 * curvatures)
-    merits, kept = ascent * np.abs(ascent) / scales, point > 0
-    smallest, full = np.where(kept, point, np.inf).argmin(axis=0), limit.spare(point) <= 0
+    merits = ascent * np.abs(ascent) / scales
+    kept = point > 0
+    smallest = np.where(kept, point, np.inf).argmin(axis=0)
+    full = limit.spare(point) <= 0  # such a column must drop its smallest entry to take a new one
     held = np.maximum(merits * kept, 0).sum(axis=1)
     gains = np.where(kept, -np.inf, merits - held[:, None] - full * held[smallest])
     gains[kept[:, kept.sum(axis=0) == 1].any(axis=1)] -= scales.max()
     for place in np.argsort(-gains, axis=None, kind="stable")[: min(_MOVES, np.sum(~kept))]:
-        (i, j), moved = divmod(place, len(scales)), point.copy()
-        moved[smallest[j], j] *= not full[j]
+        i, j = divmod(place, len(scales))
+        moved = point.copy()
+        if full[j]:
+            moved[smallest[j], j] = 0
         moved[i] = 0
         moved[i, j] = max(ascent[i, j] / scales[j], point[smallest[j], j])
         # A component that has lost its only variable takes the best that is left.
@@ -154,7 +180,8 @@ def _settled(evaluate: Evaluator, point: Array) -> Evaluation:
     at = evaluate(point)
     for following in islice(disjoint_steps(evaluate, point, reassign=True), _MOST_STEPS):
         evaluate.check_time()
-        at, move = following, np.abs(following.point - at.point).max()
+        move = np.abs(following.point - at.point).max()
+        at = following
         if move < _ROUGH:
             break
     return at
@@ -162,9 +189,8 @@ def _settled(evaluate: Evaluator, point: Array) -> Evaluation:
 
 def _after(evaluate: Evaluator, point: Array, steps: int) -> Evaluation:
     evaluate.check_time()
-    ends = deque([evaluate(point)], maxlen=1)
-    ends.extend(islice(disjoint_steps(evaluate, point), steps))
-    return ends[0]
+    start = evaluate(point)
+    return [start, *islice(disjoint_steps(evaluate, point), steps)][-1]
 
 
 def _is_better(evaluate: Evaluator, new: Evaluation, old: Evaluation) -> bool:

@@ -10,7 +10,8 @@ from stiefel_spca.models.model import Evaluation
 from stiefel_spca.models.stationarity import column_scales
 from stiefel_spca.solvers.cardinality.polish import polished
 
-_EXCHANGES, _POLISHING_STEPS = 50, 20
+_EXCHANGES = 50  # the most rounds
+_POLISHING_STEPS = 20  # in each round
 _STEP_LENGTHS = 2.0 ** np.arange(5, -4, -1)  # in units of the majoriser's own step
 
 

@@ -26,16 +26,19 @@ from stiefel_spca.numerics.rounding import (
 )
 from stiefel_spca.numerics.thresholding import largest, top_sums
 
-_SEEDS, _DIRECTIONS = 16, 4  # starts of each kind for one component
+_SEEDS = 16  # starts from single variables, for one component
+_DIRECTIONS = 4  # starts from dense directions
 _RANKED = 96  # columns of M_j that are ranked as seeds
 _SURVIVORS = (8, 4, 3, *[2] * 3, *[1] * 30)  # how many candidates may take each further step
-_DROPPED, _ADDED, _MOST_SWAPS = 3, 5, 30
-_LONG, _FEW_TRIALS = 32, 2  # from this count on, one entry matters so little that estimates do
+_DROPPED, _ADDED = 3, 5  # the entries and the new variables between which swaps are tried
+_MOST_SWAPS = 30
+_LONG = 32  # from this count on, the estimated gains are accurate enough
+_FEW_TRIALS = 2  # that this many of each are tried
 _CLEAR = 3  # no swap is tried if its estimated loss is so many times its estimated gain
-_MOST_SWEEPS = 5
-_THOROUGH = 10  # components; among more, each decides less, and all of them share as many trials
-_LEAST_GAIN = 1e-9
-_TRACE = 1e-13  # the squared modulus of an entry that its own component does not feel
+_MOST_SWEEPS = 5  # over all the columns, in `revisited`
+_THOROUGH = 10  # with more components than this, the total number of trials stops growing
+_LEAST_GAIN = 1e-9  # relative; a smaller gain is a tie
+_TRACE = 1e-13  # an entry with a smaller squared modulus adds only rounding error to the variance
 
 # For component j and a batch: the smooth penalties in units of M, and what they add to M_j u.
 Smoothing = Callable[[int, Array], tuple[Array, Array]]
@@ -69,8 +72,10 @@ class Greedy:
     def __init__(
         self, scatter: Scatter, smoothing: Smoothing | None, k: int, check_time: Callable[[], None]
     ) -> None:
-        self.scatter, self.field = scatter, scatter.field
-        self.smoothing, self.check_time = smoothing, check_time
+        self.scatter = scatter
+        self.field = scatter.field
+        self.smoothing = smoothing
+        self.check_time = check_time
         self.p = len(scatter.variables)
         self.effort = min(_THOROUGH / k, 1.0)
         self.factors: Array = np.zeros((len(scatter.rows), 0), self.field.dtype)  # M_j = M − QQᴴ
@@ -104,7 +109,8 @@ class Greedy:
                 seeds, fresh = self._seeds(count, barred, used)
                 own = np.concatenate([*free, seeds, fresh])
                 bars = np.where(np.arange(len(own))[:, None] < len(own) - len(fresh), barred, used)
-            if (best := self._climbed(j, own, count, earlier, bars)) is None:
+            best = self._climbed(j, own, count, earlier, bars)
+            if best is None:
                 return None
             best = self._swapped(j, best, count, earlier, barred)
             best = best if j == k - 1 else self._without_traces(j, best, earlier)
@@ -117,7 +123,8 @@ class Greedy:
 
     def revisited(self, counts: Array, point: Array) -> Array:
         """The point after each column in turn has moved while the others stay, until none gains."""
-        field, k, barred = self.field, len(counts), self._constant(len(counts))
+        field, k = self.field, len(counts)
+        barred = self._constant(k)
         point = point.copy()
         images = field.completed(self._times(point[:, :k].T).T)
         covariance = dagger(point) @ images
@@ -131,7 +138,8 @@ class Greedy:
             places = field.indices(rest, k)
             others, other_images = point[:, places], images[:, places]
             left, combinations = innovations(field, covariance[np.ix_(places, places)])
-            # A later score is no help to u, but loses the share of its variance that u explains.
+            # Earlier scores are deflated in full. A later one is deflated in part, for the share of
+            # its variance that u would take from it.
             shares = np.where(rest < j, 1, np.minimum(left / (variances[j] + 1e-300), 1))
             scales = np.sqrt(shares / np.where(left > 0, left, np.inf))
             self._deflate([other_images @ (combinations * field.spread(scales))])
@@ -157,7 +165,7 @@ class Greedy:
         return point
 
     def adjusted_variance(self, point: Array) -> float:
-        """That of a sparse point, under M."""
+        """The adjusted variance of a sparse point, under M."""
         first_columns = point[:, : point.shape[1] // self.field.multiplicity]
         images = self.field.completed(self._times(first_columns.T).T)
         return float(innovations(self.field, dagger(point) @ images)[0].sum())
@@ -197,23 +205,32 @@ class Greedy:
         return images[largest(bounds[pool], min(self._share(_DIRECTIONS), len(pool)))]
 
     def _eliminated(self, earlier: Array, barred: Array) -> list[Array]:
-        """The axis of most variance left, if in use, made orthogonal on earlier columns' peaks.
+        """A start from the variable with most variance left, if an earlier column uses it.
 
-        A strong component may hold a trace of a weak variable, which a power step then never frees.
+        A strong component may hold a tiny entry for a weak variable, and orthogonality then keeps
+        power steps from using that variable. This start restores orthogonality by tiny entries in
+        the rows where the earlier columns are largest.
         """
-        moduli, row = self.field.moduli(earlier), int(np.argmax(np.where(barred, 0.0, self.left)))
-        if not moduli[row].any() or row in (peaks := np.unique(moduli.argmax(axis=0))):
+        moduli = self.field.moduli(earlier)
+        row = int(np.argmax(np.where(barred, 0.0, self.left)))
+        if not moduli[row].any():
             return []
-        pivots, axis = self.field.indices(peaks, self.p), np.zeros(len(earlier), earlier.dtype)
+        peaks = np.unique(moduli.argmax(axis=0))
+        if row in peaks:
+            return []
+        pivots = self.field.indices(peaks, self.p)
+        axis = np.zeros(len(earlier), earlier.dtype)
         axis[row] = 1
         axis[pivots] = np.linalg.lstsq(dagger(earlier[pivots]), -earlier[row].conj())[0]
         return [axis[None]]
 
     def _seeds(self, count: int, barred: Array, used: Array) -> tuple[Array, Array]:
         """The columns of M_j whose largest entries promise most: of all, and of the unused."""
-        formed, left = self.scatter.matrix is not None, np.where(barred, 0.0, self.left)
+        formed = self.scatter.matrix is not None
+        left = np.where(barred, 0.0, self.left)
         if self.reach is None:
-            self.reach, size = np.ones(self.p), 8 * _RANKED if formed else _SEEDS
+            self.reach = np.ones(self.p)
+            size = 8 * _RANKED if formed else _SEEDS
         else:
             size = self._share(_RANKED) if formed else _SEEDS
         pool = np.sort(largest(left * self.reach, min(size, self.p)))
@@ -240,7 +257,8 @@ class Greedy:
         best: Candidates | None = None,
     ) -> Candidates | None:
         """The best end of truncated power steps from these targets, for as long as they gain."""
-        gains, exact = np.full(len(targets), -np.inf), self._is_exact(count)
+        gains = np.full(len(targets), -np.inf)
+        exact = self._is_exact(count)
         held = best.batch if best and exact else targets[:0]
         seen = {rows.tobytes() for rows in np.sort(largest(heights(self.field, held), count))}
         for survivors in _SURVIVORS:
@@ -268,19 +286,20 @@ class Greedy:
         self, j: int, best: Candidates, count: int, earlier: Array, barred: Array
     ) -> Candidates:
         """Trade one of the smallest entries for one of the most promising, while that gains."""
-        for _ in range(
-            self._share(_MOST_SWAPS * self.effort)
-            if self._is_exact(count) and count < self.p
-            else 0
-        ):
+        if not (self._is_exact(count) and count < self.p):
+            return best
+        for _ in range(self._share(_MOST_SWAPS * self.effort)):
             self.check_time()
-            own, gain = heights(self.field, best.batch)[0], best.gains[0]
+            own = heights(self.field, best.batch)[0]
+            gain = best.gains[0]
             rows = largest(own, count)
             promise = expected_gains(gain - self.left, heights(self.field, best.images)[0])
-            promise[rows], promise[barred] = -1, -1
-            dropped, tried = (_FEW_TRIALS,) * 2 if count >= _LONG else (_DROPPED, _ADDED)
+            promise[rows] = -1
+            promise[barred] = -1
+            dropped, tried = (_FEW_TRIALS, _FEW_TRIALS) if count >= _LONG else (_DROPPED, _ADDED)
             added = largest(promise, min(tried, self.p - count))
-            added, dropped = added[promise[added] >= 0], min(dropped, count)
+            added = added[promise[added] >= 0]
+            dropped = min(dropped, count)
             least_loss = (own * (gain - self.left))[rows].min()
             if not added.size or least_loss > _CLEAR * promise[added[0]]:
                 break
@@ -295,7 +314,7 @@ class Greedy:
         return best
 
     def _without_traces(self, j: int, best: Candidates, earlier: Array) -> Candidates:
-        """Entries that add mere rounding to a strong component would bar others from their rows."""
+        """The column without negligible entries, which would keep later ones from their rows."""
         squares = heights(self.field, best.batch)[0]
         rows = np.flatnonzero(squares > _TRACE)
         if len(rows) == np.count_nonzero(squares):
@@ -327,7 +346,8 @@ class Greedy:
 
     def _times(self, batch: Array) -> Array:
         """Mu for each u of a batch. Of a large M, only the rows that some u needs are read."""
-        matrix, used = self.scatter.matrix, np.flatnonzero(batch.any(axis=0))
+        matrix = self.scatter.matrix
+        used = np.flatnonzero(batch.any(axis=0))
         if matrix is None or 2 * len(used) > len(matrix):
             return self.scatter.times(batch.T).T
         return batch[:, used] @ matrix[used].conj()
@@ -335,17 +355,21 @@ class Greedy:
     def _leading(self, supports: Supports, vectors: Array) -> tuple[Array, Array]:
         """The leading eigenvectors of M_j among the allowed vectors, and their eigenvalues."""
         assert self.scatter.matrix is not None
-        where, alive = supports.where, self.alive[supports.where] * supports.free
+        where = supports.where
+        alive = self.alive[where] * supports.free
         blocks = self.scatter.matrix.take(where[:, :, None] * len(self.alive) + where[:, None, :])
         if self.factors.size:
             factors = self.factors[where]
             blocks -= factors @ factors.conj().mT
         if not alive.all():
             blocks *= alive[:, :, None] * alive[:, None, :]
-        if (spans := supports.spans) is not None:
+        spans = supports.spans
+        if spans is not None:
             blocks -= spans @ (spans.conj().mT @ blocks)
             blocks -= (blocks @ spans) @ spans.conj().mT
-        powers, stack = blocks, vectors[..., None]
+        # Power iteration with repeated squaring is faster than LAPACK on many small blocks.
+        powers = blocks
+        stack = vectors[..., None]
         for _ in range(3 if where.shape[1] <= 12 else 1):  # each round raises them to the 4th power
             powers = powers / (np.abs(np.einsum("cii->c", powers)) + 1e-300)[:, None, None]
             powers = powers @ powers

@@ -29,7 +29,8 @@ def first_point(evaluate: Evaluator, start: Start) -> Array:
 
     The principal axes would miss a small tight group of variables beside a large loose one.
     """
-    fit, field = offered(evaluate.model.fit, InnerCounts), evaluate.field
+    field = evaluate.field
+    fit = offered(evaluate.model.fit, InnerCounts)
     counts = fit.inner_counts() if fit and start.name == "default" else None
     if fit is None or counts is None or counts.sum() * field.beta > _MOST_SEARCHED:
         return start.point

@@ -11,7 +11,7 @@ from stiefel_spca.solvers.cardinality.disjoint import disjoint_steps
 from stiefel_spca.solvers.steps.descent import OnSupport
 from stiefel_spca.solvers.steps.spans import best_basis, over_spans
 
-_MEMORY = 20
+_MEMORY = 20  # of L-BFGS
 
 
 def support_polish(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
@@ -20,7 +20,8 @@ def support_polish(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
         return disjoint_steps(evaluate, evaluate.model.feasible(point))
     if best_basis(evaluate.model):
         return over_spans(support_polish, evaluate, point)
-    at, count = evaluate(point), evaluate.model.count
+    at = evaluate(point)
+    count = evaluate.model.count
     assert count is not None
     return lbfgs(OnSupport(evaluate, at, count.support(point)), at, Memory(_MEMORY))
 
@@ -30,10 +31,15 @@ def polished(
 ) -> tuple[Evaluation, float]:
     """The first point of the polish whose stationarity is within `tol`, and that stationarity."""
     at = evaluate(point)
-    measure, steps = cost_stationarity(evaluate.model, at), support_polish(evaluate, point)
+    measure = cost_stationarity(evaluate.model, at)
+    steps = support_polish(evaluate, point)
     for _ in range(most_steps):
-        if measure <= tol or (following := next(steps, None)) is None:
+        if measure <= tol:
             break
-        at, measure = following, cost_stationarity(evaluate.model, following)
+        following = next(steps, None)
+        if following is None:
+            break
+        at = following
+        measure = cost_stationarity(evaluate.model, at)
         evaluate.check_time()
     return at, measure

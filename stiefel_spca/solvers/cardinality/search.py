@@ -30,11 +30,13 @@ from stiefel_spca.solvers.driver.loop import Claim
 from stiefel_spca.solvers.driver.start import Start
 from stiefel_spca.solvers.mm import mm
 
-_REWEIGHTINGS, _SETTLED_WEIGHTS = 3, 0.1
-_RELAXED_STEPS = 200
-_RIVAL = 0.97  # of the variance found, from which the rounded principal axes are worth improving
-_RIVAL_STEPS = 2
-_ROUNDS, _STEPS_PER_ROUND = 30, 100
+_REWEIGHTINGS = 3  # the most times that supports are chosen, each under new sample weights
+_SETTLED_WEIGHTS = 0.1  # a smaller mean change in the weights needs no new choice
+_RELAXED_STEPS = 200  # of `mm` without the count, to find a guide
+_RIVAL = 0.97  # rounded principal axes are polished too, if they reach this share of the variance
+_RIVAL_STEPS = 2  # of that polish
+_ROUNDS = 30  # of the final polish, after which the sample weights are held fixed
+_STEPS_PER_ROUND = 100
 _ROUGH = 1e-4  # the stationarity at which the value of a polish has about eight digits
 
 
@@ -46,7 +48,8 @@ def support_search(evaluate: Evaluator, start: Start) -> Iterator[Claim]:
     """
     model, count = evaluate.model, evaluate.model.count
     assert count is not None
-    guide, start = start.guide, start._replace(point=model.feasible(start.point))
+    guide = start.guide
+    start = start._replace(point=model.feasible(start.point))
     fixed = start.given and count.admits(guide) and not count.spare(guide).any()
     if start.name == "default" and (model.fit.table is None or model.smooth):
         guide = _relaxed(evaluate, guide)
@@ -57,7 +60,8 @@ def support_search(evaluate: Evaluator, start: Start) -> Iterator[Claim]:
 
 
 def _by_adjusted_variance(evaluate: Evaluator, start: Start, fixed: bool) -> Iterator[Claim]:
-    model, point = evaluate.model, start.guide
+    model = evaluate.model
+    point = start.guide
     assert model.count is not None
     at = evaluate(point)
     table = model.fit.described(at.fit)
@@ -66,19 +70,24 @@ def _by_adjusted_variance(evaluate: Evaluator, start: Start, fixed: bool) -> Ite
         images = None if attempt or model.nonnegative else model.fit.cross_covariance(at.fit)
         for point in _chosen(evaluate, table, start, at, images):
             yield Claim(point, np.inf)
-        at, previous = evaluate(point), table
+        at = evaluate(point)
+        previous = table
         table = _reweighted(model.fit.described(at.fit), previous)
         if _change(previous, table) < _SETTLED_WEIGHTS:
             break
     used = np.flatnonzero(model.count.movable(point).any(axis=1))
-    scatter, rounds = Scatter(table, used), 0
+    scatter = Scatter(table, used)
+    rounds = 0
     # Weights that follow the point would undo a fine polish.
     tol = min(evaluate.tol, _ROUGH) if table is model.fit.table else _ROUGH
     while True:
         inner = _within(evaluate, adjusted_model(model, at, scatter))
         reached, measure = polished(inner, point, tol, _STEPS_PER_ROUND)
-        stalled, point, rounds = reached.point is point and measure > tol, reached.point, rounds + 1
-        at, previous = evaluate(point), table
+        stalled = reached.point is point and measure > tol
+        point = reached.point
+        rounds += 1
+        at = evaluate(point)
+        previous = table
         # The weights follow the point, unless they never settle.
         table = _reweighted(model.fit.described(at.fit), previous) if rounds < _ROUNDS else table
         used = np.union1d(used, np.flatnonzero(model.count.movable(point).any(axis=1)))
@@ -128,7 +137,8 @@ def _within(evaluate: Evaluator, model: Model) -> Evaluator:
 
 def _disjoint_point(evaluate: Evaluator, table: Table, start: Start, at: Evaluation) -> Array:
     """Non-negative components of much adjusted variance, under the samples as seen `at` a point."""
-    model, scatter = evaluate.model, Scatter(table, np.arange(table.p))
+    model = evaluate.model
+    scatter = Scatter(table, np.arange(table.p))
     inner = _within(evaluate, adjusted_model(model, at, scatter))
     *_, best = disjoint_search(inner, disjoint_guides(evaluate, start, scatter, at))
     if start.earlier is None or model.symmetry < Symmetry.PERMUTATION:
@@ -230,7 +240,7 @@ def _beside_axes(
     ends = []
     for rival in (greedy.revisited(counts, block), *close.values()):
         begin = inner(scatter.widened(rival))
-        *_, end = begin, *islice(support_polish(inner, begin.point), _RIVAL_STEPS)
+        end = [begin, *islice(support_polish(inner, begin.point), _RIVAL_STEPS)][-1]
         ends.append(end.point[scatter.rows])
     return _best(greedy, ends)
 
@@ -256,7 +266,7 @@ def _smoothing(
 
 
 def _reweighted(new: Table, old: Table) -> Table:
-    """Very sparse loadings can make outliers of most samples, and the few left are no guide."""
+    """The newly weighted table, unless very sparse loadings have made outliers of most rows."""
     return new if 2 * new.weighted_rows >= old.weighted_rows else old
 
 
@@ -265,10 +275,11 @@ def _change(old: Table, new: Table) -> float:
 
 
 def _by_cost(evaluate: Evaluator, start: Start, fixed: bool) -> Iterator[Claim]:
-    model, best = evaluate.model, evaluate(start.point)
+    model = evaluate.model
+    best = evaluate(start.point)
     assert model.count is not None
     for at in [] if fixed else _candidates(evaluate, start):
-        # The start itself may hold rounding where a step would leave zeros.
+        # A non-negative start may hold rounding errors in place of zeros, so a tie replaces it.
         margin = -1 if model.nonnegative and best.point is start.point else 1
         if at.cost < best.cost - margin * model.rounding(best):
             best = at
@@ -283,7 +294,8 @@ def _candidates(evaluate: Evaluator, start: Start) -> Iterator[Evaluation]:
     model = evaluate.model
     assert model.count is not None
     if model.nonnegative:
-        at, scatter = evaluate(start.guide), None
+        at = evaluate(start.guide)
+        scatter = None
         if model.fit.table is not None and not start.given:
             scatter = Scatter(model.fit.described(at.fit), np.arange(model.p))
         yield from disjoint_search(evaluate, disjoint_guides(evaluate, start, scatter, at))

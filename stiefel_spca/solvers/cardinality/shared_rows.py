@@ -63,14 +63,16 @@ class _Search:
     def __init__(
         self, field: Field, matrix: Array, k: int, count: int, check_time: Callable[[], None]
     ) -> None:
-        self.field, self.matrix, self.k, self.count = field, matrix, k, count
+        self.field = field
+        self.matrix = matrix
+        self.k = k
+        self.count = count
         self.check_time = check_time
         self.p = len(matrix) // field.multiplicity
         self.diagonal = matrix.diagonal().real[: self.p]
         order = count * field.multiplicity
-        self.room = int(
-            np.clip(min(_ENTRIES // order**2, _IMAGES // (len(matrix) * k)), 1, _STARTS)
-        )
+        room = min(_ENTRIES // order**2, _IMAGES // (len(matrix) * k))
+        self.room = int(np.clip(room, 1, _STARTS))  # how many lists are followed at once
 
     def starts(self, guide: Array) -> Array:
         """The lists that the variances, the guide, tight groups and random directions suggest."""
@@ -113,7 +115,7 @@ class _Search:
         return every.taken(largest(every.values.sum(axis=1), len(every.values)))
 
     def swapped(self, lists: _Lists) -> _Lists:
-        """The best lists that are met while these, and then their betters, trade one variable."""
+        """The best lists found by repeatedly swapping one variable in each of the leading lists."""
         tried: set[bytes] = set()
         width = max(self.room // (_DROPPED * _ADDED), 1)
         for _ in range(self.room // 4 if self.count < self.p else 0):  # long lists gain little
@@ -129,7 +131,8 @@ class _Search:
 
     def _trades(self, one: _Lists) -> Array:
         """The lists in which a variable that does little gives way to one that promises much."""
-        own, margins = one.variables[0], one.values - self.diagonal[:, None]
+        own = one.variables[0]
+        margins = one.values - self.diagonal[:, None]
         gains = expected_gains(margins, self._squared_images(one)[0]).sum(axis=1)
         gains[own] = -1
         weights = np.abs(one.axes[0, : self.count]) ** 2

@@ -18,8 +18,8 @@ _STRIP = 96  # rows of correlations that stay in cache
 def lists_all(table: Table, counts: Array) -> bool:
     """Whether there are so few variables that a shortlist would save nothing.
 
-    Made-up rows stand for a covariance that was formed whole already, and a few of them would tell
-    nothing of the correlations.
+    A table of synthetic rows stands for a covariance that has been formed already, and a subsample
+    of those rows would not estimate the correlations. So it lists all its variables too.
     """
     if table.is_made_up and table.width <= tuning.LARGEST_FORMED:
         return True
@@ -42,7 +42,8 @@ def shortlist(table: Table, directions: Array, counts: Array) -> Array:
         squares = field.squared_moduli(table.in_single().product(field.axes(p, seeds)))
         groups = largest(squares.T, counts.max())
         merits = np.take_along_axis(squares.T, groups, 1).sum(axis=1) / (variances[seeds] + 1e-300)
-        grouped, room = np.zeros(p, bool), 2 * counts.sum()
+        grouped = np.zeros(p, bool)
+        room = 2 * counts.sum()
         for seed in largest(merits, _GROUPED):
             if not grouped[seeds[seed]] and grouped.sum() < room:
                 grouped[groups[seed]] = True
@@ -53,7 +54,8 @@ def shortlist(table: Table, directions: Array, counts: Array) -> Array:
 
 def contenders(table: Table, point: Array, counts: Array) -> Array:
     """The variables of `point`, and those on which a power step from a component is largest."""
-    field, images = table.field, table.in_single().product(point)
+    field = table.field
+    images = table.in_single().product(point)
     steps = field.squared_moduli(images @ innovations(field, dagger(point) @ images)[1])
     reach = np.minimum(3 * counts // 2 + 8, table.p)
     listed = top(steps, reach) | (field.moduli(point) > 0)
@@ -68,7 +70,8 @@ def _closeness(table: Table, variables: Array) -> Array:
     parts = parts / (np.linalg.norm(parts, axis=(1, 2), keepdims=True) + 1e-300)
     # Real products give one part of a correlation each, so the conjugates come in all phases.
     columns = field.embed(field.from_parts(parts)).astype(np.float32)
-    firsts, closeness = columns[:: field.beta], np.zeros(len(variables))
+    firsts = columns[:: field.beta]
+    closeness = np.zeros(len(variables))
     for first in range(0, len(variables), _STRIP):
         squares = firsts[first : first + _STRIP] @ columns[first * field.beta :].T
         squares *= squares
