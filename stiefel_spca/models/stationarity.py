@@ -29,6 +29,9 @@ from stiefel_spca.numerics.tangent_prox import proximal_step
 from stiefel_spca.numerics.weighted_tangent import Map, multiplier_solver
 
 _MIXED = 1e-12  # a curvature below this share of its columns' is mostly their rounding
+# The search for supports works on blocks of the covariance. Where variables cancel to this share of
+# their variance, the rounding of such a block is as large as the default tolerance.
+_DEPENDENT = 1e-9
 
 
 def stationarity(model: Model, at: Evaluation) -> float:
@@ -179,6 +182,8 @@ def _of_span(model: Model, at: Evaluation, turns: int = 2) -> float:
     unresolved = scales < _MIXED * np.sqrt(mixed * mixed.max())
     if model.smooth:
         scales = scales + field.lengths((at.gradient + 2 * at.fit.majoriser) @ turn)
+    if model.count is not None:
+        scales = np.maximum(scales, _DEPENDENT * _without_cancellation(model, at, turn))
     scales = resolvable(np.maximum(scales, _MIXED * mixed), model.fit.precision)
     if not scales.all():
         return 0.0
@@ -191,6 +196,15 @@ def _of_span(model: Model, at: Evaluation, turns: int = 2) -> float:
             turned = model.evaluate(field.structured(at.point @ turn), at.fit.state)
             return _of_span(model, turned, turns - 1)
     return _relative(model, gradient, scales)
+
+
+def _without_cancellation(model: Model, at: Evaluation, turn: Array) -> Array:
+    """The curvatures that the principal components would have if their variables were uncorrelated.
+
+    The variance of each variable is taken to be its part in the span, the diagonal of RUᴴ.
+    """
+    variances = np.abs(model.field.alignments(at.point, at.fit.majoriser).sum(axis=1))
+    return 2 * variances @ model.field.squared_moduli(at.point @ turn)
 
 
 def _relative(model: Model, gradient: Array, scales: Array) -> float:
