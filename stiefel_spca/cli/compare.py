@@ -86,7 +86,7 @@ def _compare(arguments: argparse.Namespace) -> None:
 
 
 def listed(words: list[str] | None) -> list[str] | None:
-    """Names that were parted by spaces or commas."""
+    """Names that were separated by spaces or commas."""
     return words and " ".join(words).replace(",", " ").split()
 
 
@@ -115,8 +115,9 @@ def _problem(arguments: argparse.Namespace) -> spca.Problem:
         )
     is_code = path is not None and path.suffix.lower() == ".py"
     if path is None or is_code:
-        for name in filter(lambda name: vars(arguments)[name] not in (None, []), TABLE_OPTIONS):
-            raise ValueError(f"--{name} says how to read a table, and there is none; drop it")
+        for name in TABLE_OPTIONS:
+            if vars(arguments)[name] not in (None, []):
+                raise ValueError(f"--{name} says how to read a table, and there is none; drop it")
     if is_code:
         if {k, arguments.fit, arguments.penalty, weight} != {None}:
             raise ValueError(f"{path} fixes the problem; drop -k, --fit, --penalty and --weight")
@@ -124,9 +125,9 @@ def _problem(arguments: argparse.Namespace) -> spca.Problem:
 
     if (arguments.penalty is None) != (weight is None):
         raise ValueError("--penalty and --weight go together; pass both or neither")
-    penalty = arguments.penalty and PENALTIES[arguments.penalty](
-        number(weight, "--weight", zero=True)
-    )
+    penalty = None
+    if arguments.penalty is not None:
+        penalty = PENALTIES[arguments.penalty](number(weight, "--weight", zero=True))
     if path is None:
         X, default_k = default_data(), DEFAULT_K
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from textwrap import shorten
 from typing import TYPE_CHECKING, Any
@@ -53,7 +54,7 @@ def plot_loadings(
     else:
         bars = min(whole_number(top, "top"), max(np.count_nonzero(heights, axis=0).max(), 1))
         abreast = min(k, _ABREAST)
-        size = 0.8 + 2.4 * abreast, min(-(-k // abreast) * (1 + 0.17 * bars), 100)
+        size = 0.8 + 2.4 * abreast, min(math.ceil(k / abreast) * (1 + 0.17 * bars), 100)
         panels = _panels(ax, k, abreast, size)
         for panel, column, title in zip(panels, heights.T, titles, strict=True):
             _draw_sorted(panel, column, names, bars, title)
@@ -66,7 +67,7 @@ def plot_loadings(
 
 
 def _panels(ax: Any, k: int, abreast: int, size: tuple[float, float]) -> Array:
-    rows = -(-k // abreast)
+    rows = math.ceil(k / abreast)
     if ax is None:
         from matplotlib import pyplot
 
@@ -75,7 +76,8 @@ def _panels(ax: Any, k: int, abreast: int, size: tuple[float, float]) -> Array:
         ax = [figure.add_subplot(grid[j]) for j in range(k)]
     panels = np.ravel(ax)
     if len(panels) == 1 < k:
-        whole, indent = panels[0], 0.3 * (abreast > 1)
+        whole = panels[0]
+        indent = 0.3 if abreast > 1 else 0.0  # room for the names beside each panel
         whole.set_axis_off()
         corners = [
             ((j % abreast + indent) / abreast, 1 - (j // abreast + 1) / rows) for j in range(k)
@@ -96,7 +98,8 @@ def _draw_stacked(panels: Array, heights: Array, names: list[str], axis: Axis | 
         if axis is not None:
             line = draw_curve(panel, column, axis, color=COLOURS[0])
             panel.fill_between(*line.get_data(), color=COLOURS[0], alpha=0.15, linewidth=0)
-            if others := [f"{clipped(names[i])} {column[i]:.2f}" for i in axis.others]:
+            others = [f"{clipped(names[i])} {column[i]:.2f}" for i in axis.others]
+            if others:
                 title = shorten(f"beside the curve: {', '.join(others)}", 100, placeholder=" …")
                 panel.set_title(title, loc="right", fontsize=7, pad=2, **LITERAL)
         elif len(used) <= _NAMED:
@@ -119,7 +122,8 @@ def draw_curve(panel: Axes, values: Array, axis: Axis, width: float = 1.2, **loo
         for each in (axis.places, values)
     )
     (line,) = panel.plot(x, y, linewidth=width, **look)
-    if alone := [run[0] for run in axis.runs if len(run) == 1]:
+    alone = [run[0] for run in axis.runs if len(run) == 1]
+    if alone:
         panel.plot(axis.places[alone], values[alone], ".", color=line.get_color())
     panel.margins(x=0.01)
     panel.xaxis.set_inverted(bool(axis.runs[0][0] > axis.runs[-1][-1]))  # as wavenumbers run
@@ -151,8 +155,10 @@ def _draw_stems(panel: Axes, column: Array, names: list[str]) -> None:
 
 def plot_grid(heights: Array, names: Sequence[str], titles: Sequence[str], ax: Axes) -> Axes:
     """A line for each variable and a column for each component: bars, or a heat map of many."""
-    (p, k), reach = heights.shape, np.max(np.abs(heights)) or 1.0
-    is_map, places = k > _MOST_BARS, np.nonzero(heights)
+    p, k = heights.shape
+    reach = np.max(np.abs(heights)) or 1.0
+    places = np.nonzero(heights)
+    is_map = k > _MOST_BARS
     if is_map:
         ax.imshow(heights / reach, "RdBu", vmin=-1.6, vmax=1.6, aspect="auto")  # pale, for text
     else:
@@ -165,10 +171,11 @@ def plot_grid(heights: Array, names: Sequence[str], titles: Sequence[str], ax: A
     least = np.sort(np.abs(heights), axis=None)[-_MOST_FIGURES:][0] if k <= 15 else np.inf
     for i, j in np.argwhere(np.abs(heights) >= max(least, 0.005)):
         sign = 0 if is_map else int(np.sign(heights[i, j]))
-        text, side = f"{heights[i, j]:.2f}".replace("-", "−"), ("center", "right", "left")[sign]
+        text = f"{heights[i, j]:.2f}".replace("-", "−")
+        side = {0: "center", 1: "right", -1: "left"}[sign]  # opposite to the bar
         ax.text(j - 0.02 * sign, i, text, ha=side, va="center", size=6.5)
     ax.set(xlim=(-0.5, k - 0.5), ylim=(p - 0.5, -0.5))
-    ax.set_xticks(range(k), titles, rotation=90 * (k > 14))
+    ax.set_xticks(range(k), titles, rotation=90 if k > 14 else 0)
     ax.set_yticks(range(p), [clipped(name, 40) for name in names], **LITERAL)
     ax.tick_params(length=0, labelsize=8, labeltop=True, labelbottom=False)
     ax.spines[:].set_visible(False)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _POINTS = 7.5  # the size of the type
 _LETTER = np.array([0.6, 1.3]) * _POINTS
 _MARK = 5  # points around a named place that stay free
-_SEEN = 400  # other points, which a name goes a little out of its way to leave in view
+_SEEN = 400  # the most unnamed points that names try not to cover
 # Where a box may lie: to the left, centred or to the right, and so many half lines up or down.
 _OFFSETS = np.array(list(product([-1.6, -1, 0, 1, 1.6], range(-24, 25))))
 
@@ -25,7 +25,7 @@ _OFFSETS = np.array(list(product([-1.6, -1, 0, 1, 1.6], range(-24, 25))))
 def name_points(
     ax: Axes, points: Array, names: Sequence[str], directions: Array, colours: Sequence[str]
 ) -> None:
-    """Write each name at the nearest free place, by choice in its direction from its point.
+    """Write each name at the nearest free place, preferably in its direction from its point.
 
     The limits of the axes must be final. A name that had to move away gets a line to its point.
     """
@@ -34,7 +34,9 @@ def name_points(
     places = inside.transform(points) * size
     drawn = np.vstack([line.get_xydata() for line in ax.lines if line.get_linestyle() == "None"])
     drawn = inside.transform(drawn[:: 1 + len(drawn) // _SEEN]) * size
-    centers, halves = places, np.full(places.shape, float(_MARK))
+    # The boxes that are taken, by their centres and half sizes: at first, one around each point.
+    centers = places
+    halves = np.full(places.shape, float(_MARK))
     leaders: list[Array] = []
     for name, point, at, direction, colour in zip(
         names, points, places, directions, colours, strict=True

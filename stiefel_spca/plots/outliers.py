@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -78,7 +79,7 @@ def _draw_limit(ax: Axes, side: str, values: Array, limit: float) -> None:
 def plot_cells(ratios: Array, rows: Names, columns: Names, ax: Any = None) -> Any:
     """The cell map (Rousseeuw and Van den Bossche, 2018): each cell in the colour of its verdict.
 
-    `ratios` has shape (n, p): each cell's signed deviation over its limit, and NaN in a hole. A
+    `ratios` has shape (n, p): each cell's signed deviation over its limit, and NaN if missing. A
     tile that stands for several cells has their mean colour.
     """
     from matplotlib.colors import to_rgb
@@ -126,5 +127,5 @@ def _label(axis: Any, names: Sequence[Any] | None, **style: Any) -> None:
     if names is None:
         axis.get_major_locator().set_params(integer=True)
         return
-    places = range(0, len(names), -(-len(names) // _MOST_LABELS))
+    places = range(0, len(names), math.ceil(len(names) / _MOST_LABELS))
     axis.set_ticks(places, [str(names[i]) for i in places], fontsize="x-small", **LITERAL, **style)

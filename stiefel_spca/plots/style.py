@@ -17,7 +17,7 @@ _MARKERS = "os^DvPX<>*hp"
 # Text properties under which a user's label is drawn as typed, `$` and `_` included.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 BACKING = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}  # of text over data
-# What a time can do without: its zone, seconds that are zero, and its year.
+# The parts that are cut from a long timestamp, in order: its zone, zero seconds, and its year.
 _SPARE_IN_TIMES = r"(?<=:\d\d)(Z|[+-]\d\d:\d\d)$", r"(?<=\d:\d\d):00$", r"^\d{4}-(?=\d\d-\d\d[ T])"
 
 
@@ -33,7 +33,9 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6, 4)) -> Axes:
 
 def dots(n: int) -> dict[str, Any]:
     """The look of n points. Thousands are small, and a bitmap within a vector file."""
-    size = 1.5 if n > 2000 else 3 if n > 300 else 5
+    size = 3 if n > 300 else 5.0
+    if n > 2000:
+        size = 1.5
     return {"markersize": size, "markeredgewidth": 0, "alpha": 0.8, "rasterized": n > 2000}
 
 
@@ -52,7 +54,7 @@ def point_style(index: int) -> dict[str, Any]:
 
 
 def clipped(name: object, most: int = 28) -> str:
-    """A name on one line, and short enough for a figure. A time first loses what says least."""
+    """A name on one line, and short enough for a figure. A timestamp is abbreviated first."""
     text = " ".join(str(name).split())
     for spare in _SPARE_IN_TIMES:
         text = re.sub(spare, "", text) if len(text) > most else text

@@ -21,7 +21,8 @@ def plot_variance(adjusted: Array, span: Array, ax: Axes | None = None) -> Axes:
     from matplotlib import ticker
 
     ax = axes_or_new(ax)
-    numbers, summed = np.arange(1, len(adjusted) + 1), np.cumsum(adjusted)
+    numbers = np.arange(1, len(adjusted) + 1)
+    summed = np.cumsum(adjusted)
     bars = ax.bar(numbers, adjusted, min(0.6, 0.3 * len(numbers)), color=COLOURS[0], label="added")
     ax.plot(numbers, summed, "o-", color=COLOURS[1], markersize=4, label="cumulative")
     if (span - summed > 5e-4).any():
@@ -66,7 +67,8 @@ def plot_kept(kept: Array, principal: Array, ax: Axes, *, are_principal: bool) -
     """The scree plot of the `principal` shares, with the shares that were `kept` as bars."""
     from matplotlib import ticker
 
-    k, numbers = len(kept), np.arange(1, len(principal) + 1)
+    k = len(kept)
+    numbers = np.arange(1, len(principal) + 1)
     heights = np.concatenate([kept, principal[k:]])
     ax.bar(numbers[:k], kept, 0.6, color=COLOURS[0], label="kept")
     if len(principal) > k:
@@ -100,7 +102,12 @@ def plot_path(nonzeros: Array, variances: Array, ax: Axes | None = None) -> Axes
     ax.set_ylim(0, 1.08 * ax.dataLim.y1 or 1)
     # Left alone, a short logarithmic axis labels every minor tick, in powers of ten.
     decades = np.log10(ax.dataLim.x1 / max(ax.dataLim.x0, 1))
-    multiples = [1] if decades > 2.5 else [1, 2, 5] if decades > 0.7 else [1, 2, 3, 4, 6, 8]
+    if decades > 2.5:
+        multiples = [1]
+    elif decades > 0.7:
+        multiples = [1, 2, 5]
+    else:
+        multiples = [1, 2, 3, 4, 6, 8]
     ax.xaxis.set_major_locator(
         ticker.LogLocator(subs=multiples) if decades > 0.4 else ticker.MaxNLocator(5, integer=True)
     )

@@ -11,8 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from stiefel_spca.algebra import Array
 
 _NAME = re.compile(r"(\D*?)((?:^-)?\d+(?:[.,]\d+)?)(\D.*)?")
-_FEWEST, _FEWEST_UNNAMED = 10, 30  # channels, if their names show an axis and if they do not
-_GAP = 1.75  # times the steps around it
+_FEWEST = 10  # channels that make a spectrum, if their names show an axis
+_FEWEST_UNNAMED = 30  # and if they do not
+_GAP = 1.75  # a step that is this many times those around it is a gap in the axis
 _SMOOTH = 0.1  # von Neumann's ratio of successive differences, which is 2 in a random order
 
 
@@ -46,8 +47,8 @@ class Axis(NamedTuple):
 def axis_of(names: Sequence[str], profiles: Array | None = None) -> Axis | None:
     """The axis of names such as 1102, "1102 nm" or "nm1102", if they are about evenly spaced.
 
-    Other names, and those that merely count as "g1" and "g2" do, have one if real (p, k)
-    `profiles` of the variables change smoothly from each to the next.
+    Other names, including mere numberings such as "g1" and "g2", get an axis only if the real
+    (p, k) `profiles` change smoothly from each variable to the next.
     """
     matches = [_NAME.fullmatch(name) for name in names]
     forms = Counter((match[1], match[3]) for match in matches if match)
@@ -55,13 +56,14 @@ def axis_of(names: Sequence[str], profiles: Array | None = None) -> Axis | None:
     places = np.arange(1.0, len(names) + 1)
     if count >= max(0.9 * len(names), _FEWEST):
         numbers = [m[2].replace(",", ".") if m and (m[1], m[3]) == form else "nan" for m in matches]
-        order = np.argsort(given := np.array(numbers, float))[:count]
+        given = np.array(numbers, float)
+        order = np.argsort(given)[:count]
         steps = np.diff(given[order])
         around = np.median(sliding_window_view(np.pad(steps, 3, mode="reflect"), 7), axis=1)
         if steps.all() and np.mean(np.abs(steps / around - 1) < 0.2) >= 0.8:
             runs = np.split(order, 1 + np.flatnonzero(steps > _GAP * around))
-            counts = given[order[0]] <= 1 and np.median(steps) == 1
-            if not counts or (profiles is not None and _is_smooth(profiles[order])):
+            is_numbering = given[order[0]] <= 1 and np.median(steps) == 1
+            if not is_numbering or (profiles is not None and _is_smooth(profiles[order])):
                 unit = f"{form[0]} {form[1] or ''}".strip(" _.")
                 return Axis(given, runs, unit if len(unit) > 1 else "channel", names)
     if profiles is None or not _is_smooth(profiles):
@@ -70,5 +72,6 @@ def axis_of(names: Sequence[str], profiles: Array | None = None) -> Axis | None:
 
 
 def _is_smooth(profiles: Array) -> bool:
-    steps, spread = np.diff(profiles, axis=0), profiles - profiles.mean(axis=0)
+    steps = np.diff(profiles, axis=0)
+    spread = profiles - profiles.mean(axis=0)
     return len(profiles) >= _FEWEST_UNNAMED and np.sum(steps**2) < _SMOOTH * np.sum(spread**2)

@@ -64,6 +64,7 @@ def read_archive(path: Path, classes: Mapping[str, Any]) -> Any:
     size = path.stat().st_size
     try:
         with ZipFile(path) as archive:
+            # Our files are never compressed. One that is could expand to fill the memory.
             if sum(member.file_size for member in archive.infolist()) > size:
                 raise ValueError("it is compressed")
         with np.load(path, allow_pickle=False) as arrays:
@@ -113,7 +114,8 @@ def _encoded(value: Any, place: str, arrays: dict[str, Array]) -> Any:
     if type(value) in (list, tuple):
         parts = [inner(index, part) for index, part in enumerate(value)]
         return parts if isinstance(value, list) else tagged("tuple", parts)
-    if (kind := type(value).__name__) in SCHEMA:
+    kind = type(value).__name__
+    if kind in SCHEMA:
         held = {
             name: getattr(value, f"_{name}" if hasattr(value, f"_{name}") else name)
             for name in SCHEMA[kind].split()

@@ -17,7 +17,8 @@ class ImageSubspace(Subspace):
 
     def scores(self, X: Any) -> Array:
         """The features Vᴴ(X − centre), of shape (h, k, n, 4)."""
-        table, basis = self._centred(X), self.field.embed(self.matrix)
+        table = self._centred(X)
+        basis = self.field.embed(self.matrix)
         features = np.empty(
             (len(table.images), basis.shape[1] // 4, self.transform.center.shape[1], 4)
         )
@@ -35,15 +36,18 @@ class ImageSubspace(Subspace):
                 f"scores is {features.dtype} of shape {features.shape}; pass real features of "
                 f"shape (h, {', '.join(map(str, shape))}), as transform returns them"
             )
-        mean_image(features, "scores")
-        dual, images = self._dual(), np.empty((len(features), *self.transform.center.shape))
+        mean_image(features, "scores")  # refuses NaN and inf
+        dual = self._dual()
+        images = np.empty((len(features), *self.transform.center.shape))
         for span, columns in ImageTable(features).by_image():
             images[span] = self.transform.center + _as_images(columns @ dual)[..., 4 - channels :]
         return images
 
     def distances(self, X: Any) -> Array:
         """‖(I − V(VᴴV)⁺Vᴴ)(X − centre)‖ of each image, over all four parts."""
-        table, basis, dual = self._centred(X), self.field.embed(self.matrix), self._dual()
+        table = self._centred(X)
+        basis = self.field.embed(self.matrix)
+        dual = self._dual()
         residuals = (columns - columns @ basis @ dual for _, columns in table.by_image())
         return np.concatenate([np.linalg.norm(block, axis=(1, 2)) for block in residuals])
 
@@ -60,7 +64,7 @@ class ImageSubspace(Subspace):
                 f"the images in X have shape {images.shape[1:]}, but those fitted had "
                 f"{self.transform.center.shape}; resize them to match"
             )
-        mean_image(images, "X")
+        mean_image(images, "X")  # refuses NaN and inf
         return ImageTable(images, self.transform.center)
 
 

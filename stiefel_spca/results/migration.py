@@ -27,7 +27,10 @@ class Pretreatment:
     """The logarithms of the columns in `log`, and then perhaps the standard normal variate."""
 
     def __new__(cls, log: Array, snv: bool = False) -> Any:
-        return (Logarithm(log),) * bool(log.any()) + (StandardNormalVariate(),) * snv
+        steps: list[Any] = [Logarithm(log)] if log.any() else []
+        if snv:
+            steps.append(StandardNormalVariate())
+        return tuple(steps)
 
 
 class Filler(NamedTuple):
@@ -82,14 +85,16 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
     old = vars(state.pop("_layout"))
     kept = ("field", "center", "feature_names", "scale", "center_is_known", "fits_missing")
     transform = Transform(**{name: old[name] for name in kept if name in old})
-    subspace = (ImageSubspace if transform.is_of_images else Subspace)(
+    kind = ImageSubspace if transform.is_of_images else Subspace
+    subspace = kind(
         transform,
         state["loadings"],
         state.pop("_score_covariance", None),
         state.pop("_total_variance", np.nan),
         limits=state.pop("_limits", None),
     )
-    if (filler := old.get("detector")) is not None:
+    filler = old.get("detector")
+    if filler is not None:
         scale, beta = transform.real_scale, transform.field.beta
         model = FactorModel(filler.center * scale, scale[::beta], filler.basis, filler.gains)
         limits = np.full((2, len(model.noise)), CORRUPT[beta])

@@ -197,9 +197,11 @@ class Result(Reading):
         >>> spca.solve(spca.probabilistic_pca(X, 1)).covariance().round(6).tolist()
         [[4.5, 0.0], [0.0, 0.5]]
         """
-        field, (axes, variances, noise) = self._subspace.field, self._subspace.spectrum()
+        field = self._subspace.field
+        axes, variances, noise = self._subspace.spectrum()
         if "variances" in self.parameters:
-            axes, variances = self._matrix, self.parameters["variances"]
+            axes = self._matrix
+            variances = self.parameters["variances"]
             noise = self.parameters["noise_variance"]
         matrix = (axes * field.spread(variances - noise)) @ dagger(axes) + noise * np.eye(len(axes))
         return field.to_loadings(matrix * field.spread(np.outer(self.scale, self.scale)))
@@ -223,11 +225,11 @@ class Result(Reading):
         """Which rows lie too far within the subspace, or too far from it.
 
         The score distance is √(sᴴC⁻¹s), for the fitted covariance C of the scores, and the
-        orthogonal distance is d. Each limit comes from the distances that the fitted rows would
-        have had, each left out. It is that of a normal law for few rows, and follows their own tail
-        for many, as far as outliers among them cannot set it. The two limits share the rate
-        equally. A row is also flagged if the screening of `robust_pca` would have left it out, or
-        if it differs in a column that was constant, unless the fitted X was sparse.
+        orthogonal distance is d. Each limit comes from the leave-one-out distances of the fitted
+        rows. With few rows it is that of a normal law. With many it follows their own tail, up to a
+        bound that keeps outliers among them from setting it. The two limits share the rate equally.
+        A row is also flagged if the screening of `robust_pca` would have left it out, or if it
+        differs in a column that was constant, unless the fitted X was sparse.
 
         Parameters
         ----------
@@ -311,9 +313,11 @@ class Result(Reading):
         -------
         array of shape (m, k), or (m, k, 4) for quaternions
         """
-        if (zeros := self.parameters.get("zeros")) is None:
+        zeros = self.parameters.get("zeros")
+        if zeros is None:
             raise ValueError("this result had no penalty on a map; pass one such as L1(w).of(A)")
-        field, names = self._subspace.field, self._subspace.transform.feature_names
+        field = self._subspace.field
+        names = self._subspace.transform.feature_names
         term: Any = L1(1).of(A)._in_order(names)._term(field, *self.loadings.shape[:2])
         image = term.map.times(self._matrix)
         zeros = settled_zeros(term, image, zeros, self.parameters.get("part_rows"))
@@ -370,7 +374,7 @@ class Result(Reading):
         return plot_cells(deviations, row_labels(X), column_names(X), ax)
 
     def _recoding(self, steps: tuple[Step, ...]) -> Self:
-        """This result, of rows that these steps had recoded, as one that takes the user's rows."""
+        """This result, fitted to recoded rows, with `steps` added so that it takes raw rows."""
         transform = replace(self._subspace.transform, steps=steps)
         return replace(self, _subspace=replace(self._subspace, transform=transform))
 
@@ -382,11 +386,14 @@ class Result(Reading):
         return self._subspace.matrix
 
     def __repr__(self) -> str:
-        field, (p, k) = self._subspace.field, self.loadings.shape[:2]
+        field = self._subspace.field
+        p, k = self.loadings.shape[:2]
         facts = [f"{field} loadings {p}×{k}", f"cost {self.cost:.8g}"]
-        if (nonzeros := np.count_nonzero(field.moduli(self._matrix))) < p * k:
+        nonzeros = np.count_nonzero(field.moduli(self._matrix))
+        if nonzeros < p * k:
             facts.insert(1, f"{nonzeros} non-zero")
-        if np.isfinite(explained := self.explained_variance_ratio.sum()):
+        explained = self.explained_variance_ratio.sum()
+        if np.isfinite(explained):
             facts.append(f"{explained:.1%} of variance")
         state = "converged" if self.converged else "not converged"
         return f"Result({', '.join(facts)}, {state} after {self.iterations} iterations)"

@@ -83,11 +83,12 @@ class Subspace:
             table, names = read_rows(scores, self.field)
         except ValueError as error:
             raise ValueError(str(error).replace("X", "scores", 1)) from None
-        if table.p != (k := self.loadings.shape[1]):
+        k = self.loadings.shape[1]
+        if table.p != k:
             raise ValueError(f"scores has {table.p} columns, but there are {k} components")
         dual = self.field.structured(dagger(np.linalg.pinv(self.matrix, rtol=1e-10)))
-        transform, matrix = self.transform, self.field.embed(dual).T * self.transform.real_scale
-        return self._times(table, names, matrix, transform.real_center, "scores")
+        matrix = self.field.embed(dual).T * self.transform.real_scale
+        return self._times(table, names, matrix, self.transform.real_center, "scores")
 
     def distances(self, X: Any) -> Any:
         """The Euclidean distance of each centred, scaled row from the span of the loadings.
@@ -100,7 +101,8 @@ class Subspace:
 
     def residuals(self, X: Any) -> Any:
         """X less its point in the subspace, in the order of its own columns."""
-        fitted, field = self._recoded_points(self._scores(X)), self.field
+        field = self.field
+        fitted = self._recoded_points(self._scores(X))
         table = self._read(X, missing=self.transform.fits_missing)[0]
         shape, dtype = self.transform.center.shape, _dtype(table)
         rows = table.map_rows(lambda block: _as_samples(field, block.dense(), dtype), shape, dtype)
@@ -108,16 +110,19 @@ class Subspace:
 
     def outliers(self, X: Any, rate: float) -> OutlierCheck:
         """The distances of the rows of X, and the limits for this rate."""
-        if (limits := self.limits) is None:
+        limits = self.limits
+        if limits is None:
             raise ValueError(
                 "outliers needs limits from a fit to rows, and this result has none: it was fitted "
                 "to a Covariance, to images or to a cost without data, or stored without them; fit "
                 "the data again, as in solve(robust_pca(X, k)), or rank them by distances(X)"
             )
-        rate, (filled, names) = share(rate, "rate"), self._filled(X)
+        rate = share(rate, "rate")
+        filled, names = self._filled(X)
         table = self.transform.standardised(filled)
         whitening = self.field.embed(self.matrix) @ limits.whitening
-        distances, changes = self._distance_kernel(table), self._change_kernel()
+        distances = self._distance_kernel(table)
+        changes = self._change_kernel()
 
         def kernel(block: Block) -> Array:
             whitened = block.times(whitening)
@@ -127,21 +132,30 @@ class Subspace:
 
         found = table.gather(checking(kernel, "X", names, self.field.beta))
         within, away = np.sqrt(limits.squared(rate)).tolist()
-        changed, screened_out = found[:, 2] > 0, self.transform.groups(filled) != 0
+        changed = found[:, 2] > 0
+        screened_out = self.transform.groups(filled) != 0
         return OutlierCheck(
             found[:, 0], found[:, 1], within, away, rate, row_labels(X), changed, screened_out
         )
 
     def contributions(self, X: Any, rate: float) -> Any:
         """The share of each variable in what sets a row apart; see `Result.contributions`."""
-        field, (table, names), (axes, variances, noise) = self.field, self._seen(X), self.spectrum()
+        field = self.field
+        table, names = self._seen(X)
+        axes, variances, noise = self.spectrum()
         least = 1e-14 * variances[0]
-        gains, noise = 1 / np.maximum(variances, least), max(noise, least)
-        squares, basis = field.squared_moduli(axes), field.embed(axes)
-        diagonal = np.maximum(1 - squares.sum(axis=1), 0) / noise + squares @ gains
-        rate, watched, changes = share(rate, "rate"), self._watched(), self._change_kernel()
+        gains = 1 / np.maximum(variances, least)
+        noise = max(noise, least)
+        basis = field.embed(axes)
+        squares = field.squared_moduli(axes)
+        diagonal = np.maximum(1 - squares.sum(axis=1), 0) / noise + squares @ gains  # P_jj
+
+        rate = share(rate, "rate")
         limits = [np.inf] * 2 if self.limits is None else [*map(float, self.limits.squared(rate))]
-        distances, (directions, center) = self._distance_kernel(table), self.transform.directions()
+        distances = self._distance_kernel(table)
+        changes = self._change_kernel()
+        watched = self._watched()
+        directions, center = self.transform.directions()
 
         places = np.zeros(table.p, int)  # of each variable among the watched ones, from 1
         places[watched] = 1 + np.arange(len(watched))
@@ -150,7 +164,9 @@ class Subspace:
             return namespace(terms).maximum(part_sums(terms, field.beta), 0.0)
 
         def kernel(block: Block) -> Array:
-            xp, rows, scores = block.xp, block.dense(), block.times(basis)
+            xp = block.xp
+            rows = block.dense()
+            scores = block.times(basis)
             within = scores @ block.placed((basis * np.repeat(gains, field.beta)).T)
             residuals = rows - scores @ block.placed(basis.T)
             # |(Px)_j|²/P_jj, for the precision P of the model (Alcala and Qin, 2009).
@@ -178,7 +194,8 @@ class Subspace:
         transform = self._filling()
         field = self.field
         table, names = transform.read(X, missing=True)
-        filled, dtype = transform.filled(table, names, mended=True), _dtype(table)
+        filled = transform.filled(table, names, mended=True)
+        dtype = _dtype(table)
         rows = filled.map_rows(
             lambda b: _as_samples(field, b.rows, dtype), transform.center.shape, dtype
         )
@@ -193,7 +210,8 @@ class Subspace:
 
         It is NaN in a missing cell, and has a sign if the data is real.
         """
-        if (detector := self.transform.detector) is None:
+        detector = self.transform.detector
+        if detector is None:
             raise ValueError(
                 "this fit did not look for outlying cells; use robust_pca(X, k, cells=True), or "
                 "read residuals(X)"
@@ -212,7 +230,9 @@ class Subspace:
                 "this result has no variances of rows to predict a cell from; fit the table again, "
                 'with missing="fit" if it has missing cells, and use the new result'
             )
-        field, basis, p = self.field, span_of(self.field, self.matrix), len(self.loadings)
+        field = self.field
+        p = len(self.loadings)
+        basis = span_of(field, self.matrix)
         turn = field.structured(np.linalg.pinv(self.matrix, rtol=1e-10) @ basis)
         variances, axes = field.principal(dagger(turn) @ self.score_covariance @ turn)
         left = self.total_variance + hidden_variance - variances.sum()
@@ -221,7 +241,8 @@ class Subspace:
 
     def as_factor_model(self, hidden_variance: float = 0.0) -> FactorModel:
         """The normal law with that spectrum."""
-        (axes, variances, noise), beta = self.spectrum(hidden_variance), self.field.beta
+        beta = self.field.beta
+        axes, variances, noise = self.spectrum(hidden_variance)
         ridges = np.divide(noise, variances, out=np.ones(len(variances)), where=variances > noise)
         center, scale = self.transform.real_center, self.transform.real_scale[::beta]
         return FactorModel(center, scale, self.field.embed(axes), gains_of(ridges, beta))
@@ -262,14 +283,17 @@ class Subspace:
         return np.flatnonzero(False if self.constant is None else self.constant)
 
     def _change_kernel(self) -> Any:
-        """What gives, for the columns that were constant, each cell's change over mere rounding."""
-        beta, watched = self.field.beta, self._watched()
+        """A kernel for the columns that were constant: each cell's change over its rounding."""
+        beta = self.field.beta
+        watched = self._watched()
         levels = (self.transform.real_center / self.transform.real_scale).reshape(-1, beta)[watched]
         rounding = np.linalg.norm(levels, axis=1) * _CHANGED + 1e-100
         return partial(_changes, real_columns(watched, beta) if watched.size else watched, rounding)
 
     def _times(self, table: Table, names: Names, matrix: Array, offset: Any, argument: str) -> Any:
-        field, matrix, dtype = self.field, np.ascontiguousarray(matrix), _dtype(table)
+        field = self.field
+        matrix = np.ascontiguousarray(matrix)
+        dtype = _dtype(table)
 
         def kernel(block: Block) -> Array:
             return _as_samples(field, block.times(matrix) + block.placed(offset), dtype)

@@ -10,8 +10,8 @@ from stiefel_spca.plots.style import clipped
 from stiefel_spca.plots.wavelengths import Axis
 from stiefel_spca.stored import Stored
 
-_LARGEST = 4
-_WIDTH = 96
+_LARGEST = 4  # loadings that are named for each component
+_WIDTH = 96  # characters in a line of the table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +50,9 @@ class Summary(Stored):
             cells = ["-" if np.isnan(share) else f"{share:.1%}" for share in row]
             line = f"PC{j:<4}{count:>8}{cells[0]:>10}{cells[1]:>12}{cells[2]:>8}  "
             lines.append((line + listed(largest, _WIDTH - len(line))).rstrip())
-        return "\n".join([*lines, *[""] * bool(self.notes), *self.notes])
+        if self.notes:
+            lines += ["", *self.notes]
+        return "\n".join(lines)
 
 
 def listed(largest: list[tuple[Any, float]], width: int, form: str = "{} {:.2f}") -> str:
@@ -70,7 +72,8 @@ def rows_left_out(groups: Array | None) -> tuple[str, ...]:
     """What a screening has left out, in sentences."""
     if groups is None or not groups.any():
         return ()
-    n, scattered = len(groups), np.sum(groups < 0)
+    n = len(groups)
+    scattered = np.sum(groups < 0)
     notes = [
         f"{size:,} rows form a separate group, and were left out; "
         f"inlier_fraction={keeping_fraction(size, n):g} would keep them."
@@ -78,22 +81,24 @@ def rows_left_out(groups: Array | None) -> tuple[str, ...]:
     ]
     if scattered:
         rows = "1 outlying row was" if scattered == 1 else f"{scattered:,} outlying rows were"
-        notes.append(f"{rows} left out{' as well' * bool(notes)}.")
+        notes.append(f"{rows} left out{' as well' if notes else ''}.")
     return (*notes, f"The shares of variance are those of the other {np.sum(groups == 0):,} rows.")
 
 
 def span_shares(field: Field, loadings: Array, covariance: Array | None, total: float) -> Array:
     """tr((VᴴV)⁺VᴴSV)/tr S for the first 1, ..., k columns V, from their scores' covariance VᴴSV."""
-    k, gram = loadings.shape[1] // field.multiplicity, dagger(loadings) @ loadings
+    k = loadings.shape[1] // field.multiplicity
+    gram = dagger(loadings) @ loadings
     if covariance is None:
         return np.full(k, np.nan)
     if np.allclose(gram, np.eye(len(gram)), rtol=0, atol=1e-9):
         return np.cumsum(covariance.diagonal().real[:k]) / (total or np.inf)
-    corners = (np.ix_(*2 * [field.indices(np.arange(j + 1), k)]) for j in range(k))
-    traces = [
-        np.trace(np.linalg.pinv(gram[at], rtol=1e-12, hermitian=True) @ covariance[at]).real
-        for at in corners
-    ]
+    traces = []
+    for j in range(k):
+        leading = field.indices(np.arange(j + 1), k)
+        corner = np.ix_(leading, leading)
+        inverse = np.linalg.pinv(gram[corner], rtol=1e-12, hermitian=True)
+        traces.append(np.trace(inverse @ covariance[corner]).real)
     return np.array(traces) / field.multiplicity / (total or np.inf)
 
 

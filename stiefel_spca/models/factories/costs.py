@@ -117,7 +117,8 @@ def _hermitian(H: Any) -> tuple[Hermitian, Field, Names]:
     from scipy import sparse
     from scipy.sparse.linalg import LinearOperator
 
-    names, is_array = column_names(H), not (sparse.issparse(H) or isinstance(H, LinearOperator))
+    names = column_names(H)
+    is_array = not (sparse.issparse(H) or isinstance(H, LinearOperator))
     if is_array:
         is_labelled = set(row_labels(H) or [None]) == set(names or ())
         H = finite_array(by_name(H, names, "H") if is_labelled else H, "H")
@@ -131,7 +132,8 @@ def _hermitian(H: Any) -> tuple[Hermitian, Field, Names]:
         return Hermitian(H), field, None
     H = field.to_matrix(H) if is_array else sparse.csr_array(H, dtype=field.dtype)
     _check_hermitian(H, field)
-    return (Dense if is_array else Sparse)((H + H.conj().T) / 2), field, names
+    kind = Dense if is_array else Sparse
+    return kind((H + H.conj().T) / 2), field, names
 
 
 def _check_hermitian(H: Any, field: Field) -> None:

@@ -129,13 +129,17 @@ def probabilistic_pca(
     table, transform, rows = prepare(
         X, k, center, progress=progress, robust=robust, passes=passes, **options
     )
-    k, typical = int(k), informative(table).typical if robust else table.total_variance()
+    k = int(k)
+    typical = informative(table).typical if robust else table.total_variance()
     spectrum = Spectrum.of(table, k, typical, given)
     if name == "tyler":
-        table, dof = with_directions(table), 0.0
+        table = with_directions(table)
+        dof = 0.0
         spectrum = replace(spectrum, given=given or typical / table.p, is_scale_free=True)
     likelihood = _likelihood(table, spectrum, dof if robust else None)
-    starts = {} if (axes := getattr(likelihood, "axes", None)) is None else {"likeliest": axes}
+    starts = {}
+    if isinstance(likelihood, StudentFit) and likelihood.axes is not None:
+        starts["likeliest"] = likelihood.axes
     if name != "heteroscedastic":
         return Problem(Model(likelihood, transform, penalty, starts, table if robust else rows))
 

@@ -37,9 +37,9 @@ def geometric_pca(
         True subtracts the mean. A `Covariance` is taken as it is.
     scale : bool or array of shape (p,)
         What each column is divided by. True takes its standard deviation; the robust fits take
-        one that outliers do not inflate. A constant column keeps a
-        loading of zero. Loadings, distances and penalties refer to the scaled columns, while
-        `center`, `transform`, `inverse_transform` and `impute` use the units of X.
+        one that outliers do not inflate. A constant column keeps a loading of zero. Loadings,
+        distances and penalties refer to the scaled columns, while `center`, `transform`,
+        `inverse_transform` and `impute` use the units of X.
     sample_weight : array of shape (n,), optional
         A weight of 2 is a repeated row, and 0 an absent one. Where a formula needs the number of
         samples, it is Σw for whole numbers and (Σw)²/Σw² otherwise.
