@@ -126,7 +126,9 @@ def spherical_start(table: Table, k: int) -> Array:
     floor = informative(table).floor
     rows = max(_START_ROWS, 40 * k)
     if table.n > 4 * rows and not table.is_sparse:
-        drawn = subsample(table, rows)
+        # A centre in single precision is rounded differently by each library and order of the rows.
+        # That must not change the draw, on which a threshold rests, so the stored rows decide it.
+        drawn = subsample(table.in_double() if table.dtype == np.float32 else table, rows)
         table = in_memory(drawn.rows(table), table.field).weighted(drawn.weights)
     squares = to_host(table.squared_norms())
     # A row at the centre has no direction.

@@ -101,6 +101,14 @@ def test_single_precision_far_from_the_origin(put, field, name):
     assert_beside(found.transform(put(X)), put(X), found.transform(X), atol=1e-4)
 
 
+def test_a_threshold_from_a_subsample_does_not_follow_the_rounding(put):
+    X = np.random.default_rng(0).lognormal(size=(100_000, 4)).astype(np.float32)
+    X += np.float32(30)
+    found, expected = (spca.solve(spca.huber_pca(each, 2)) for each in (put(X[::-1].copy()), X))
+    threshold = expected.parameters["squared_threshold"]
+    assert found.parameters["squared_threshold"] == pytest.approx(threshold, rel=1e-5)
+
+
 @pytest.mark.parametrize("build", [spca.geometric_pca, spca.huber_pca, spca.robust_pca])
 def test_a_weight_is_a_repeated_row(put, build):
     X = half_empty()
