@@ -18,6 +18,10 @@ from stiefel_spca.solvers.driver.limits import Limits
 Callback = Callable[[int, Array, float], Any]
 Check = Callable[[Any], Array]  # makes a matrix of what a user's solver has yielded
 
+# From this many components on, making a sparse matrix orthonormal takes many times a solver's step.
+_MANY_COMPONENTS = 25
+_GROWTH = 1.125  # of the run between two scorings of such iterates, if there is no budget
+
 
 class Claim(NamedTuple):
     """A point with its stationarity, from a method whose aim is not the cost."""
@@ -39,6 +43,8 @@ class Run:
 
     The trace holds the solver's own iterates, and never the judge's rounding of them. Under a
     budget of time, iterates are passed over while judging has used more than its allowance.
+    Without one, the same happens on a fixed schedule to sparse iterates of many components that
+    lie off the manifold, so that the result does not depend on the clock.
     """
 
     last: Evaluation  # the last iterate that was scored
@@ -63,6 +69,7 @@ class Run:
         self._scoring_pass: Spent = (0.0, 0.0, 0)  # what the last one took
         self._judging = 0.0  # CPU seconds of scoring and measuring so far
         self._scoring = 0.0  # those of the last scoring alone, which predict the next
+        self._next_scoring = 0.0  # the iteration at which that schedule goes on
         self._began = self._resumed = self._now()
         self.deadline = self._began[1] + limits.max_seconds
 
@@ -102,12 +109,14 @@ class Run:
                 self._judging -= self._scoring_pass[0]
         self.evaluate.borrowed = False
         iterate = iterate if checked is None else checked(iterate)
-        if self._may_judge():
+        is_scheduled = self.iterations + 1 >= self._next_scoring
+        if is_scheduled and self._may_judge():
             self._judge(iterate)
         elif isinstance(iterate, np.ndarray):
             self._history.add(self._spent)
             self._unscored = iterate.copy()  # the solver may go on to change its own
-            self._history.keep(self._unscored)
+            if is_scheduled:
+                self._history.keep(self._unscored)
         else:
             self._add(iterate)
         if self.limits.witness is not None:
@@ -145,6 +154,8 @@ class Run:
         previous = None if self.best is None else self.last
         self._add(iterate)
         self._scoring = self.limits.cpu_clock() - began
+        if self._was_dear(iterate) and self._callback is None and self._spare_judging() == np.inf:
+            self._next_scoring = _GROWTH * self.iterations
         is_open = self.stationarity is None and self.limits.judged
         if is_open and (
             previous is None or self.judge.is_due(previous, self.last, self.iterations - 1)
@@ -153,6 +164,12 @@ class Run:
             share = np.inf if self._callback else self._spare_judging() / 2
             self._measure(min(share, self._seconds_left()))
         self._judging += self.limits.cpu_clock() - began
+
+    def _was_dear(self, iterate: Iterate) -> bool:
+        """Whether the iterate that was just scored had to be made orthonormal around its zeros."""
+        if not isinstance(iterate, np.ndarray) or self.last.point is iterate:
+            return False
+        return self.model.k >= _MANY_COMPONENTS and self.model.makes_zeros and not iterate.all()
 
     def _judge_the_last(self) -> None:
         if self._unscored is not None:
