@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import stiefel_spca as spca
-from stiefel_spca.benchmark import comparison, runner
+from stiefel_spca.benchmark import runner
 from stiefel_spca.models import starts
 from stiefel_spca.models.model import Model
 from stiefel_spca.solvers.driver import loop
@@ -74,8 +74,8 @@ def clock(monkeypatch):
         return clock.now
 
     monkeypatch.setattr(Model, "feasible", slow)
-    monkeypatch.setattr(comparison, "fine_clock", lambda _: read)
-    monkeypatch.setattr(comparison, "cpu_clock", lambda *_: read)
+    monkeypatch.setattr(runner, "fine_clock", lambda _: read)
+    monkeypatch.setattr(runner, "cpu_clock", lambda *_: read)
     for module in (loop, runner, starts):
         monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=read))
     return clock
