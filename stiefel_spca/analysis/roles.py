@@ -12,7 +12,7 @@ from stiefel_spca.analysis.times import DATE, RUN
 IDENTIFIER = re.compile(
     r"(?i:(.*[ _.-])?id|id[ _.-].*|index|no\.|nr\.?|#|row|sample|subject|patient|case|obs|zip"
     r"|(sample|subject|row|serial|case|record)([ _.]code)?[ _.]?(no\.?|nr\.?|number|names?|#)"
-    r"|unnamed: \d+|(.*[ _.]|zip|post)?(code|fips))"
+    r"|unnamed: \d+|__index_level_\d+__|(.*[ _.]|zip|post)?(code|fips))"
     r"|.*[a-z](ID|Id)|[Nn]o"  # NO is a gas
 )
 WAVELENGTH = re.compile(r"wave ?(length|number)|raman.?shift|\b(nm|cm-1|1/cm|m/z)\b", re.IGNORECASE)

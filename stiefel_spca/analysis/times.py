@@ -46,12 +46,12 @@ def time_columns(values: Array, names: Sequence[str]) -> dict[int, str]:
     rises, falls = (values[1:] > values[:-1]).sum(axis=0), (values[1:] < values[:-1]).sum(axis=0)
     # Time runs one way, but a clock starts again, and so does each subject of a panel.
     one_way = np.minimum(rises, falls) <= np.maximum(rises, falls) / 4
-    could_be_years = ~(np.isfinite(values) & (values < _FIRST_YEAR)).any(axis=0)
+    lows = values.min(axis=0, initial=np.inf, where=np.isfinite(values))
     found: dict[int, str] = {}
     for j, name in enumerate(names):
         follows_date = found.get(j - 1) == "dates"
         is_named = _DATE_NAME.fullmatch(name) or _PART_NAME.fullmatch(name)
-        if not (one_way[j] or could_be_years[j] or follows_date or is_named):
+        if not (one_way[j] or lows[j] >= _FIRST_YEAR or follows_date or is_named):
             continue  # as nearly all columns of a wide table do
         numbers = values[np.isfinite(values[:, j]), j]
         if not numbers.size:
