@@ -1,6 +1,6 @@
 """Samples in an array, in memory or mapped from a file."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -86,6 +86,13 @@ class DenseTable(LocalTable):
 
     def __sizeof__(self) -> int:
         return self.array.nbytes  # Dask's scheduler moves the lighter of a task's inputs
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The centred blocks and their room would each be pickled as another copy of the array."""
+        if not (self._keep and self.precision == np.finfo(self.dtype).eps):
+            return vars(self)  # the blocks of a table in single precision cannot be read again
+        known = {key: each for key, each in self._of_rows.items() if key not in ("room", "single")}
+        return vars(self) | {"_held": {}, "_of_rows": known}
 
     def block(self, index: int) -> DenseBlock:
         if index in self._held:
