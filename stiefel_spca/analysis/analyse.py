@@ -96,7 +96,7 @@ class Analysis:
         from stiefel_spca.analysis import pages
 
         found, table = self._found, self._found.rows.table
-        has_fills = bool(table.holes.any() or found.corrupt.any())
+        has_fills = bool(table.holes[~table.is_empty].any() or found.corrupt.any())
         files = [*FILES, FILLED] if has_fills else FILES
         is_command = table.path is not None
         output = Output(Path(folder), "fit", files, flag(overwrite, "overwrite"), is_command)

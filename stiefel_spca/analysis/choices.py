@@ -116,9 +116,14 @@ def category_names(table: Sheet, categories: Any) -> list[str]:
 
 
 def constant_variables(table: Sheet) -> list[str]:
-    """Those that have one value in all the rows."""
+    """Those that have one value in all the rows. An infinite one is refused."""
     if not table.variables:
         return []
+    for row, j, *_ in np.argwhere(np.isinf(table.values))[:1].tolist():
+        raise ValueError(
+            f"{table.title}: {table.place(row)} is infinite under {table.variables[j]!r}; "
+            "correct or empty that cell"
+        )
     is_constant = constant_columns(read_rows(table.values, missing=True)[0])[0]
     return list(compress(table.variables, is_constant))
 

@@ -1,6 +1,7 @@
 """The CSV files of an analysis. Those with a line for each row are in the table's order."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,8 @@ def write_filled(path: Path, found: Findings) -> None:
         columns |= dict(zip(names, real_columns(filled)[1].T.tolist(), strict=True))
     places = {name: j for j, name in enumerate(table.headings)}
     order = sorted(columns, key=lambda name: places.get(name, -1))
-    write_csv(path, order, zip(*(columns[name] for name in order), strict=True))
+    lines = zip(*(columns[name] for name in order), strict=True)
+    write_csv(path, order, compress(lines, ~table.is_empty))
 
 
 def _write_by_name(path: Path, header: list[str], names: Sequence[str], values: Array) -> None:
@@ -92,4 +94,4 @@ def _write_by_row(path: Path, table: Sheet, findings: Mapping[str, Any]) -> None
             name += "_"
         columns[name] = column.cells
     columns |= findings
-    write_csv(path, columns, zip(*columns.values(), strict=True))
+    write_csv(path, columns, compress(zip(*columns.values(), strict=True), ~table.is_empty))

@@ -67,8 +67,10 @@ def fitted(table: Sheet, choices: Choices, begin: Callable[[str], None]) -> Fitt
     """Fit a table that has been recoded. The result takes rows that have not."""
     counts = choices.counts
     penalty = Cardinality(counts if len(counts) > 1 else counts[0]) if counts else None
-    options: dict[str, Any] = {"scale": choices.scale, "sample_weight": choices.weights}
-    options["missing"] = "fit"
+    weights = choices.weights
+    if table.is_empty.any():
+        weights = ~table.is_empty * (1.0 if weights is None else weights)
+    options: dict[str, Any] = {"scale": choices.scale, "sample_weight": weights, "missing": "fit"}
     if table.factors:
         options["categories"] = [table.key(name) for name in table.factors]
 

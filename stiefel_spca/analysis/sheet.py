@@ -104,6 +104,13 @@ class Sheet:
         holes = np.isnan(self.values)
         return holes if holes.ndim == 2 else holes.sum(axis=2) > 0
 
+    @property
+    def is_empty(self) -> Array:
+        """The rows of a frame that have no cell, and only keep their places in the arrays."""
+        if self.path is not None:  # the reader has passed over those of a file
+            return np.zeros(len(self.lines), bool)
+        return self.holes.sum(axis=1) == len(self.variables)
+
     def key(self, heading: str) -> Any:
         """The name that a result knows a column by."""
         return self.keys.get(heading, heading) if self.has_names else heading
@@ -160,6 +167,9 @@ class Sheet:
             if name not in self.factors:
                 kinds.setdefault(column.reason, []).append(name)
         lines = [f"set aside as {kind}: {in_words('', names, 8)}" for kind, names in kinds.items()]
+        empty = np.flatnonzero(self.is_empty).tolist() if self.variables else []
+        if empty:
+            lines.append(f"passed over {in_words('row', empty)}, without numbers")
         return self.notes + lines
 
 

@@ -87,7 +87,7 @@ def results_of(found: Findings) -> Iterator[str]:
 
 def of_the_table(table: Sheet, steps: tuple[Step, ...]) -> Iterator[str]:
     """Its size, how much of it is missing, and its recoding."""
-    holes = table.holes
+    holes = table.holes[~table.is_empty]
     read = f"Read {counted(len(holes), 'row')} of {counted(holes.shape[1], 'variable')}"
     if holes.any():
         count = f"{holes.sum():,} ({100 * holes.mean():.2g}%)"
@@ -103,7 +103,7 @@ def of_the_table(table: Sheet, steps: tuple[Step, ...]) -> Iterator[str]:
 
 def verdict(rows: Rows) -> str:
     """How many rows are flagged, and the worst of them."""
-    check, n = rows.check, len(rows.names)
+    check, n = rows.check, int(np.sum(~rows.table.is_empty))
     worst, is_unseen = check.worst, rows.unseen.any(axis=1)
     text = f"Flagged {len(worst):,} of {counted(n, 'row')} ({len(worst) / n:.1%})"
     if rows.has_distances:

@@ -65,6 +65,20 @@ def test_a_frame_gives_the_files_of_the_command(run, undrawn, options, arguments
     assert str(found).split("\n\n")[1] in said and "--" not in str(found)
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_empty_row_of_a_frame_keeps_its_place_but_not_in_the_files(run, undrawn):
+    X = one_factor().assign(kind=["x", "y"] * 75)
+    X.iloc[3, :6] = np.nan
+    X.to_csv("t.csv", index=False)
+    run("fit t.csv")
+    found = spca.analyse(X)
+    assert len(found.write("own")) == 8 and "passed over row 3" in str(found)
+    assert len(found.outliers.flagged) == 150 and not found.outliers.flagged[3]
+    pd.testing.assert_frame_equal(read("scores.csv", "own"), read("scores.csv"), atol=1e-6)
+    with pytest.raises(ValueError, match="row 3 is infinite under 'v0'"):
+        spca.analyse(X.fillna(np.inf))
+
+
 def test_with_a_given_k_the_fit_is_that_of_robust_pca():
     X = mixed().drop(columns=["id", "name"]).set_axis(np.arange(150) * 2)
     weights = pd.Series(1 + np.arange(150) % 3, X.index)
