@@ -70,6 +70,9 @@ def role_of_numbers(
     rises = leading and is_whole and ordered and steps[0] > 0
     if rises and (np.median(steps) < 5 or not _drifts(table, j)):
         return "identifiers"
+    # A clock such as 103020, or a logger's ticks with pauses, mostly takes its least step.
+    if is_whole and ordered and np.mean(steps == np.abs(steps).min()) > 0.5:
+        return time or "counters"
     # Without a header, they may also show by coming first, and being longer than all the rest.
     if not has_header and j == 0 and is_whole and len(set(numbers)) > 0.9 * len(numbers):
         largest_other = np.fmax.reduce(abs(table[:, 1:]), None, initial=1000)

@@ -76,3 +76,28 @@ def test_a_level_keeps_a_spelling_that_is_not_just_its_number(read, cells, level
     lines = [",".join([*map(str, row), cell]) for row, cell in rows]
     table = read("\n".join(["a,b,c,d,kind", *lines]), categories=["kind"])
     assert list(table.aside["kind"].values[:2]) == levels
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [100000 + 100 * (i // 3) + 20 * (i % 3) for i in range(len(X))],
+        np.cumsum(np.resize([60, 60, 600, 60, 60, 120, 60, 60], len(X))),
+        [f"+49{number}" for number in RNG.integers(10**8, 10**9, len(X))],
+    ],
+    ids=["clock", "ticks with pauses", "telephone"],
+)
+def test_a_last_column_that_measures_nothing_is_set_aside(read, cells):
+    lines = [",".join(map(str, [*row, cell])) for row, cell in zip(X, cells, strict=True)]
+    assert read("\n".join(["a,b,c,d,e", *lines])).names == list("abcd")
+
+
+def test_a_measurement_that_sorts_the_rows_stays(read):
+    rows = X[np.argsort(X[:, 0])]
+    lines = [",".join(map(str, [*row, round(1e4 * row[0]) + i])) for i, row in enumerate(rows)]
+    assert read("\n".join(["a,b,c,d,e", *lines])).names == list("abcde")
+
+
+def test_the_numbers_of_the_columns_are_no_sample(read):
+    lines = [",".join(map(str, row)) for row in X - 12]
+    assert len(read("\n".join(["a,b,c,d", "1,2,3,4", *lines])).values) == len(X)

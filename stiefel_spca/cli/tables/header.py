@@ -106,6 +106,9 @@ class Head:
             return not any(words.intersection(self.cells.row(i)) for i in self.rows[at + 3 :])
         enough = len(numbers) > (5 if row[0] and np.diff(numbers, 2).any() else 2)
         is_axis = enough and in_order(numbers) and _apart(numbers, below).all()
+        is_count = len(numbers) > 2 and numbers[0] <= 2 and (np.diff(numbers) == 1).all()
+        if is_count and _are_multiples_by_design(numbers, below, 1):
+            return True  # the columns are numbered, as in official statistics
         labels = row[0], self.cells.row(self.rows[-1])[0]
         own, last = (label.endswith(":") or WAVELENGTH.search(label) for label in labels)
         return bool(is_axis or (own and not last) or self._describes_columns(at))

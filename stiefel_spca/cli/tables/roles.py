@@ -50,7 +50,7 @@ def _strings_of_digits(grid: Grid, found: Numbers) -> set[int]:
     """The columns that hold digits as text, as accounts and postcodes do, beside true numbers.
 
     Their cells are stored as text, begin with a zero, or are longer than a double can hold. Or they
-    all look like the well 1E5, whereas a program writes that number with a sign or a point.
+    all look like telephone numbers, or like the well 1E5, which no program writes for a number.
     If most columns are like that, it is merely how this file writes its numbers.
     """
     present = np.isfinite(found.values)
@@ -67,7 +67,9 @@ def _strings_of_digits(grid: Grid, found: Numbers) -> set[int]:
     # The first rows are enough, and keep the work small on a large table of counts.
     heads = pa.concat_arrays([grid.columns[j][:1000] for j in texts])
     is_padded = matching(heads, r"^0\d+$").reshape(len(texts), -1).any(axis=1)
-    is_name = matching(heads, r"^(\d{16,}|\d+E\d+|\D*)$").reshape(len(texts), -1).all(axis=1)
+    is_name = (
+        matching(heads, r"^(\d{16,}|\d+E\d+|\+\d{7,}|\D*)$").reshape(len(texts), -1).all(axis=1)
+    )
     is_name &= present[:1000, texts].any(axis=0)
     digits = texts[is_padded | is_name]
     return set(digits.tolist()) if 2 * len(digits) <= is_numeric.sum() else set()
