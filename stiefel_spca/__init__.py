@@ -56,7 +56,7 @@ from stiefel_spca.selection.trex import trex_pca, trex_select
 from stiefel_spca.solvers.solve import solve
 from stiefel_spca.streams import Stream
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "L1",
