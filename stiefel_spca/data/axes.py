@@ -17,7 +17,7 @@ EXACT, APPROXIMATE = 1e-7, 3e-3  # tolerances: for an answer, and for a start
 
 # The least ratio of eigenvalues that keeps enough digits in a Gram matrix, and in single precision.
 RESOLVED, _RESOLVED_IN_SINGLE = 1e-8, 1e-4
-_SINGLE = 2.0**-27  # sums of many terms in single precision are better than any one of them
+_SINGLE = 2.0**-27  # below single precision's 2⁻²³, since rounding errors average out in a sum
 
 
 def leading_axes(
@@ -48,7 +48,8 @@ def improved_axes(table: Table, k: int, start: Array) -> Array:
 
 def gram_in_products(table: Table, k: int) -> float:
     """How many Lanczos steps cost as much as `by_gram`; inf if no Gram matrix is to be formed."""
-    field, wide = table.field, is_wide(table, k)
+    field = table.field
+    wide = is_wide(table, k)
     order = table.n if wide else table.p
     if order * field.beta > tuning.LARGEST_FORMED or (wide and not _can_write_out(table)):
         return np.inf
@@ -91,14 +92,14 @@ def by_lanczos(
     """From products with S; in `single` precision, where that resolves all k."""
 
     def run(rows: Table, precision: float, block: int | None = None) -> Eigenpairs:
-        # Sparse products are so cheap that the length of the vectors counts, so take the shorter.
+        # Sparse products are cheap beside the algebra on the vectors, so the smaller side is used.
         by_rows = block is not None and start is None and 8 * k < table.n < table.p
         found = leading_eigenpairs(
             table.field,
             partial(_times_inner_products, rows) if by_rows else rows.product,
             table.n if by_rows else table.p,
             k,
-            tolerance=max(tolerance, 50 * _SINGLE * (precision == _SINGLE)),
+            tolerance=max(tolerance, 50 * _SINGLE) if precision == _SINGLE else tolerance,
             most_products=most_products,
             precision=precision,
             start=start,
@@ -114,32 +115,33 @@ def by_lanczos(
     # A sparse product costs by the vector, where a dense one costs mostly for reading the rows.
     if table.is_sparse and table.is_local and not table.has_missing:
         found = run(table, table.precision, tuning.SPARSE_BLOCK)
-        values = found.values[:k]  # a tie as wide as the block may hide further copies
-        if (
-            np.sum(np.abs(values[:, None] - values) <= 1e-5 * values, axis=0).max()
-            < min(tuning.SPARSE_BLOCK, k + 1)
-            and values.any()
-        ):
+        values = found.values[:k]
+        # An eigenvalue that was found as often as the block is wide may have further copies.
+        copies = np.sum(np.abs(values[:, None] - values) <= 1e-5 * values, axis=0).max()
+        if copies < min(tuning.SPARSE_BLOCK, k + 1) and values.any():
             return found
     return run(table, table.precision)
 
 
 def _combined(table: Table, left: Array) -> Array:
     """FV for the (p, n) matrix F of the weighted samples, with S = FFᴴ."""
-    field, roots = table.field, table.root_shares()
+    field = table.field
+    roots = table.root_shares()
     scores = roots * field.to_parts(dagger(left)).swapaxes(0, 1).reshape(table.n, -1)
     return field.fold(table.reduce(lambda b: (b.transposed_times(scores[b.span]),))[0])
 
 
 def _axes_from_rows(table: Table, left: Array) -> Array:
     """The eigenvectors of FFᴴ, from those of FᴴF."""
-    field, images = table.field, _combined(table, left)
+    field = table.field
+    images = _combined(table, left)
     return field.polar(images / field.spread(field.lengths(images) + 1e-300))
 
 
 def _times_inner_products(table: Table, left: Array) -> Array:
     """FᴴFV."""
-    field, project = table.field, table.projector(_combined(table, left))
+    field = table.field
+    project = table.projector(_combined(table, left))
     scores = table.gather(lambda b: project(b).scores) * table.root_shares()
     return dagger(field.from_parts(scores.reshape(table.n, -1, field.beta).swapaxes(0, 1)))
 

@@ -68,7 +68,7 @@ class Block(ABC):
         return DenseBlock(to_host(self.dense(rows)), span)
 
     def among(self, chosen: Array) -> Array:
-        """Those of some samples, by their ascending numbers, that lie here: from the first row."""
+        """The positions in this block of the samples whose sorted numbers are `chosen`."""
         first, last = np.searchsorted(chosen, [self.span.start, self.span.stop])
         return chosen[first:last] - self.span.start
 
@@ -82,7 +82,8 @@ class Block(ABC):
 
     def gram(self, columns: Array | None, weights: Array) -> Array:
         """Σ w_i x_i x_iᵀ, over all the columns or some."""
-        roots, total = None if (weights == 1).all() else np.sqrt(weights)[:, None], None
+        roots = None if (weights == 1).all() else np.sqrt(weights)[:, None]
+        total = None
         for span, rows in self.strips(columns):
             rows = rows if roots is None else roots[span] * rows
             total = rows.T @ rows if total is None else np.add(total, rows.T @ rows, out=total)
@@ -105,14 +106,15 @@ class Block(ABC):
     def column_squares(self, weights: Array) -> Array:
         """Σ w_i x_i², entry by entry, for weights of shape (rows,)."""
         rows = self.dense()
-        return (
-            np.einsum("ij,ij->j", rows, rows) if (weights == 1).all() else weights @ (rows * rows)
-        )
+        if (weights == 1).all():
+            return np.einsum("ij,ij->j", rows, rows)
+        return weights @ (rows * rows)
 
     @staticmethod
     def few_at_a_time(chosen: Array, width: int) -> Iterator[Array]:
         """The numbers of the chosen rows, in runs so short that sparse rows may be written out."""
-        rows, step = chosen.nonzero()[0], 1 + 2**18 // width
+        rows = chosen.nonzero()[0]
+        step = 1 + 2**18 // width  # 2 MiB of dense rows
         return (rows[first : first + step] for first in range(0, len(rows), step))
 
     def squared_residuals(
@@ -139,7 +141,7 @@ class Block(ABC):
     ) -> Array:
         """Σ_i w_i f(x_il, l) for each variable l, with the arrays f of `function` side by side.
 
-        It is given cells of shape (..., β), and what picks their variables out of an array.
+        `function` is given cells of shape (..., β), and the index of their variables.
         """
         xp = self.xp
         cells = xp.reshape(self.dense(), (self.height, -1, beta))
@@ -159,7 +161,9 @@ class DenseBlock(Block):
     """Rows held as a C-contiguous array in single or double precision."""
 
     def __init__(self, rows: Array, span: slice, squared_norms: Array | None = None) -> None:
-        self.rows, self.span, self.known_norms = rows, span, squared_norms
+        self.rows = rows
+        self.span = span
+        self.known_norms = squared_norms
 
     @property
     def squared_norms(self) -> Array:  # type: ignore[override]
@@ -190,7 +194,7 @@ class DenseBlock(Block):
     def _stacking(self, columns: int, lowest: int) -> tuple[int, tuple[int, int, int]]:
         """How many rows fill whole strips, and the shape that stacks those; 0 if too low to pay."""
         height, width = self.rows.shape
-        small = tuning.SMALL_PRODUCT.get(blas_kernel(), 0) * (columns > 1)
+        small = tuning.SMALL_PRODUCT.get(blas_kernel(), 0) if columns > 1 else 0
         strip = min(small // (width * columns) // 8 * 8, tuning.TALLEST_STRIP)
         count = height // strip if lowest <= strip < height else 0
         return count * strip, (count, strip, -1)
@@ -210,14 +214,16 @@ class Projection:
     `scores` are the parts of Uᴴx_i, of shape (rows, kβ).
     """
 
-    shares: Array | float = (
-        1.0  # how much of a whole row each one is, where some have missing cells
-    )
+    # Each row's share of a complete row's degrees of freedom, which missing cells lower.
+    shares: Array | float = 1.0
 
     def __init__(
         self, block: Block, basis: Array, beta: int, precision: float, scores: Array
     ) -> None:
-        self.block, self.basis, self.beta, self.precision = block, basis, beta, precision
+        self.block = block
+        self.basis = basis
+        self.beta = beta
+        self.precision = precision
         self.scores = scores
 
     @cached_property

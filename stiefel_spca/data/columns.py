@@ -32,7 +32,8 @@ class Columns(NamedTuple):
 
 def constant_columns(table: Table) -> tuple[Array, Array]:
     """Which of the p columns are constant, and a real row with their values and zero elsewhere."""
-    mean, beta = raw_mean(table), table.field.beta
+    mean = raw_mean(table)
+    beta = table.field.beta
     if not np.isfinite(mean).all():
         columns = moments(table)
         constant = columns.scales == 0
@@ -68,8 +69,9 @@ def _moments(table: Table) -> Columns:
 
     present, nonzero, sizes, sums = means(first, [1, 2, 3])
     shares = np.where(present > 0, present, 1.0)
-    # In units of their own size, the squares of any column stay within range.
-    centers, units = sums / shares, np.where(sizes > 0, sizes / shares, 1.0)
+    centers = sums / shares
+    # In units of a column's mean modulus, its squares neither overflow nor underflow.
+    units = np.where(sizes > 0, sizes / shares, 1.0)
 
     def second(cells: Array, variables: Any) -> list[Array]:
         xp = namespace(cells)

@@ -75,7 +75,7 @@ class Covariance:
 
 
 def covariance_table(covariance: Covariance) -> Table:
-    """A few made-up samples with exactly this covariance, so that the one pass serves for it."""
+    """A few synthetic samples with exactly this covariance, which fits read like any table."""
     field, factor = covariance._field, covariance._factor
     if field.multiplicity == 2:
         # A complex column c, completed to an adjoint [c, c′], adds ccᴴ + c′c′ᴴ: twice its share.
@@ -86,13 +86,13 @@ def covariance_table(covariance: Covariance) -> Table:
 
 
 def condensed(table: Table) -> Table:
-    """At most `width` made-up samples with the same covariance as these many."""
+    """At most `width` synthetic samples with the same covariance as the table."""
     few = with_gram(table.real_gram(), table.field, table.count)
     return few._with(origin=table, given_precision=table.given_precision, _of_means=few._of_means)
 
 
 def with_gram(gram: Array, field: Field, count: float) -> Table:
-    """Made-up samples with this mean of x xᵀ over real rows, which are worth `count`."""
+    """Synthetic real rows whose mean of x xᵀ is `gram`. They stand for `count` samples."""
     # Unit diagonal first: the rank decision must not drop a column for being in small units.
     scales = np.sqrt(np.diag(gram))
     divisors = np.where(scales > 0, scales, 1.0)

@@ -26,7 +26,8 @@ class IncompleteBlock(DenseBlock):
 
     def __init__(self, rows: Array, span: slice, missing: Array, center: Array) -> None:
         super().__init__(rows, span)
-        self.missing, self.center = missing, center  # `missing` is a bool array of shape (rows, p)
+        self.missing = missing  # a bool array of shape (rows, p)
+        self.center = center
         self._discounted: tuple[float, Array, Array] | None = None
 
     def about(self, center: Array | None) -> "IncompleteBlock":
@@ -85,8 +86,10 @@ class IncompleteTable(Table):
     ) -> None:
         super().__init__(source.n, source.p, source.field, float)
         self._weights = to_host(source._weights)  # the strips are fetched from any device
-        self.count, self.counter = source.count, source.counter
-        self.given_precision, self.epsilon = source.given_precision, epsilon
+        self.count = source.count
+        self.counter = source.counter
+        self.given_precision = source.given_precision
+        self.epsilon = epsilon
         self.is_local = source.is_local
         self.is_sparse = source.is_sparse
         self.streamed = source.streamed
@@ -101,7 +104,7 @@ class IncompleteTable(Table):
         return self._with(_steps=(*self._steps, step), _centring=())
 
     def held(self) -> Self:
-        """The same, with the steps taken once and for all if memory allows."""
+        """This table with its steps applied once and the strips stored, if memory allows."""
         if self.is_sparse or not self.is_local or self.streamed:
             return self
         strips = _Held(self, self.reduce(lambda strip: ([strip],))[0])
@@ -153,10 +156,14 @@ class Refitted(Projection):
     """
 
     def __init__(self, given: IncompleteBlock, regression: Regression, epsilon: float) -> None:
-        self.given, self.regression, self.epsilon = given, regression, epsilon
-        self.basis, self.beta = regression.basis, regression.beta
+        self.given = given
+        self.regression = regression
+        self.epsilon = epsilon
+        self.basis = regression.basis
+        self.beta = regression.beta
         self._weighted, self._norms = given.discounted(epsilon)
-        self._lost, self._sides = given.missing.astype(float), self._weighted @ self.basis
+        self._lost = given.missing.astype(float)
+        self._sides = self._weighted @ self.basis
         self._solutions = regression.solve(self._lost, self._sides)
         self.scores = self._solutions / (1 - epsilon)
         self.shares = given.freedom(self.basis.shape[1] // self.beta)
@@ -176,8 +183,9 @@ class Refitted(Projection):
         return squared / self.shares
 
     def derivatives(self, direction: Array) -> tuple[Array, Array, Array]:
-        """Those of s, x̃ and d² as U moves along the real form of a matrix."""
-        kept, direct = 1 - self.epsilon, self.block.times(direction)
+        """The derivatives of s, x̃ and d² as U moves along the real form of a matrix."""
+        kept = 1 - self.epsilon
+        direct = self.block.times(direction)
         fills = by_cell(kept * self.scores @ direction.T, self._lost)
         solutions = self.regression.solve(self._lost, direct + fills @ self.basis)
         distances = -2 * np.vecdot(self.scores, direct) / self.shares
@@ -185,11 +193,13 @@ class Refitted(Projection):
 
 
 class _Held(LocalTable):
-    """Strips that are ready."""
+    """Strips that have been through their steps, held in memory."""
 
     def __init__(self, like: Table, strips: list[IncompleteBlock]) -> None:
         super().__init__(like.n, like.p, like.field, float)
-        self._strips, self.block_count, self.counter = strips, len(strips), like.counter
+        self._strips = strips
+        self.block_count = len(strips)
+        self.counter = like.counter
 
     def block(self, index: int) -> Block:
         return self._strips[index]
@@ -211,7 +221,8 @@ def _strips(
         span = slice(block.span.start + top, block.span.start + bottom)
         rows = to_host(block.dense(slice(top, bottom)))
         missing = ~np.isfinite(rows)
-        if (refused := missing if refuse_nan else np.isinf(rows)).any():
+        refused = missing if refuse_nan else np.isinf(rows)
+        if refused.any():
             row, column = np.argwhere(refused)[0]
             raise not_finite("X", rows[row, column], (span.start + row, column // beta), names)
         rows = np.where(missing, 0.0, rows)

@@ -9,7 +9,7 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.data.blocks import Block
 from stiefel_spca.data.table import Table, Terms
 
-_CANCELLED = 100  # times what is left of the trace, from which a correction loses too many digits
+_CANCELLED = 100  # once the trace has fallen by this factor, updating M loses too many digits
 
 
 class Scatter:
@@ -19,7 +19,9 @@ class Scatter:
     """
 
     def __init__(self, table: Table, variables: Array) -> None:
-        self.table, self.field, self.variables = table, table.field, variables
+        self.table = table
+        self.field = table.field
+        self.variables = variables
         self.rows = self.field.indices(variables, table.p)  # of a matrix on all variables
         self.matrix: Array | None = None
         if len(variables) * self.field.beta <= tuning.LARGEST_FORMED:
@@ -74,7 +76,8 @@ class ReweightedScatter:
             changes = (weights - self._weights) * table.weights / table.n
             self._gram = self._gram + table.reduce(partial(_signed_gram, changes))[0]
             self._peak = max(self._peak, trace)
-        self._weights, self._matrix = weights, table.field.fold(self._gram)
+        self._weights = weights
+        self._matrix = table.field.fold(self._gram)
         return self._matrix
 
 

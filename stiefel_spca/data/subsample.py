@@ -41,7 +41,7 @@ class Subsample(NamedTuple):
         return table.rows_at(self.numbers[order], variables)[np.argsort(order)]
 
     def missing(self, table: Table, variables: Array | slice = slice(None)) -> Array:
-        """Which of their cells hold mere estimates, in a table that has such."""
+        """Which cells of these rows are missing, in a table that `has_missing`."""
         chosen = np.isin(np.arange(table.n), self.numbers)
         found = table.gather(lambda block: block.missing[chosen[block.span]][:, variables])
         return found[np.argsort(np.argsort(self.numbers))]
@@ -49,7 +49,8 @@ class Subsample(NamedTuple):
 
 def subsample(table: Table, most: int) -> Subsample:
     """All the distinct rows with a weight, or a draw by weight if there are more than `most`."""
-    xp, labels = table.xp, copy_labels(table)
+    xp = table.xp
+    labels = copy_labels(table)
     count = table.count if np.isfinite(table.count) else table.n  # a covariance may not know it
     totals = copy_weights(table) * float(count / table.n)
     is_drawn = int(xp.count_nonzero(totals)) > most
@@ -132,7 +133,8 @@ def _labels(table: Table) -> Array:
         return labels
     # Rows of one length are told apart by projections: on the columns' scales, which do not depend
     # on their order, and then on a random direction.
-    scales, noise = np.repeat(np.sqrt(table.variances()), table.field.beta), np.zeros(table.width)
+    scales = np.repeat(np.sqrt(table.variances()), table.field.beta)
+    noise = np.zeros(table.width)
     noise[scales > 0] = np.random.default_rng(0).normal(size=np.count_nonzero(scales))
     directions = np.transpose([each / (norm(each) or 1) for each in (scales, noise)])
     tied = np.flatnonzero(np.bincount(labels)[labels] > 1) if table.home is None else None
@@ -145,7 +147,10 @@ def _labels(table: Table) -> Array:
 
 
 def _ranks(keys: Array, rounding: Array, labels: Array | None = None) -> Array:
-    """Any labels, split wherever the keys differ. BLAS may round two copies differently."""
+    """The ranks of the keys, within any earlier `labels`. Keys within `rounding` share a rank.
+
+    The allowance is needed because BLAS may round two copies of a row differently.
+    """
     xp = namespace(keys)
     order = xp.argsort(keys)
     if labels is not None:

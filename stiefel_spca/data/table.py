@@ -74,11 +74,12 @@ class Table(ABC):
     speed: float = 1  # that of the products in a pass, over the host's
 
     def __init__(self, n: int, p: int, field: Field, dtype: Any) -> None:
-        self.n, self.p, self.field, self.width = n, p, field, p * field.beta
-        self.count: float = n  # how many samples the rows are worth, where a formula needs that
-        self.dtype: np.dtype[Any] = np.dtype(
-            np.float32 if np.dtype(dtype).char in "fF" else np.float64
-        )
+        self.n, self.p = n, p
+        self.field = field
+        self.width = p * field.beta  # of a real row
+        self.count: float = n  # the number of samples that formulas use, given the weights
+        is_single = np.dtype(dtype).char in "fF"
+        self.dtype: np.dtype[Any] = np.dtype(np.float32 if is_single else np.float64)
         self.precision = self.given_precision = float(np.finfo(self.dtype).eps)
         self.counter = PassCounter()  # shared with the tables that are derived from this one
         self.stored_numbers = n * self.width  # how many numbers one pass reads
@@ -95,14 +96,14 @@ class Table(ABC):
         return other
 
     def cached(self, key: str, find: Callable[[], T], *, any_weights: bool = False) -> T:
-        """A function of this table, which is found once; for `any_weights`, if it needs none."""
+        """The result of `find`, computed once. With `any_weights`, reweighted tables share it."""
         known = self._of_rows if any_weights else self._of_means
         if key not in known:
             known[key] = find()
         return known[key]
 
     def knows(self, key: str) -> bool:
-        """Whether that has been found."""
+        """Whether a value is `cached` under this key."""
         return key in self._of_means or key in self._of_rows
 
     @property
@@ -133,7 +134,9 @@ class Table(ABC):
 
     def weighted(self, factors: Array, count: float | None = None) -> Self:
         """The same rows with their weights multiplied by these, unless that leaves none."""
-        xp, factors, earlier = self.xp, in_double(self.placed(factors)), self.weights
+        xp = self.xp
+        factors = in_double(self.placed(factors))
+        earlier = self.weights
         total = float(factors @ earlier)
         is_same = not total or not xp.count_nonzero(factors != factors[0])
         if is_same and count in (None, self.count):
@@ -142,7 +145,7 @@ class Table(ABC):
         return self._with(same_rows=True, _weights=weights, count=count or self.count)
 
     def restricted(self, kept: Array) -> Self:
-        """The table with no weight for the rows that are not `kept`, and worth that many fewer."""
+        """The table with no weight for the rows that are not `kept`, and a `count` to match."""
         return self.weighted(kept, self.count * (1 - self.share_of(~kept)))
 
     def share_of(self, chosen: Array) -> float:
@@ -203,9 +206,12 @@ class Table(ABC):
     def mean(self, kernel: Callable[[Any], Terms]) -> Terms:
         """One pass: the weighted mean over the samples of each term that `kernel` gives of a block.
 
-        A term is an array with a row for each sample; or a pair (A, B) of such, or of a block and
-        such, for the products a_i b_iᵀ; or a function that sums under the weights that it is given.
-        An array in a list is not averaged, but collected for all the samples.
+        Each term is one of:
+
+        - an array with a row for each sample;
+        - a pair (A, B) of such arrays, where A may be a block, which stands for a_i b_iᵀ;
+        - a function that takes the weights and returns a weighted sum;
+        - an array in a list, which is not averaged, but collected for all the samples.
         """
         totals = self.reduce(partial(_weighted_sums, kernel, self._weights))
         return tuple(
@@ -219,7 +225,7 @@ class Table(ABC):
         return joined(sweep(lambda block: ([kernel(block)],))[0])
 
     def gather(self, kernel: Callable[[Any], Array]) -> Array:
-        """The same, in a new array on the host."""
+        """Like `collect`, in a writable array on the host."""
         return np.require(to_host(self.collect(kernel)), requirements="W")
 
     def map_rows(self, kernel: Callable[[Any], Array], shape: tuple[int, ...], dtype: Any) -> Any:
@@ -269,7 +275,12 @@ class Table(ABC):
     def score_covariance(self, matrix: Array) -> Array:
         """VᴴSV, the (k, k) covariance of the scores."""
         project = self.projector(matrix)
-        return self.field.fold(self.mean(lambda block: (2 * (project(block).scores,),))[0])
+
+        def kernel(block: Block) -> Terms:
+            scores = project(block).scores
+            return ((scores, scores),)
+
+        return self.field.fold(self.mean(kernel)[0])
 
     def real_gram(self, variables: Array | None = None) -> Array:
         """The mean of x xᵀ over real rows, or over some variables; `field.fold` makes it S.
@@ -348,7 +359,9 @@ def _weighted_sums(kernel: Callable[[Block], Terms], weights: Array | None, bloc
             return term(own)
         if not isinstance(term, tuple):
             return own @ term
-        left, right = term[0], term[1] if weights is None else own[:, None] * term[1]
+        left, right = term
+        if weights is not None:
+            right = own[:, None] * right
         return left.transposed_times(right) if isinstance(left, Block) else left.T @ right
 
     return tuple(map(summed, kernel(block)))
@@ -447,7 +460,9 @@ class _Part(LocalTable):
     def __init__(self, whole: LocalTable, indices: list[int]) -> None:
         n = whole.block(indices[-1]).span.stop - whole.block(indices[0]).span.start
         super().__init__(n, whole.p, whole.field, whole.dtype)
-        self._whole, self._indices, self.block_count = whole, indices, len(indices)
+        self._whole = whole
+        self._indices = indices
+        self.block_count = len(indices)
         self._weights = whole._weights
         self.home = whole.home
         self.stored_numbers = whole.stored_numbers * n // whole.n

@@ -144,7 +144,9 @@ def lent(numbers: int) -> Iterator[int]:
     It pays to keep them from one pass to the next: after any product that BLAS has shared, its idle
     threads spin for a while on the cores that the pass needs.
     """
-    if _lent.get() > 1 or numbers < 2 * tuning.NUMBERS_PER_THREAD or (count := blas_threads()) < 2:
+    is_wanted = _lent.get() <= 1 and numbers >= 2 * tuning.NUMBERS_PER_THREAD
+    count = blas_threads() if is_wanted else 1
+    if count < 2:
         yield _lent.get()
         return
     with limited(1, _blas()) as alone:
@@ -157,10 +159,12 @@ def lent(numbers: int) -> Iterator[int]:
 
 def in_threads(work: Callable[[Sequence[int]], T], items: Sequence[int], numbers: int) -> list[T]:
     """Apply `work` to consecutive shares of `items`, which hold `numbers` numbers in all."""
-    if (most := min(len(items), numbers // tuning.NUMBERS_PER_THREAD)) < 2:
+    most = min(len(items), numbers // tuning.NUMBERS_PER_THREAD)
+    if most < 2:
         return [work(items)]
     with lent(numbers) as threads:
-        if (count := min(most, threads)) < 2:
+        count = min(most, threads)
+        if count < 2:
             return [work(items)]
         edges = [len(items) * share // count for share in range(count + 1)]
         first, *others = (items[edges[share] : edges[share + 1]] for share in range(count))

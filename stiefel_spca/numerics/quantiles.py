@@ -11,7 +11,7 @@ from stiefel_spca.devices import beside, in_double, namespace, to_host
 def quantile(values: Array, share: float, weights: Array | None = None) -> Any:
     """Along the first axis, the value below which `share` of the weight lies. NaN has no weight.
 
-    Where that is a whole gap between two values it is the gap's middle, as for the usual median.
+    If a whole interval between two values qualifies, its midpoint is taken, as for the median.
     `weights` has one entry for each row, or is shaped like `values`. A vector may lie on a device.
     """
     return quantile_of_sorted(*sorted_columns(values, weights), share)
@@ -22,7 +22,7 @@ def sorted_columns(values: Array, weights: Array | None) -> tuple[Array, Array |
     xp = namespace(values)
     if weights is None or xp.min(weights) == xp.max(weights):
         return xp.sort(values, axis=0), None
-    keys = xp.where(xp.isnan(values), np.inf, values)  # NumPy's quick way takes no NaN
+    keys = xp.where(xp.isnan(values), np.inf, values)  # NaN would disable NumPy's fast sort
     order = xp.argsort(keys, axis=0)
     own = weights[order] if weights.ndim == 1 else xp.take_along_axis(weights, order, axis=0)
     return xp.take_along_axis(values, order, axis=0), own
@@ -32,6 +32,8 @@ def quantile_of_sorted(ordered: Array, weights: Array | None, share: float) -> A
     """`quantile`, from what `sorted_columns` returns."""
     xp = namespace(ordered)
     is_present = ~xp.isnan(ordered)
+    # The place is found for a slightly lower and a slightly higher share. The two differ only if
+    # the share falls exactly between two values.
     if weights is None:
         counts = to_host(xp.count_nonzero(is_present, axis=0))
         places = [np.minimum((share * counts + e).astype(int), counts - 1) for e in (-1e-9, 1e-9)]

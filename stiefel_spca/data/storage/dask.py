@@ -44,7 +44,8 @@ class ChunkedTable(Table):
         self.is_sparse = not (isinstance(array._meta, np.ndarray) or is_foreign(array._meta))
 
     def shifted(self, center: Array | None, *, keep: bool = False) -> Self:
-        persist, shared = keep and _has_client(), _one_copy(center)
+        persist = keep and _has_client()
+        shared = _one_copy(center)
         parts = [delayed(_shifted)(part, shared, persist) for part in self._stored]
         parts = list(dask.persist(*parts)) if persist else parts
         return self._with(
@@ -75,7 +76,8 @@ class ChunkedTable(Table):
 
     def each_part(self, work: PartWork, arguments: Sequence[Any]) -> list[Any]:
         self.counter.add()
-        shared, pairs = _one_copy((work, self._weights)), zip(self._parts, arguments, strict=True)
+        shared = _one_copy((work, self._weights))
+        pairs = zip(self._parts, arguments, strict=True)
         outcomes = [delayed(_apply)(shared, part, argument) for part, argument in pairs]
         return list(dask.compute(*outcomes, optimize_graph=False))
 

@@ -1,5 +1,6 @@
 """Samples in an array, in memory or mapped from a file."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -33,10 +34,13 @@ class DenseTable(LocalTable):
         # A small array is converted once, and not in every pass.
         is_small = array.size < tuning.SINGLE_NUMBERS[0] and not streamed
         self.array = np.ascontiguousarray(array, self._stored_dtype) if is_small else array
-        self.streamed, self.center = streamed, center
-        self._keep, self._first_row = keep and not streamed, first_row
+        self.streamed = streamed
+        self.center = center
+        self._keep = keep and not streamed
+        self._first_row = first_row
         fitting = tuning.BLOCK_BYTES // (self.width * self.dtype.itemsize)
-        self.block_count = -(-self.n // min(max(fitting, tuning.FEWEST_ROWS), tuning.MOST_ROWS))
+        height = min(max(fitting, tuning.FEWEST_ROWS), tuning.MOST_ROWS)
+        self.block_count = math.ceil(self.n / height)
         self._held: dict[int, DenseBlock] = {}
         self._norms: dict[int, Array] | None = {} if keep else None
 
@@ -67,7 +71,8 @@ class DenseTable(LocalTable):
         """The blocks in single precision, unless they would overflow or lose a column."""
         if not 1e-20 < self.squared_norms().max() < 1e20 or self.is_graded():
             return None
-        held, room = [], np.empty((self.n, self.width), np.float32)
+        held = []
+        room = np.empty((self.n, self.width), np.float32)
         for block in map(self.block, range(self.block_count)):
             rows = room[block.span.start - self._first_row : block.span.stop - self._first_row]
             rows[:] = block.rows
@@ -98,10 +103,9 @@ class DenseTable(LocalTable):
         if index in self._held:
             return self._held[index]
         top, bottom = (self.n * edge // self.block_count for edge in (index, index + 1))
+        out = self._room()[top:bottom] if self._keep and self._moves else None
         block = DenseBlock(
-            self._rows(
-                slice(top, bottom), self._room()[top:bottom] if self._keep and self._moves else None
-            ),
+            self._rows(slice(top, bottom), out),
             slice(self._first_row + top, self._first_row + bottom),
             None if self._norms is None else self._norms.get(index),
         )
@@ -128,7 +132,7 @@ class DenseTable(LocalTable):
         return self.center is not None or self.scales is not None
 
     def _room(self) -> Array:
-        """For the held blocks. The system hands out one large piece far sooner than many small."""
+        """Memory for the held blocks. One large allocation is far faster than many small ones."""
         return self.cached(
             "room", lambda: np.empty((self.n, self.width), self.dtype), any_weights=True
         )

@@ -31,7 +31,8 @@ def read_rows(X: Any, field: Field | None = None, *, missing: bool = False) -> t
     _refuse_sparse_on_device(X)
     if _is_read_in_place(X):
         return DeviceTable(X, _field_for(X, field)), names
-    if (matrix := _as_sparse(X)) is not None:
+    matrix = _as_sparse(X)
+    if matrix is not None:
         return SparseTable(matrix, _field_for(matrix, field)), names
     array = numeric_array(X.todense() if hasattr(X, "todense") else X, "X", missing=missing)[0]
     return DenseTable(array, _field_for(array, field), streamed=_is_streamed(X)), names
@@ -39,7 +40,8 @@ def read_rows(X: Any, field: Field | None = None, *, missing: bool = False) -> t
 
 def checked_mean(table: Table, names: Names) -> Any:
     """The real (width,) mean, from a pass that also refuses NaN and inf by their position."""
-    if np.isfinite(mean := raw_mean(table)).all():
+    mean = raw_mean(table)
+    if np.isfinite(mean).all():
         return mean
     with np.errstate(invalid="ignore", over="ignore"):
         (findings,) = table.reduce(lambda block: ([block.first_non_finite()],))
@@ -63,7 +65,7 @@ def first_row(table: Table) -> Array:
 
 def _mean_and_first_row(table: Table) -> Terms:
     def kernel(block: Block) -> Terms:
-        first = block.dense(slice(0, int(block.span.start == 0)))
+        first = block.dense(slice(0, 1 if block.span.start == 0 else 0))
         return block.column_sums, [1.0 * first]  # a view would keep the whole block alive
 
     with np.errstate(invalid="ignore", over="ignore"):
@@ -147,7 +149,8 @@ def _read_chunk(chunk: Any, field: Field, first_row: int, height: int) -> LocalT
     _refuse_sparse_on_device(chunk)
     if _is_read_in_place(chunk):
         return DeviceTable(chunk, field, first_row=first_row)
-    if (matrix := _as_sparse(chunk)) is not None:
+    matrix = _as_sparse(chunk)
+    if matrix is not None:
         return SparseTable(matrix, field, first_row=first_row)
     chunk = chunk.todense() if hasattr(chunk, "todense") else to_host(chunk)
     # A masked cell is a missing value, and is reported as one.
@@ -166,7 +169,9 @@ def _field_for(array: Any, wanted: Field | None) -> Field:
         )
     if 0 in shape:
         raise ValueError(f"X is empty, of shape {shape}; pass at least one sample and one feature")
-    found = QUATERNION if is_quaternion else COMPLEX if is_complex else REAL
+    found = COMPLEX if is_complex else REAL
+    if is_quaternion:
+        found = QUATERNION
     if wanted not in (None, found) and (found, wanted) != (REAL, COMPLEX):
         raise ValueError(f"X is {found}, but the loadings are {wanted}; pass {wanted} data")
     return wanted or found

@@ -55,7 +55,8 @@ class SparseBlock(Block):
 
     def column_squares(self, weights: Array) -> Array:
         members = (self.groups == np.arange(len(self.centers))[:, None]) * weights
-        rows, centers = self.rows.astype(float, copy=False), self.centers
+        rows = self.rows.astype(float, copy=False)
+        centers = self.centers
         crossed = (centers * (members @ rows)).sum(axis=0)
         return weights @ rows.power(2) - 2 * crossed + members.sum(axis=1) @ centers**2
 
@@ -63,10 +64,12 @@ class SparseBlock(Block):
         self, function: Callable[[Array, Any], list[Array]], beta: int, weights: Array
     ) -> Array:
         assert not self.centers.any(), "the cells that are not stored must be zero"
-        rows, p = self.rows, self.rows.shape[1] // beta
+        rows = self.rows
+        p = rows.shape[1] // beta
         variables = rows.indices[::beta] // beta
         entries = np.repeat(weights, np.diff(rows.indptr) // beta)
         adding = csr_array((entries, (variables, np.arange(len(entries)))), (p, len(entries)))
+        # The weight of each variable's cells that are not stored; exactly 0 if there are none.
         left = weights.sum() - adding.sum(axis=1)
         left[np.bincount(variables, entries > 0, p) == np.count_nonzero(weights)] = 0
         stored = function(rows.data.reshape(-1, beta).astype(float), variables)
@@ -76,10 +79,8 @@ class SparseBlock(Block):
         )
 
     def column_sums(self, weights: Array) -> Array:
-        return (
-            weights @ self.rows
-            - np.bincount(self.groups, weights, len(self.centers)) @ self.centers
-        )
+        group_weights = np.bincount(self.groups, weights, len(self.centers))
+        return weights @ self.rows - group_weights @ self.centers
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,17 +110,21 @@ def _centred(stored: _Stored, center: Array | None) -> tuple[Any, Array, Array, 
     that are mostly stored anyway are centred outright, which leaves a c no longer than √2 times
     the rows' spread. Rows that are still close to it form a new group, and are treated likewise.
     """
-    rows, (height, width) = stored.rows, stored.rows.shape
-    dtype, groups = rows.dtype, np.zeros(height, np.intp)
+    rows = stored.rows
+    height, width = rows.shape
+    dtype = rows.dtype
+    groups = np.zeros(height, np.intp)
     if center is None:
         return rows, np.zeros((1, width)), groups, stored.squared_norms
-    members, norms = np.arange(height), np.empty(height)
+    members = np.arange(height)  # the rows of the latest group
+    norms = np.empty(height)
     centers: list[Array] = []
     while True:
         outright = np.where(stored.mostly_stored, center, 0.0)
         if outright.any():
             chosen = csr_array(groups[:, None] == len(centers))
-            rows, center = rows - kron(chosen, csr_array(outright[None]), "csr"), center - outright
+            rows = rows - kron(chosen, csr_array(outright[None]), "csr")
+            center = center - outright
             stored = _Stored(rows[members] if centers else rows)
         centers.append(center)
         squared = center @ center
