@@ -123,18 +123,23 @@ class Moments(NamedTuple):
         columns, cells = _used_columns(rows)
         # Measured from one of the rows, a constant column has exactly no variance.
         origin = cells[weights.argmax()]
-        offsets = cells - origin
+        with_spare_row = np.empty((len(cells) + 1, cells.shape[1]))
+        offsets = np.subtract(cells, origin, out=with_spare_row[:-1])
         shift = weights @ offsets / own_weight
         offsets -= shift
-        offsets *= np.sqrt(weights)[:, None]
+        if (weights != 1).any():
+            offsets *= np.sqrt(weights)[:, None]
 
         squares = np.einsum("ij,ij->j", offsets, offsets)
         merged, between = self._pooled(weights, origin + shift, squares, columns)
-        if self.is_exact:
+        if self.is_exact and sparse.issparse(rows):
             scatter = np.outer(between, between)
             scatter += self.scatter
-            block = np.ix_(columns, columns) if sparse.issparse(rows) else columns
-            scatter[block] += offsets.T @ offsets
+            scatter[np.ix_(columns, columns)] += offsets.T @ offsets
+        elif self.is_exact:
+            with_spare_row[-1] = between  # so that one product gives both terms
+            scatter = with_spare_row.T @ with_spare_row
+            scatter += self.scatter
         else:
             earlier = np.vstack([self.scatter, between])
             scatter = _sketched(earlier, offsets, columns, sketch.scales(merged), sketch.size)

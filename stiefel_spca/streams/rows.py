@@ -37,7 +37,7 @@ def is_in_range(table: Table) -> bool:
 def check_finite(rows: Rows, field: Field) -> None:
     """Refuse NaN, inf and numbers whose powers overflow, and name the column of the first."""
     cells = rows.data if sparse.issparse(rows) else rows.ravel()
-    if np.abs(cells).max(initial=0) < _LARGEST:
+    if cells.min(initial=0) > -_LARGEST and cells.max(initial=0) < _LARGEST:
         return
     place = np.argmin(np.abs(cells) < _LARGEST)
     column = rows.indices[place] if sparse.issparse(rows) else place % rows.shape[1]
@@ -51,7 +51,8 @@ def stacked(pieces: Sequence[Rows]) -> Rows:
     """The pieces one below the other. They are sparse if any of them is."""
     if any(map(sparse.issparse, pieces)):
         return sparse.vstack(list(map(sparse.csr_array, pieces)), format="csr")
-    return np.concatenate(pieces)
+    filled = [piece for piece in pieces if len(piece)]
+    return filled[0] if len(filled) == 1 else np.concatenate(pieces)
 
 
 def numbers_per_row(rows: Rows) -> int:
