@@ -54,7 +54,7 @@ def role_of_numbers(
     ordered, steps = is_ordered(numbers), np.diff(numbers)
     if ordered and WAVELENGTH.search(name) and not re.search(r"\d\d", name):
         return "wavelengths"
-    is_whole = not (numbers % 1).any()
+    is_whole = np.array_equal(numbers, np.floor(numbers))
     is_index = has_header and j == 0 and not name  # as pandas and R write it
     is_even = ordered and np.mean(np.isclose(steps[1:], steps[:-1], rtol=0.05)) > 0.8
     if time == "dates":
