@@ -112,6 +112,14 @@ def temporal_columns(values: Any) -> list[Any]:
     return [name for name, kind in frame.schema.items() if kind.is_temporal()]
 
 
+def index_columns(values: Any) -> list[Any]:
+    """The columns in which an Arrow table, or a frame made from one, holds an index of pandas."""
+    names = column_names(values) or ()
+    recorded = values.schema.pandas_metadata if _is_arrow_table(values) else None
+    listed = recorded["index_columns"] if recorded else []
+    return [name for name in names if name in listed or str(name).startswith("__index_level_")]
+
+
 def columns_at(values: Any, places: Sequence[int]) -> Any:
     """The same kind of table, with some of its columns."""
     if _is_arrow_table(values):

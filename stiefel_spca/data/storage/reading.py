@@ -15,7 +15,7 @@ from stiefel_spca.data.storage.device import DeviceTable
 from stiefel_spca.data.storage.sparse import SparseTable
 from stiefel_spca.data.table import LocalTable, Table, Terms
 from stiefel_spca.devices import has_double, is_bfloat, is_foreign, is_on_device, to_host
-from stiefel_spca.frames import unwrapped
+from stiefel_spca.frames import index_columns, unwrapped
 
 
 def read_rows(X: Any, field: Field | None = None, *, missing: bool = False) -> tuple[Table, Names]:
@@ -24,6 +24,8 @@ def read_rows(X: Any, field: Field | None = None, *, missing: bool = False) -> t
     With `missing`, masked and null cells are read as NaN.
     """
     refuse_lazy_frame(X, "X")
+    for name in index_columns(X):
+        raise ValueError(f"column {name!r} of X is the index of a pandas frame; drop it")
     names = column_names(X)
     X = unwrapped(X, "X")
     if hasattr(X, "__dask_graph__"):
