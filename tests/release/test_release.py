@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,10 @@ from sklearn.base import clone
 import stiefel_spca as spca
 from stiefel_spca import cli
 from tests.release import stored as release
-from tests.release import stored_recoded, stored_v2, stored_v3
+from tests.release import stored_recoded, stored_v2, stored_v3, stored_v4
 
-V1, V2, V3 = (Path(__file__).parent / version for version in ("v1", "v2", "v3"))
-SAVED = sorted(Path(__file__).parent.glob("v*/saved/*"))
+V1, V2, V3, V4 = (Path(__file__).parent / version for version in ("v1", "v2", "v3", "v4"))
+SAVED = sorted(Path(__file__).parent.glob("v[23]/saved/*"))
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +66,7 @@ def test_a_stored_comparison_writes_the_same_csv(stored, tmp_path):
     assert (tmp_path / "again.csv").read_text() == (V1 / "comparison.csv").read_text()
 
 
-@pytest.mark.parametrize("folder", [V1, V2], ids=["v1", "v2"])
+@pytest.mark.parametrize("folder", [V1, V2, V4], ids=["v1", "v2", "v4"])
 def test_released_calls_still_bind(folder):
     today = release.signatures()
     for name, released in json.loads((folder / "signatures.json").read_text()).items():
@@ -153,3 +154,29 @@ def test_stored_models_flag_by_todays_limits(folder):
     assert old.score_limit == pytest.approx(new.score_limit, rel=0.2)
     assert old.orthogonal_limit == pytest.approx(new.orthogonal_limit, rel=0.2)
     assert old.worst[0] == 3 and old.flagged.sum() <= 5
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_pickles_of_the_fourth_release_answer_as_they_did(again, tmp_path):
+    stored = pickle.loads((V4 / "objects.pickle").read_bytes())
+    stored = pickle.loads(pickle.dumps(stored)) if again else stored
+    stored["comparison"].to_csv(tmp_path / "again.csv")
+    assert (tmp_path / "again.csv").read_text() == (V4 / "comparison.csv").read_text()
+    assert_as_released(stored_v4.answers(stored, stored_v4.inputs()), folder=V4)
+
+
+@pytest.mark.parametrize("path", sorted(V4.glob("saved/*")), ids=lambda path: path.stem)
+def test_files_of_the_fourth_release_answer_as_they_did(path, tmp_path):
+    name = path.stem.replace("_", " ")
+    spca.load(path).save(tmp_path / "again.npz")
+    for result in (spca.load(path), spca.load(tmp_path / "again.npz")):
+        assert_as_released(stored_v4.answers_of(result, name, stored_v4.inputs()), f"{name}: ", V4)
+
+
+def test_a_study_of_the_fourth_release_opens_with_its_runs(tmp_path):
+    folder = shutil.copytree(V4 / "study", tmp_path / "study")
+    settings = spca.random_sparse_pca, stored_v4.GRID, stored_v4.METHODS
+    spca.study(*settings, instances=2, out=folder, reuse=True).to_csv(
+        tmp_path / "runs.csv", runs=True
+    )
+    assert (tmp_path / "runs.csv").read_text() == (V4 / "study-runs.csv").read_text()
