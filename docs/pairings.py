@@ -1,6 +1,7 @@
 """Write pairings.md beside this file, by building every fit with every option."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import dask.array
 import numpy as np
+import pandas as pd
 import scipy.sparse
 
 import stiefel_spca as spca
@@ -24,7 +26,7 @@ FITS: dict[str, Callable[..., spca.Problem]] = {
     "robust": spca.robust_pca,
     "Gaussian": spca.probabilistic_pca,
     "Student": partial(spca.probabilistic_pca, model="student"),
-    "hetero&shy;scedastic": partial(spca.probabilistic_pca, model="heteroscedastic"),
+    "heteroscedastic": partial(spca.probabilistic_pca, model="heteroscedastic"),
     "ℓ1": spca.l1_pca,
     "elastic net": spca.elastic_net_pca,
 }
@@ -32,6 +34,7 @@ COSTS: dict[str, Callable[..., spca.Problem]] = {
     "quadratic": partial(spca.quadratic_problem, -X.T @ X, K),
     "custom": partial(spca.custom_problem, lambda U: -((X @ U) ** 2).sum(), P, K),
 }
+ALL = [*FITS, *COSTS]
 DATA: dict[str, dict[str, Any]] = {
     **{name: {"X": data} for name, data in FIELDS.items()},
     "single precision": {"X": X.astype("f")},
@@ -43,6 +46,7 @@ DATA: dict[str, dict[str, Any]] = {
     '`missing="fit"`': {"X": np.where(np.eye(N, P), np.nan, X), "missing": "fit"},
     "`cells`": {"cells": True},
     "`inlier_fraction`": {"inlier_fraction": 0.75},
+    "`categories`": {"X": pd.DataFrame(X).assign(kind=["a", "b"] * (N // 2)), "categories": True},
 }
 PENALTIES = {
     "`SmoothL1`": spca.SmoothL1(0.1),
@@ -51,13 +55,13 @@ PENALTIES = {
     "`Langevin`": spca.Langevin(np.eye(P, K), 0.1),
     "`Bingham`": spca.Bingham(np.eye(P, K), 0.1),
     "`L1`": spca.L1(0.1),
-    "`L1`, non-negative": spca.L1(0.1, nonnegative=True),
+    "non-negative `L1`": spca.L1(0.1, nonnegative=True),
     "`L21`": spca.L21(0.1),
     "`L1` of a map": spca.L1(0.1).of(np.eye(P)),
     "`GroupL1`": spca.GroupL1(0.1, np.arange(P) // 2),
     "`Cardinality`": spca.Cardinality(2),
-    "`Cardinality`, non-negative": spca.Cardinality(2, nonnegative=True),
-    "`Cardinality`, rows": spca.Cardinality(3, rows=True),
+    "non-negative `Cardinality`": spca.Cardinality(2, nonnegative=True),
+    "`Cardinality` of rows": spca.Cardinality(3, rows=True),
 }
 KINDS = {"N": None, "S": spca.SmoothL1(0.1), "E": spca.L1(0.1), "C": spca.Cardinality(2)}
 KINDS["M"] = PENALTIES["`L1` of a map"]
@@ -67,17 +71,14 @@ INTRODUCTION = """\
 
 # What goes together
 
-Each column is a fit: `geometric_pca`, `huber_pca`, `robust_pca`, the three models of
-`probabilistic_pca`, `l1_pca`, `elastic_net_pca`, `quadratic_problem` and `custom_problem`. A ✓
-means that it takes that data, option or penalty, and a dash that it refuses it. The last two take
-no samples.
-
-A solver's cell lists the kinds of penalty under which it solves that fit: **N**one, **S**mooth
-(`SmoothL1`), **E**xact (`L1`), a **C**ount (`Cardinality`) or an exact one on a **M**ap
-(`L1.of`). `"auto"` picks one that does.
-
-Each row was tried alone, on a real array. A few pairs of rows are refused too, with a message that
-names them; non-negative loadings, for one, need real data.
+The fits are `geometric_pca`, `huber_pca`, `robust_pca`, three models of `probabilistic_pca`,
+`l1_pca`, `elastic_net_pca`, `quadratic_problem` and `custom_problem`. The last two take no samples.
+Each entry was tried alone. A few combinations are refused too, with a message that names them; for
+example, non-negative loadings need real data.
+"""
+SOLVERS = """\
+The letters give the kinds of penalty under which a method solves a fit: **N**one, **S**mooth
+(`SmoothL1`), **E**xact (`L1`), a **C**ount (`Cardinality`) or an exact one on a **M**ap (`L1.of`).
 """
 
 
@@ -89,28 +90,66 @@ def built(fit: str, **options: Any) -> spca.Problem | None:
         return None
 
 
+def listed(fits: list[str], candidates: list[str]) -> str:
+    """The fits in words, as the exceptions where those are fewer."""
+    others = [fit for fit in candidates if fit not in fits]
+    if not others:
+        return "all"
+    if len(others) < len(fits):
+        return "all except " + ", ".join(others)
+    return ", ".join(fits)
+
+
+def grouped(values: dict[str, str]) -> dict[str, list[str]]:
+    """The names that share each value."""
+    groups = defaultdict(list)
+    for name, value in values.items():
+        groups[value].append(name)
+    return groups
+
+
+def table(heading: str, answers: dict[str, str]) -> str:
+    """A table with one row for all the names that have the same answer."""
+    rows = [f"| {', '.join(names)} | {answer} |\n" for answer, names in grouped(answers).items()]
+    return f"| {heading} | Fits |\n|---|---|\n" + "".join(rows)
+
+
+def taking(fits: list[str], **options: Any) -> str:
+    """Which of the fits take these options."""
+    return listed([fit for fit in fits if built(fit, **options)], fits)
+
+
+def solved_by(method: str, suitable: dict[str, dict[str, list[str]]]) -> str:
+    """Which fits the method solves, under which kinds of penalty."""
+    letters = {
+        fit: "".join(kind for kind, methods in by_kind.items() if method in methods)
+        for fit, by_kind in suitable.items()
+    }
+    groups = grouped(letters)
+    return "; ".join(f"{kinds}: {listed(groups[kinds], ALL)}" for kinds in groups if kinds)
+
+
+def methods_by_kind(fit: str) -> dict[str, list[str]]:
+    """The methods that suit the fit, for each kind of penalty that it takes."""
+    problems = {kind: built(fit, penalty=penalty) for kind, penalty in KINDS.items()}
+    return {kind: suitable_methods(model_of(found)) for kind, found in problems.items() if found}
+
+
 def page() -> str:
     """The text of pairings.md."""
-    fits = [*FITS, *COSTS]
-    rows = [["", *fits], ["---"] + [":-:"] * len(fits), ["**Data**"]]
     with warnings.catch_warnings(action="ignore"):
-        for name, options in DATA.items():
-            rows.append([name, *("✓" if built(fit, **options) else "–" for fit in FITS)])
-        rows.append(["**Penalties**"])
-        for name, penalty in PENALTIES.items():
-            rows.append([name, *("✓" if built(fit, penalty=penalty) else "–" for fit in fits)])
-        problems = [{kind: built(fit, penalty=q) for kind, q in KINDS.items()} for fit in fits]
-    rows.append(["**Solvers**"])
-    for method in METHODS:
-        cells = (
-            "".join(
-                kind for kind, q in of_fit.items() if q and method in suitable_methods(model_of(q))
-            )
-            for of_fit in problems
-        )
-        rows.append([f"`{method}`", *(cell or "–" for cell in cells)])
-    padded = (row + [""] * (1 + len(fits) - len(row)) for row in rows)
-    return INTRODUCTION + "\n" + "".join(f"| {' | '.join(row)} |\n" for row in padded)
+        data = {name: taking(list(FITS), **options) for name, options in DATA.items()}
+        penalties = {name: taking(ALL, penalty=penalty) for name, penalty in PENALTIES.items()}
+        suitable = {fit: methods_by_kind(fit) for fit in ALL}
+    methods = {f"`{method}`": solved_by(method, suitable) for method in METHODS}
+    parts = [
+        INTRODUCTION,
+        table("Data or option", data),
+        table("Penalty", penalties),
+        SOLVERS,
+        table("Method", methods),
+    ]
+    return "\n".join(parts)
 
 
 if __name__ == "__main__":
