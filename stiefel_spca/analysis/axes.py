@@ -1,4 +1,7 @@
-"""What each component means: the share of every column that it explains, and two trivial causes."""
+"""What each component means: the share of every column that it explains.
+
+It also tests whether PC1 is little more than time, or than the totals of the rows.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -15,7 +18,7 @@ from stiefel_spca.preparation.factors import Factor
 from stiefel_spca.results.labels import heights_of
 
 _STRONG = 0.25  # a correlation of 0.5, which is large by Cohen's (1988) convention
-_CHANCE = 0.001  # of so large a share in an unrelated column; small, as many pairs are tried
+_CHANCE = 0.001  # the level of the F test; it is small because many pairs are tested
 _ONLY = 0.9  # the correlation from which a component is little more than something else
 _FEWEST = 10  # rows; fewer are in order by chance too often
 
@@ -40,8 +43,9 @@ class Axes(NamedTuple):
 
 
 def axes_of(rows: Rows, recoded: Sheet, weights: Array) -> Axes:
-    """Of the rows as they were fitted: with these weights, and with the `recoded` variables."""
-    table, scores = rows.table, heights_of(rows.scores).astype(float)
+    """Explain the components, with the weights and the `recoded` variables that were fitted."""
+    table = rows.table
+    scores = heights_of(rows.scores).astype(float)
     if table.is_real:
         own = _correlations(recoded.values, scores, weights) ** 2
     else:
@@ -64,7 +68,8 @@ def axes_of(rows: Rows, recoded: Sheet, weights: Array) -> Axes:
     meanings.sort(key=lambda meaning: (meaning.component, -meaning.share))
     order = {name: j for j, name in enumerate(table.headings or table.variables)}
     shares = dict(sorted(shares.items(), key=lambda item: order.get(item[0], -1)))
-    first, is_fitted = scores[:, 0], weights > 0
+    first = scores[:, 0]
+    is_fitted = weights > 0
     if not table.is_real or is_fitted.sum() < _FEWEST:
         return Axes(shares, meanings, None, None)
     return Axes(shares, meanings, _trend(first, times, is_fitted), _totals(rows, first, is_fitted))
@@ -72,7 +77,8 @@ def axes_of(rows: Rows, recoded: Sheet, weights: Array) -> Axes:
 
 def centres_of(factor: Factor, scores: Array, weights: Array) -> tuple[Array, Array]:
     """The mean scores of each level, which are NaN if it has no weight; and those weights."""
-    size, codes = len(factor.levels) + 1, factor.codes + 1
+    codes = factor.codes + 1  # missing cells fall into bin 0, which is dropped
+    size = len(factor.levels) + 1
     totals = np.bincount(codes, weights, size)[1:]
     sums = np.transpose([np.bincount(codes, weights * each, size)[1:] for each in scores.T])
     return sums / np.where(totals > 0, totals, np.nan)[:, None], totals
@@ -102,7 +108,8 @@ def _explained(
 ) -> tuple[Array, list[Meaning]]:
     if not isinstance(values, Factor):
         (correlations,) = _correlations(values[:, None], scores, weights)
-        shares, count = correlations**2, np.count_nonzero(weights * np.isfinite(values))
+        shares = correlations**2
+        count = np.count_nonzero(weights * np.isfinite(values))
         strong = _strong(shares, 1, count)
         return shares, [Meaning(j, name, shares[j], bool(correlations[j] > 0)) for j in strong]
     shares, centres = _between(values, scores, weights)
@@ -117,7 +124,9 @@ def _explained(
 def _strong(shares: Array, freedom: Any, count: Any) -> Iterator[int]:
     """The components whose shares are large beyond what chance gives, by an F test."""
     spare = count - freedom - 1
-    for j, share in enumerate(shares if min(freedom, spare) > 0 else []):
+    if min(freedom, spare) <= 0:
+        return
+    for j, share in enumerate(shares):
         adjusted = 1 - (1 - share) * (count - 1) / spare
         ratio = share / freedom / max(1 - share, 1e-15) * spare
         if adjusted >= _STRONG and fdtrc(freedom, spare, ratio) < _CHANCE:
@@ -125,7 +134,7 @@ def _strong(shares: Array, freedom: Any, count: Any) -> Iterator[int]:
 
 
 def _correlations(columns: Array, scores: Array, weights: Array) -> Array:
-    """Of (n, m) columns with (n, k) scores, over the cells that are present; 0 for a constant."""
+    """Correlate (n, m) columns with (n, k) scores over the cells present; 0 for a constant."""
     own = weights[:, None] * np.isfinite(columns)
     own /= own.sum(axis=0) + 1e-300
     columns = np.where(own > 0, columns, 0.0)
@@ -158,14 +167,17 @@ def _trend(
 
 
 def _totals(rows: Rows, first: Array, is_fitted: Array) -> float | None:
-    """Only amounts have totals: none is negative, and nearly all load with the same sign."""
+    """The correlation of PC1 with the rows' totals, if it is high.
+
+    Totals have a meaning only if no cell is negative, and nearly all loadings have one sign.
+    """
     table, loadings = rows.table, rows.result.loadings[:, 0]
     if table.factors or np.nanmin(table.values) < 0:
         return None
     if abs(np.sign(loadings).sum()) < 0.8 * np.count_nonzero(loadings):
         return None
     totals = np.where(table.holes, np.nanmean(table.values, axis=0), table.values).sum(axis=1)
-    # Where one column dwarfs the others, the total is that column, and no total.
+    # Where one column dwarfs the others, the totals merely repeat that column.
     if np.nanstd(table.values[is_fitted], axis=0).max() > 0.7 * totals[is_fitted].std():
         return None
     correlation = _rank_correlation(first, totals, is_fitted)
@@ -173,7 +185,7 @@ def _totals(rows: Rows, first: Array, is_fitted: Array) -> float | None:
 
 
 def _rank_correlation(first: Array, second: Array, is_fitted: Array) -> float:
-    """Spearman's, over the rows that have both."""
+    """Spearman's correlation, over the fitted rows that have both values."""
     known = is_fitted & np.isfinite(second)
     ranks = []
     for values in (first[known], second[known]):

@@ -26,7 +26,8 @@ FITS: dict[str, Callable[..., Problem]] = {
     **{name: partial(probabilistic_pca, model=name) for name in MODELS},
 }
 SCREENED = ("robust", "truncated", "cauchy", "geman-mcclure")
-_MOST_LEVELS = 100  # of a column that is fitted without being named; more would drown the others
+# A column with more levels would drown the others, and is fitted only if the user names it.
+_MOST_LEVELS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +117,12 @@ def category_names(table: Sheet, categories: Any) -> list[str]:
 
 
 def constant_variables(table: Sheet) -> list[str]:
-    """Those that have one value in all the rows. An infinite one is refused."""
+    """The variables that have one value in all the rows. An infinite cell is refused."""
     if not table.variables:
         return []
-    for row, j, *_ in np.argwhere(np.isinf(table.values))[:1].tolist():
+    infinite = np.argwhere(np.isinf(table.values))
+    if infinite.size:
+        row, j, *_ = infinite[0].tolist()
         raise ValueError(
             f"{table.title}: {table.place(row)} is infinite under {table.variables[j]!r}; "
             "correct or empty that cell"
@@ -129,13 +132,13 @@ def constant_variables(table: Sheet) -> list[str]:
 
 
 def recoded_variables(table: Sheet) -> list[str]:
-    """Those that the steps see: all but the categories without an order."""
+    """The variables that the steps see: all but the categories without an order."""
     nominal = {name for name, factor in table.factors.items() if not factor.is_ordered}
     return [name for name in table.variables if name not in nominal]
 
 
 def logged_variables(table: Sheet, steps: tuple[Step, ...]) -> list[str]:
-    """Those whose logarithms the steps take."""
+    """The variables whose logarithms the steps take."""
     logarithms = (step for step in steps if isinstance(step, Logarithm))
     return [
         name for step in logarithms for name in compress(recoded_variables(table), step.columns)
@@ -143,7 +146,7 @@ def logged_variables(table: Sheet, steps: tuple[Step, ...]) -> list[str]:
 
 
 def check_steps(table: Sheet, steps: tuple[Step, ...]) -> None:
-    """Refuse a table that they cannot recode, and name the cell as the user knows it."""
+    """Refuse a table that the steps cannot recode, and name the cell as the user knows it."""
     log, snv = table.option("log"), table.option("snv", True)
     if steps and not table.is_real:
         raise ValueError(
@@ -164,20 +167,26 @@ def _steps(table: Sheet, log: Any, snv: bool) -> tuple[Step, ...]:
         names = table.headings_of(log)
     except ValueError as error:
         raise ValueError(f"{prefix} {error}") from None
-    for name in (name for name in names if name in table.aside or name in table.factors):
-        raise ValueError(f"{prefix} {name!r} is not fitted as numbers; leave it out")
+    for name in names:
+        if name in table.aside or name in table.factors:
+            raise ValueError(f"{prefix} {name!r} is not fitted as numbers; leave it out")
     if snv and table.factors:
         raise ValueError(f"{table.option('snv', True)} takes no categories; drop one of the two")
-    logarithm = Logarithm(np.isin(recoded_variables(table), names))
-    return (logarithm,) * bool(names) + (StandardNormalVariate(),) * snv
+    steps: list[Step] = []
+    if names:
+        steps.append(Logarithm(np.isin(recoded_variables(table), names)))
+    if snv:
+        steps.append(StandardNormalVariate())
+    return tuple(steps)
 
 
 def _weights(table: Sheet, weights: Any) -> Array | None:
-    """Those of the column that was set aside for them, or else those given for each row."""
+    """The weights in the column that was set aside for them, or else those that were passed."""
     name = next((name for name, column in table.aside.items() if column.reason == WEIGHTS), None)
     if name is None:
         return None if weights is None else row_weights(weights, table.X, len(table.lines))
-    column, cure = table.aside[name], "a weight is a number, zero or more"
+    column = table.aside[name]
+    cure = "a weight is a number, zero or more"
     if column.numbers is None:
         raise ValueError(f"{table.title}: the weights under {name!r} hold text; {cure}")
     for row in np.flatnonzero(~(np.isfinite(column.numbers) & (column.numbers >= 0))).tolist():

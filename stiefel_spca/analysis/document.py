@@ -16,13 +16,15 @@ from matplotlib.figure import Figure
 from stiefel_spca.checks import warn
 from stiefel_spca.plots.style import LITERAL, axes_or_new, clipped
 
-_WIDTH, _HEIGHT, _MARGIN, _LINE = 8.27, 11.69, 0.75, 0.17
+_WIDTH, _HEIGHT = 8.27, 11.69
+_MARGIN = 0.75
+_LINE = 0.17  # the height of a line of text
 WIDE = (1.35, 7.5)  # the left and right edges of a plot
 _LETTERS = 102  # on a line of text
 
 
 class Document:
-    """Its `pages` so far, and the place `at` which the last one goes on."""
+    """The `pages` so far. `at` is how far down the last one is filled."""
 
     def __init__(self) -> None:
         self.pages: list[Figure] = []
@@ -32,7 +34,8 @@ class Document:
         self.pages.append(Figure(figsize=(_WIDTH, _HEIGHT)))
         self.at = 0.85
         self._put(0, title, fontsize=16, fontweight="bold")
-        self.at += 0.35 * bool(title)
+        if title:
+            self.at += 0.35
 
     def has_room(self, height: float) -> bool:
         """Whether so much is left of this page."""
@@ -69,7 +72,7 @@ class Document:
             for place, cell in zip(columns.values(), cells, strict=True):
                 look = {"ha": "left" if place >= 0 else "right", "fontsize": 8}
                 self._put(abs(place), cell, fontweight=400 if number else 700, **look)
-            self.at += _LINE + 0.03 * (number == 0)
+            self.at += _LINE if number else _LINE + 0.03
         self.at += 0.08
 
     def axes(
@@ -96,7 +99,8 @@ def document(path: Path, title: str) -> Iterator[Document]:
         style.context(["default", {"font.size": 9}]),
         PdfPages(path, metadata=facts) as pdf,
     ):
-        (made := Document()).page(clipped(title, 48))
+        made = Document()
+        made.page(clipped(title, 48))
         yield made
         for number, page in enumerate(made.pages, start=1):
             footer = (

@@ -83,6 +83,7 @@ def write_filled(path: Path, found: Findings) -> None:
 
 
 def _write_by_name(path: Path, header: list[str], names: Sequence[str], values: Array) -> None:
+    # Adding zero turns -0.0 into 0.0.
     cells = np.where(np.isnan(values), "", (values + 0.0).astype(object)).tolist()
     write_csv(path, header, ([name, *row] for name, row in zip(names, cells, strict=True)))
 

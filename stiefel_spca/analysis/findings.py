@@ -93,7 +93,7 @@ def _skewed(rows: Rows, recoded: Sheet) -> list[str]:
 def _is_skewed(values: Array) -> bool:
     """Whether these are amounts, not ratings, and their 95% quantile is over 4 medians.
 
-    That of a normal law without negative values is at most about 2. Outliers do not sway it.
+    For normal values that are not negative, the ratio is at most about 2. Outliers barely move it.
     """
     if len(np.unique(values)) <= 20 or values.min() < 0:
         return False

@@ -39,7 +39,8 @@ from stiefel_spca.selection.components import (
 from stiefel_spca.solvers.solve import solve
 
 _LEAST_SQUARES = ("geometric", "gaussian")
-_SCREE, _BEYOND = 10, 3  # components in a scree plot: so many, or so many more than were fitted
+_SCREE = 10  # a scree plot has at least this many components,
+_BEYOND = 3  # and at least this many more than were fitted
 
 
 class Fitted(NamedTuple):
@@ -110,7 +111,7 @@ def fitted(table: Sheet, choices: Choices, begin: Callable[[str], None]) -> Fitt
 
 
 def _filled(given: Input, choices: Choices) -> Input:
-    """The rows as `robust_pca` screens them. Until k is chosen, a first count stands for it."""
+    """The filled rows that `robust_pca` would screen. Until k is chosen, an estimate stands in."""
     given = scaled(classified(given), robust=True)
     if choices.k is None and given.has_numbers:
         table = given.table

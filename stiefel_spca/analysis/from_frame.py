@@ -35,18 +35,19 @@ from stiefel_spca.preparation.factors import (
 
 
 def sheet_of(X: Any, asked: Mapping[str, Any], keep: Any) -> Sheet:
-    """`asked` gives, for each reason, the columns that the user sets aside."""
+    """The sheet of X. `asked` gives, for each reason, the columns that the user sets aside."""
     table = _as_columns(X)
     names = column_names(table)
     keys = names or range(table.shape[1])
     headings = [str(key) if names else f"column {key + 1}" for key in keys]
     if len(set(headings)) < len(headings):
         raise ValueError("X has columns of the same name; give each its own")
+    first_line = 1 if names is None else 2  # as in a CSV file
     sheet = Sheet(
         np.empty(0),
         headings,
         names is not None,
-        np.arange(len(table)) + 1 + (names is not None),  # as in a CSV file
+        np.arange(len(table)) + first_line,
         headings=headings,
         keys=dict(zip(headings, keys, strict=True)),
         index=row_index(X),
@@ -99,7 +100,8 @@ def _as_columns(X: Any) -> Any:
     refuse_lazy_frame(X, "X")
     if as_frame(X) is not None:
         return X
-    matrix, names = to_host(unwrapped(X, "X")), column_names(X)
+    matrix = to_host(unwrapped(X, "X"))
+    names = column_names(X)
     if issparse(matrix) or hasattr(matrix, "__dask_graph__"):
         raise ValueError(
             "analyse takes a frame or a dense array in memory; convert X, or pass it to robust_pca"
@@ -116,7 +118,7 @@ def _as_columns(X: Any) -> Any:
 
 
 def _as_notes(annotation: Any) -> Array:
-    """As text, so that it is never fitted unasked."""
+    """An annotation of the rows as text, so that it is never fitted unasked."""
     return np.array(_as_text(np.asarray(annotation).tolist()), object)
 
 
@@ -126,7 +128,8 @@ def _labels_of_rows(X: Any, headings: list[str]) -> dict[str, Aside]:
     if labels is None:
         return {}
     name = str(getattr(row_index(X), "name", None) or "row")
-    name += "_" * (name in headings)
+    if name in headings:
+        name += "_"
     cells = _as_text(labels)
     return {name: Aside("dates" if are_dates(set(cells)) else "identifiers", cells, None, [])}
 
@@ -143,5 +146,5 @@ def _of_factor(factor: Factor, *, is_date: bool) -> Aside:
 
 
 def _as_text(values: Any) -> list[str]:
-    """A date has no time of day if that is midnight."""
+    """Values as text: empty if missing, and for a date at midnight without the time."""
     return ["" if x is None or x != x else str(x).removesuffix(" 00:00:00") for x in values]

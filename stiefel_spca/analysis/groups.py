@@ -13,13 +13,14 @@ from stiefel_spca.results.labels import heights_of, real_columns
 from stiefel_spca.results.mixed import MixedSubspace
 from stiefel_spca.robust.valleys import EVIDENCE, valley
 
-_MOSTLY = 0.8  # of a group, for it to be named after a class
+_MOSTLY = 0.8  # a group is named after a class if this share of it has that class
 _TRAITS = 3  # variables that are named for a group
 _SAMPLED = 500  # rows, as many as a screening judges its valleys on
 # Deviations between the centres of the two sides. The direction is chosen to part them, so a valley
 # alone may be chance; the halves of a uniform law are 3.5 apart.
 _APART = 5.5
-_AXES, _TURNS = 4, 5  # axes from which a split is sought, and how often each split is refined
+_AXES = 4  # a split is sought from each of this many axes,
+_TURNS = 5  # and refined this often
 
 
 class Trait(NamedTuple):
@@ -36,13 +37,13 @@ class Group(NamedTuple):
     rows: Array  # (n,) bool
     is_left_out: bool
     traits: list[Trait]  # the clearest first
-    column: str | None = None  # one in which most of them, and few others, have the same
-    level: Any = None  # class
-    share: float = 0.0  # and how many of them have it
+    column: str | None = None  # a column in which most of these rows, and few others, agree
+    level: Any = None  # the class that they have there
+    share: float = 0.0  # the share of these rows that have it
 
 
 def groups_of(rows: Rows, most: float | None) -> list[Group]:
-    """Those that were left out, and then any fitted one that holds over `most` of the rows."""
+    """The groups that were left out, and then any fitted one with over `most` of the rows."""
     numbers = rows.result.parameters.get("groups", np.zeros(len(rows.names), int))
     members = [(numbers == j + 1, True) for j in range(numbers.max())]
     large = None if most is None else _large_group(rows, numbers == 0)
@@ -89,11 +90,13 @@ def _large_group(rows: Rows, kept: Array) -> Array | None:
             direction /= np.linalg.norm(direction) or 1
         along = white @ direction - np.median(sample[~is_beyond] @ direction)
         own = along[drawn.numbers]
-        end, step = max(own.max(), 1e-9) * (1 + 1e-9), np.abs(jumps @ direction).max()
+        end = max(own.max(), 1e-9) * (1 + 1e-9)
+        step = np.abs(jumps @ direction).max()
         found = valley(own, counts, own[~is_beyond].std(), end, step)
         near, far = own[own <= found.cut], own[own > found.cut]
         if found.evidence > best and far.mean() - near.mean() > _APART * _pooled(near, far):
-            best, members = found.evidence, kept & (along > found.cut)
+            best = found.evidence
+            members = kept & (along > found.cut)
     return members
 
 
@@ -103,7 +106,7 @@ def _pooled(first: Array, second: Array) -> float:
 
 
 def _smaller_side(values: Array, counts: Array) -> Array:
-    """Of the split with the most variance between its sides (Otsu, 1979)."""
+    """The smaller side of the split with the most variance between its sides (Otsu, 1979)."""
     order = np.argsort(values)
     shares = np.cumsum(counts[order])[:-1] / counts.sum()
     sums = np.cumsum((counts * (values - np.average(values, weights=counts)))[order])[:-1]
@@ -144,5 +147,6 @@ def _class_of(table: Sheet, members: Array) -> tuple[str | None, Any, float]:
         lead = share - np.mean(codes[~members] == code)
         if code >= 0 and share >= _MOSTLY and lead > clearest:
             is_label = name in table.aside and table.aside[name].reason == LABEL
-            best, clearest = (name, levels[code], float(share)), lead + is_label
+            best = name, levels[code], float(share)
+            clearest = np.inf if is_label else lead
     return best

@@ -12,18 +12,20 @@ from stiefel_spca.plots.style import clipped
 from stiefel_spca.results.labels import heights_of
 
 _ARROWS = 8
-_LEVELS = 20  # that are named in one plane
-_SLIGHT = 0.005  # among more levels, one with a smaller part in both axes would crowd the origin
+_LEVELS = 20  # the most levels that are named in one plane
+_SLIGHT = 0.005  # if there are more, those with a smaller share of both axes are not drawn
 _SMALL = 50  # rows that can all be named in a plot
 _NAMED = 5  # flagged rows that are named in a plot of more
 _FAR = 3  # times the score limit, from which a row would squeeze the others into a dot
 
 
 def draw_maps(pages: Document, rows: Rows, groups: list[Group], weights: Array | None) -> None:
-    """`weights` are those of the fit, and None for new rows."""
+    """Add the pages of maps. `weights` are those of the fit, and None for new rows."""
     result, n, colouring = rows.result, len(rows.names), rows.colouring
-    points, is_real = heights_of(rows.scores)[:, :4], rows.table.is_real
-    k, titles = points.shape[1], [result._title(j) for j in range(points.shape[1])]
+    is_real = rows.table.is_real
+    points = heights_of(rows.scores)[:, :4]
+    k = points.shape[1]
+    titles = [result._title(j) for j in range(k)]
     if k == 1:
         second = _next_direction(rows) if is_real else rows.check.orthogonal_distances
         points = np.column_stack([points, second])
@@ -33,19 +35,25 @@ def draw_maps(pages: Document, rows: Rows, groups: list[Group], weights: Array |
     has_arrows = bool(k > 1 and rows.axis is None and is_real and is_number.any())
     has_classes = colouring is not None and not colouring.is_a_quantity
     pages.page("A map of the rows")
-    pages.caption(
-        "Each point is a row, and rows that lie close together are alike.",
-        "Equal rows share a point." * (2 * distinct_count(points[:, :2]) < n),
-        "An arrow is a variable, and points to where it is high." * has_arrows,
-        "A large marker is the centre of a class." * has_classes,
-        "The shares are those of the rows that the model was fitted to." * (weights is None),
-    )
+    sentences = ["Each point is a row, and rows that lie close together are alike."]
+    if 2 * distinct_count(points[:, :2]) < n:
+        sentences.append("Equal rows share a point.")
+    if has_arrows:
+        sentences.append("An arrow is a variable, and points to where it is high.")
+    if has_classes:
+        sentences.append("A large marker is the centre of a class.")
+    if weights is None:
+        sentences.append("The shares are those of the rows that the model was fitted to.")
+    pages.caption(*sentences)
     everything = np.ones(n, bool)
-    views = [([0, 1], everything), *[([0, 2] if k == 3 else [2, 3], everything)] * (k > 2)]
+    views = [([0, 1], everything)]  # each is a plane, and the rows to show in it
+    if k > 2:
+        views.append(([0, 2] if k == 3 else [2, 3], everything))
     near = ~(rows.ratios[:, 0] > _FAR)
     if near.any() and np.abs(points[:, :2]).max() > 2 * np.abs(points[near, :2]).max():
         views.append(([0, 1], near))
-    worst, is_squeezed = rows.check.worst, not views[-1][1].all()
+    worst = rows.check.worst
+    is_squeezed = not views[-1][1].all()
     right = WIDE[1]
     if colouring is not None and has_classes:
         letters = max(len(clipped(name, 22)) for name in [*colouring.classes, colouring.name])
@@ -75,7 +83,7 @@ def draw_maps(pages: Document, rows: Rows, groups: list[Group], weights: Array |
     pages.caption(
         "Each point is the centre of the rows that have a level, on the same axes as the rows.",
         "Levels that lie in one direction from the origin tend to occur together.",
-        f"Of the {count:,} levels, each map has those that weigh most." * int(count > _LEVELS),
+        f"Of the {count:,} levels, each map has those that weigh most." if count > _LEVELS else "",
     )
     planes = [plane for plane, shown in views if shown.all()]
     for plane in planes:
@@ -104,7 +112,8 @@ def _arrows(rows: Rows, plane: list[int], is_number: Array) -> dict[str, Array]:
 
 def _marks(rows: Rows, groups: list[Group]) -> list[tuple[str, Array]]:
     """Each separate group, and the other flagged rows."""
-    marks, flagged = [], rows.check.flagged
+    marks = []
+    flagged = rows.check.flagged
     for number, group in enumerate(groups, start=1):
         name = "group" if len(groups) == 1 else f"group {number}"
         if group.is_left_out:
@@ -126,7 +135,8 @@ def _levels(rows: Rows, points: Array, weights: Array) -> list[tuple[str, object
             levels += [(name, *each) for each in zip(factor.levels, centres, strict=True)]
             parts += list(np.nan_to_num(totals[:, None] * centres**2))
     shares = np.array(parts) / (np.sum(parts, axis=0) + 1e-300)
-    shares[shares < _SLIGHT * (len(levels) > _LEVELS)] = 0
+    if len(levels) > _LEVELS:
+        shares[shares < _SLIGHT] = 0
     return [levels[i] for i in in_turns(shares, _LEVELS)]
 
 

@@ -18,8 +18,8 @@ from stiefel_spca.results.mixed import MixedSubspace
 from stiefel_spca.results.result import Result
 from stiefel_spca.results.summary import Summary, largest_bands, largest_loadings
 
-LASTING = 5  # rows on end that make an alarm; a clean process that drifts often has two or three
-_CHANCE = 1e-3  # of a run of missing cells, below which a sensor has gone silent
+LASTING = 5  # flagged rows in succession make an alarm; clean drifting data often have two or three
+_CHANCE = 1e-3  # a run of missing cells that is less likely than this means a silent sensor
 
 
 class Rows:
@@ -27,7 +27,8 @@ class Rows:
 
     def __init__(self, result: Result, table: Sheet, rate: float) -> None:
         self.result, self.table = result, table
-        self.variables, self.names = table.variables, _names_of(table)
+        self.variables = table.variables
+        self.names = _names_of(table)
         self.columns = list(map(str, result._names)) if table.factors else table.variables
         self.axis = _axis_of(result, table)
         self.colouring = colouring_of(table)
@@ -50,7 +51,7 @@ class Rows:
         self.onset = int(flagged[lasting[0]]) if lasting.size else None
 
     def summary(self) -> Summary:
-        """That of the result, in which the variables are called as in the files that we write."""
+        """The result's summary, with the variables named as in the files that are written."""
         heights = heights_of(self.result.loadings)
         return replace(
             self.result.summary(),
@@ -68,7 +69,7 @@ class Rows:
         return sorted(found, key=lambda item: -item[1])
 
     def unseen_levels(self) -> list[tuple[str, int]]:
-        """Each as "column=level" with its number of rows, the commonest first."""
+        """The unknown levels as "column=level", with their numbers of rows; commonest first."""
         counts: Counter[str] = Counter()
         for row, j in np.argwhere(self.unseen):
             codes, levels, _ = self.table.factors[self.variables[j]]

@@ -68,7 +68,8 @@ class Sheet:
         """The values as the factories take them: a frame if the columns have names."""
         if self.names is None:
             return self.values
-        pandas, columns = require("pandas"), [self.key(name) for name in self.variables]
+        pandas = require("pandas")
+        columns = [self.key(name) for name in self.variables]
         frame = pandas.DataFrame(self.values, self.index, columns, copy=False)
         for name, (codes, levels, is_ordered) in self.factors.items():
             frame[self.key(name)] = pandas.Categorical.from_codes(codes, levels, is_ordered)
@@ -76,12 +77,12 @@ class Sheet:
 
     @property
     def rows(self) -> Any:
-        """The same as a result takes them soonest: a frame only if there are categories."""
+        """The values as a result reads them fastest: a frame only if there are categories."""
         return self.X if self.factors else self.values
 
     @property
     def names(self) -> list[str] | None:
-        """Those of the variables; None if the table names no columns, and they are all numbers."""
+        """The variables' names; None if the table names no columns, and they are all numbers."""
         return self.variables if self.has_names or self.factors else None
 
     @property
@@ -180,18 +181,23 @@ def as_list(names: Any) -> list[Any]:
 
 def as_levels(numbers: Array) -> list[Any]:
     """Numbers as a table shows them: whole where they can be, and None where missing."""
-    return [None if x != x else int(x) if x.is_integer() else x for x in (1.0 * numbers).tolist()]
+    levels = [int(x) if x.is_integer() else x for x in (1.0 * numbers).tolist()]
+    for i in np.flatnonzero(np.isnan(numbers)).tolist():
+        levels[i] = None
+    return levels
 
 
 def places_of(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
     """The columns of these names; where none is spelled just so, in another case or spacing."""
     wanted = list(dict.fromkeys(wanted))
-    taken, exact = set(wanted), {name: j for j, name in enumerate(names)}
+    taken = set(wanted)
+    exact = {name: j for j, name in enumerate(names)}
     loose = {_loosely(name): j for j, name in enumerate(names) if taken and name not in taken}
     places = {
         name: exact[name] if name in exact else loose.pop(_loosely(name), None) for name in wanted
     }
-    if absent := [name for name, j in places.items() if j is None]:
+    absent = [name for name, j in places.items() if j is None]
+    if absent:
         close = get_close_matches(absent[0], [name for name in names if name not in places], 1)
         raise ValueError(
             f"it lacks the {in_words('column', [repr(name) for name in absent])}; "

@@ -46,7 +46,8 @@ def _apply(arguments: argparse.Namespace) -> None:
     output.check(arguments.table)
     if not arguments.model.is_file():
         raise ValueError(f"{arguments.model} is not a file; pass the model.npz that fit wrote")
-    result, path = load(arguments.model), arguments.table
+    result = load(arguments.model)
+    path = arguments.table
     table = _table_for(result, arguments)
     transform = result._subspace.transform
     if not transform.fits_missing and table.holes.any():
@@ -76,7 +77,8 @@ def _apply(arguments: argparse.Namespace) -> None:
 
 def _table_for(result: Result, arguments: argparse.Namespace) -> Sheet:
     """The model's variables in its own order, and under its names however the file spells them."""
-    path, coding, keys = arguments.table, result._coding, result._variables
+    path = arguments.table
+    coding, keys = result._coding, result._variables
     if coding is not None and keys is None:
         raise ValueError(
             f"{arguments.model} has categories, but no names to find them by; fit a data frame"

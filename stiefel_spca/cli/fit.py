@@ -58,6 +58,7 @@ def add_to(commands: Any) -> None:
 def _fit(arguments: argparse.Namespace) -> None:
     share(arguments.rate, "--rate")
     Output(arguments.out, "fit", FILES, arguments.overwrite).check(arguments.table)
+    # Without the option this is False, and with the option but no names it is True.
     categories = arguments.categories or arguments.categories is not None
     table = table_from(
         arguments.table,

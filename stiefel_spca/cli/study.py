@@ -1,6 +1,7 @@
 """`stiefel-spca study`: the standard suite of nonsmooth problems."""
 
 import argparse
+import math
 import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -99,8 +100,10 @@ def _study(arguments: argparse.Namespace) -> None:
         number(weight, "--weight", zero=True)
     if any(own.values()) and not 1 <= min(own["k"]) <= max(own["k"]) <= min(own["p"]):
         raise ValueError("each -k must be at least 1, and at most every -p")
-    size, gap = whole_number(size, "--settings"), number(arguments.gap, "--gap")
-    seed, jobs = whole_number(arguments.seed, "--seed", 0), whole_number(arguments.jobs, "--jobs")
+    size = whole_number(size, "--settings")
+    gap = number(arguments.gap, "--gap")
+    seed = whole_number(arguments.seed, "--seed", 0)
+    jobs = whole_number(arguments.jobs, "--jobs")
     families = [arguments.family] if arguments.family else list(SUITE if own["p"] else _FAMILIES)
     if own["p"] and families[0] not in SUITE:
         raise ValueError(f"--family {arguments.family} has no weight; drop -p, -k and --weight")
@@ -113,7 +116,8 @@ def _study(arguments: argparse.Namespace) -> None:
             output.check()
 
     for family in families:
-        (build, settings), folder = _FAMILIES[family], arguments.out / family
+        build, settings = _FAMILIES[family]
+        folder = arguments.out / family
         grid = [dict(zip(signature(build).parameters, s, strict=False)) for s in settings[:size]]
         model = build(**grid[0])._model
         methods = [name for name in _DEFAULT_METHODS if name in ("auto", *suitable_methods(model))]
@@ -169,7 +173,12 @@ def _reused(names: list[str] | None, methods: list[str]) -> list[str] | bool:
 def _end_with_parent() -> None:
     """Make a worker end as soon as the command does, even if that was killed."""
     parent: Any = parent_process()
-    Thread(target=lambda: (parent.join(), os._exit(1)), daemon=True).start()
+
+    def wait_and_exit() -> None:
+        parent.join()
+        os._exit(1)
+
+    Thread(target=wait_and_exit, daemon=True).start()
 
 
 def _save(found: spca.Study, gap: float, output: Output) -> None:
@@ -177,7 +186,7 @@ def _save(found: spca.Study, gap: float, output: Output) -> None:
 
     kept = [s for s in found.settings if any(s.items() <= r.items() for r in found.records)]
     columns = min(len(kept), 3)
-    rows = -(-len(kept) // columns)
+    rows = math.ceil(len(kept) / columns)
     curves = Figure(figsize=(1.8 + 3.4 * columns, 0.4 + 3 * rows), layout="constrained")
     for place, setting in enumerate(kept, 1):
         found.plot(curves.add_subplot(rows, columns, place), setting=setting)

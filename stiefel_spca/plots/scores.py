@@ -18,8 +18,9 @@ from stiefel_spca.preparation.factors import naturally
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-CLASSES = 12  # that a legend tells apart
-_GREY, _ARROW = "0.75", "#7A1F1F"
+CLASSES = 12  # the most that a legend tells apart
+_GREY = "0.75"
+_ARROW = "#7A1F1F"
 
 
 class Colouring(NamedTuple):
@@ -59,11 +60,12 @@ def plot_scores(
     """Draw the `shown` rows of (n, 2) points, and the `names` of some.
 
     Each of the `marks` is a label, and a mask of the rows that get an outline of one shape.
-    Under weights for the rows, `centred`, each class shows its centre.
+    If `centred` gives a weight for each row, the centre of each class is drawn too.
     """
     ax = axes_or_new(ax, (7, 5))
     look = dots(distinct_count(points)) | {"rasterized": dots(len(points))["rasterized"]}
-    points, given = np.full(points.shape, np.nan), points
+    given = points
+    points = np.full(given.shape, np.nan)
     points[shown] = given[shown]
     if marks:
         _draw_marks(ax, points, marks, look)
@@ -124,7 +126,7 @@ def distinct_count(points: Array) -> int:
 
 
 def in_turns(sizes: Array, count: int) -> list[int]:
-    """So many rows of (m, 2) sizes, of which each axis in turn names its largest; none of zeros."""
+    """Up to `count` rows of (m, 2) sizes: each axis in turn picks its largest that is not zero."""
     order = np.argsort(-sizes, axis=0, kind="stable")
     turns = order[np.take_along_axis(sizes, order, axis=0) > 0]
     return list(dict.fromkeys(turns.tolist()))[:count]
@@ -166,7 +168,8 @@ def _draw_by_number(
 
 
 def _draw_by_class(ax: Axes, points: Array, colouring: Colouring, look: dict[str, Any]) -> None:
-    (color, name, _), classes = colouring, colouring.classes
+    color, name, _ = colouring
+    classes = colouring.classes
     places = {value: place for place, value in enumerate(classes)}
     codes = np.array([places.get(value, -1) for value in color])
     lines = [

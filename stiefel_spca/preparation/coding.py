@@ -96,7 +96,8 @@ class Coding:
         for name, levels, is_nominal in zip(names, self.levels, self.is_nominal, strict=True):
             if not is_nominal:
                 columns.append(name)
-            for level in levels if is_nominal else ():
+                continue
+            for level in levels:
                 columns.append(LevelName(f"{name}={level}"))
                 columns[-1].variable = name
         return tuple(columns)
@@ -117,7 +118,9 @@ class Coding:
 
     def check(self, values: Array, *, missing: bool) -> None:
         """Refuse an infinite cell and, unless they may be `missing`, an empty one."""
-        for row, j in np.argwhere(np.isinf(values) if missing else ~np.isfinite(values))[:1]:
+        is_refused = np.isinf(values) if missing else ~np.isfinite(values)
+        if is_refused.any():
+            row, j = np.argwhere(is_refused)[0]
             raise not_finite("X", values[row, j], (row, j), self.names)
 
     def spread(self, values: Array) -> Array:
@@ -163,8 +166,11 @@ def _chosen(categories: Any, names: Names, contents: list[str]) -> list[int]:
         places = [j for j, content in enumerate(contents) if content == LEVELS]
     elif isinstance(categories, str | Iterable):
         wanted = [categories] if isinstance(categories, str) else list(categories)
-        for name in (name for name in wanted if name not in known or isinstance(name, bool)):
-            raise ValueError(f"categories names {name!r}, which is no column of X; see its names")
+        for name in wanted:
+            if name not in known or isinstance(name, bool):
+                raise ValueError(
+                    f"categories names {name!r}, which is no column of X; see its names"
+                )
         places = sorted({known.index(name) for name in wanted})
     else:
         raise ValueError(f"categories={categories!r} is not valid; pass True, or a list of columns")

@@ -14,7 +14,7 @@ from stiefel_spca.devices import to_host
 from stiefel_spca.frames import as_frame, column_names
 
 NUMBERS, LEVELS, DATES = "numbers", "levels", "dates"
-_FEW = 10  # levels that may each have a single row of a small table, and still be categories
+_FEW = 10  # up to this many levels may be categories, even if most of them occur only once
 
 
 class Factor(NamedTuple):
@@ -26,7 +26,7 @@ class Factor(NamedTuple):
 
     @classmethod
     def of(cls, cells: Sequence[Any], order: Sequence[Any] = (), ordered: bool = False) -> "Factor":
-        """The levels that occur, in a declared `order` or else sorted. Ranks keep all of theirs."""
+        """The levels in a declared `order`, or else sorted. Unused ones stay only if `ordered`."""
         distinct = dict.fromkeys(cells)
         found = [cell for cell in distinct if not _is_missing(cell)]
         declared = [level for level in order if ordered or level in distinct]

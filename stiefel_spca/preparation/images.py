@@ -1,5 +1,6 @@
 """Colour images as quaternion samples: each column of each image is one."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -23,9 +24,10 @@ class ImageTable(LocalTable):
     def __init__(self, images: Array, center: Array | None = None) -> None:
         count, height, breadth, _ = images.shape
         super().__init__(count * breadth, height, QUATERNION, float)
-        self.images, self.center = images, center
+        self.images = images
+        self.center = center
         self._step = max(1, _BLOCK_NUMBERS // (breadth * self.width))
-        self.block_count, self.stored_numbers = -(-count // self._step), self.n * self.width
+        self.block_count = math.ceil(count / self._step)
 
     def shifted(self, center: Array | None, *, keep: bool = False) -> Self:
         """These images less an (m, n, channels) image."""
@@ -52,7 +54,8 @@ def prepare_images(
     X: Any, k: Any, center: Any, real_part: bool, sample_weight: Any = None
 ) -> Prepared:
     """Check and centre images, and condense their columns to a few with the same S."""
-    k, images = whole_number(k, "k"), read_images(X, real_part)
+    k = whole_number(k, "k")
+    images = read_images(X, real_part)
     if k > images.shape[1]:
         raise ValueError(
             f"k={k} exceeds the image height of {images.shape[1]} pixels: each component is one "
@@ -65,7 +68,8 @@ def prepare_images(
     shift = _center_image(center, mean)
     if len(images) == 1 and np.array_equal(shift, mean) and mean.any():
         raise ValueError("X holds one image, which equals the mean image; pass center=False")
-    weights, count = np.repeat(weighed.weights, images.shape[2]), weighed.count * images.shape[2]
+    weights = np.repeat(weighed.weights, images.shape[2])
+    count = weighed.count * images.shape[2]
     table: Table = ImageTable(images, shift).weighted(weights, count)
     check_spread(table, float(np.linalg.norm(shift)) / images.shape[2] ** 0.5)
     if table.n > table.width:
@@ -86,7 +90,8 @@ def read_images(X: Any, real_part: bool) -> Array:
     images = numeric_array(X, "X")[0]
     if images.dtype.kind == "c":
         raise ValueError("X is complex; pass real pixel values")
-    if fault := _shape_fault(images.shape, 4 if real_part else 3):
+    fault = _shape_fault(images.shape, 4 if real_part else 3)
+    if fault is not None:
         raise ValueError(f"X has shape {images.shape}: {fault}")
     return images
 

@@ -22,7 +22,7 @@ from stiefel_spca.preparation.transform import Transform
 
 @dataclass(frozen=True, eq=False)
 class MixedTransform(Transform):
-    """In turn: the `steps` and the marks on the numbers, the `coding`, the fill, centre and scales.
+    """Recodes the numbers and marks corrupt ones, codes the levels, fills, centres and scales.
 
     The names, the centre and the scales are those of the p coded columns.
     """
@@ -38,7 +38,8 @@ class MixedTransform(Transform):
 
     def cells(self, X: Any, *, missing: bool) -> Cells:
         """The cells of new rows, after the recoding steps."""
-        cells, is_numeric = self.coding.read(X), ~self.coding.is_nominal
+        cells = self.coding.read(X)
+        is_numeric = ~self.coding.is_nominal
         self.coding.check(cells.values, missing=missing)
         context = Context(None if self.numbers is None else self.numbers.feature_names)
         cells.values[:, is_numeric] = recoded(self.steps, cells.values[:, is_numeric], context)
@@ -69,7 +70,7 @@ class MixedTransform(Transform):
 
 
 class Levels(NamedTuple):
-    """A whole mixed table, which waits while its numbers are prepared."""
+    """A whole mixed table, kept for `joined` while its numbers are prepared alone."""
 
     coding: Coding
     values: Array  # (n, v), as in `Cells`
@@ -84,7 +85,8 @@ class Levels(NamedTuple):
 
     def scales(self, columns: Columns, of_numbers: Array | float | None) -> Array:
         """√q for a level of share q, and for the numbers those given, or else their deviations."""
-        is_indicator, scales = self.coding.is_indicator, columns.divisors
+        is_indicator = self.coding.is_indicator
+        scales = columns.divisors
         shares = columns.centers[is_indicator, 0]
         scales[is_indicator] = np.sqrt(np.where(shares > 0, shares, 1))
         if of_numbers is not None:

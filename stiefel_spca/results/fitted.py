@@ -26,7 +26,8 @@ def fitted_subspace(
 
     A robust fit gives its weight for each of those rows.
     """
-    variances, limits, constant = table.variances(), None, None
+    variances = table.variances()
+    limits = constant = None
     given = table.field.to_loadings(loadings).copy()
     moments = covariance, float(variances.sum()), cross, variances
     if isinstance(transform, MixedTransform):
@@ -36,7 +37,8 @@ def fitted_subspace(
         return MixedSubspace(transform, given, *moments, numbers=numbers)
     if rows is not None and np.isfinite(covariance).all():
         limits = limits_of(rows, loadings, covariance, bool(transform.center.any()), robust_weights)
-        # A sparse table's empty columns are features yet unseen, and no sensors at rest.
+        # A change in a constant column raises an alarm, except in sparse data, where an empty
+        # column is only a feature that has not occurred yet.
         if transform.kinds is not None and transform.kinds.constant.any() and not rows.is_sparse:
             constant = transform.kinds.constant & (variances == 0)  # unless the centre is elsewhere
     kind = ImageSubspace if transform.is_of_images else Subspace

@@ -54,7 +54,7 @@ class MixedSubspace(Subspace):
         )
 
     def contributions(self, X: Any, rate: float) -> Array:
-        """(n, v): a known level explains nothing, and an unseen one more than any other cell."""
+        """(n, v): a known level contributes zero, and an unseen one more than any other cell."""
         cells = self._cells(X)
         found = np.zeros(cells.values.shape)
         if self.numbers is not None:

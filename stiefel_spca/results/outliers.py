@@ -84,7 +84,8 @@ class OutlierCheck(Stored):
         """
         from stiefel_spca.plots.outliers import plot_outliers
 
-        n, names = len(self.flagged), self.labels if labels is None else list(labels)
+        n = len(self.flagged)
+        names = self.labels if labels is None else list(labels)
         if names is not None and len(names) != n:
             raise ValueError(f"labels has {len(names)} entries; give one to each of the {n} rows")
         worst = self.worst[: whole_number(top, "top", least=0)].tolist()

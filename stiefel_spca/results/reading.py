@@ -1,4 +1,4 @@
-"""The methods by which a result is read."""
+"""The methods that present a result: its summary, its data frames, its plots and its file."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from pandas import DataFrame
 
-_ARROWS = 10
+_ARROWS = 10  # in a biplot, unless a number is given
 
 
 class Reading(ABC):
@@ -208,16 +208,17 @@ class Reading(ABC):
         ['a', 'b']
         """
         k = self.loadings.shape[1]
-        count = (
-            _ARROWS * arrows
-            if isinstance(arrows, bool | np.bool_)
-            else whole_number(arrows, "arrows", 0)
-        )
+        if isinstance(arrows, bool | np.bool_):
+            count = _ARROWS if arrows else 0
+        else:
+            count = whole_number(arrows, "arrows", 0)
         chosen = [0] if k == 1 and components is None and not count else _plane(components, k)
         X, color, color_name = split_color(X, color, self._variables)
-        points, labels = heights_of(self._scores(X)[:, chosen]), [self._title(j) for j in chosen]
+        points = heights_of(self._scores(X)[:, chosen])
+        labels = [self._title(j) for j in chosen]
         if k == 1:
-            points, labels = np.column_stack([np.arange(len(points)), points]), ["row", *labels]
+            points = np.column_stack([np.arange(len(points)), points])
+            labels = ["row", *labels]
         colouring = None if color is None else colouring_of(color, color_name, len(points))
         return plot_scores(points, labels, colouring, self._arrows(chosen, count, self._names), ax)
 
@@ -285,13 +286,13 @@ class Reading(ABC):
 
     @property
     def _coding(self) -> Coding | None:
-        """That of the categories, if the table was mixed."""
+        """The coding of the categories, if the table was mixed."""
         transform = self._subspace.transform
         return transform.coding if isinstance(transform, MixedTransform) else None
 
     @property
     def _variables(self) -> Names:
-        """The names of the columns that rows are to have."""
+        """The names of the columns that new rows must have."""
         coding = self._coding
         return self._subspace.transform.feature_names if coding is None else coding.names
 

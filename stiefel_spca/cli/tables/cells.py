@@ -8,7 +8,7 @@ import pyarrow as pa
 from stiefel_spca.algebra import Array
 from stiefel_spca.cli.tables.limits import refuse_past
 
-HEAD = 100  # rows that show how a table is laid out
+HEAD = 100  # the layout of a table is judged from this many rows
 COMMENT = r"^(#(\D|$)|[!%^]|@[A-Za-z]+( |$))"  # as NumPy, GEO, MATLAB and ARFF begin one
 STORED_TEXT = "stored as text"  # the role of a column, whatever its cells look like
 UNSAVED = "a formula with no saved value"

@@ -19,7 +19,7 @@ from stiefel_spca.analysis.sheet import Codes
 _CODE = re.compile(
     r"-9(\.9+)?|-?(9+[789](\.9+|\.25)?|77+|88+|3276[78]|65535|(1|9\.9\d*|3\.4\d*)e\+[23]\d)"
 )
-_ROUND = re.compile(r"-[1-8]|-[1-9]00+")  # which are as often measured, and need more evidence
+_ROUND = re.compile(r"-[1-8]|-[1-9]00+")  # these are often real values, so they need more evidence
 _END = 3  # distinct values at one end that may be codes, as 7, 8 and 9 are in a survey
 _HEAP = 5  # copies of one value, which a few duplicated rows would not explain
 _SHOWN = 8  # doubtful values that get a note each
@@ -49,7 +49,7 @@ def blank_codes(
         if holes.any():
             titles = [names[j] for j in np.compress(holes.any(axis=0), columns)]
             taken += [(code, title) for title in titles]
-            cells = f"{holes.sum():,} cell{'s' * int(holes.sum() > 1)}"
+            cells = f"{holes.sum():,} cells" if holes.sum() > 1 else "1 cell"
             cure = "" if code in given else "else pass --missing none"
             fact = f"took {code:.15g} as missing in {cells} of {in_words('', titles)}"
             notes.append(Sentence(fact, cure))
@@ -64,14 +64,16 @@ def _pointed_out(values: Array, names: Sequence[str], doubts: list[Place]) -> li
     groups = sorted(_by_value(doubts).items(), key=lambda group: -len(group[1]))
     notes: list[str] = []
     for code, columns in groups[:_SHOWN]:
-        text, titles = f"{code:.15g}", in_words("", [repr(names[j]) for j in columns])
+        text = f"{code:.15g}"
+        titles = in_words("", [repr(names[j]) for j in columns])
         # After a space, the parser would take -1e+30 for another option.
         cure = f"pass --missing{'=' if 'e' in text else ' '}{text}"
         if _equal(values, code).any(axis=0).sum() > len(columns):
             cure = f"empty those cells, or {cure}, which holds for other columns too"
         fact = f"read {text} under {titles} as a number, though it stands apart"
         notes.append(Sentence(fact, f"else {cure}"))
-    if rest := [f"{code:.15g}" for code, _ in groups[_SHOWN:]]:
+    rest = [f"{code:.15g}" for code, _ in groups[_SHOWN:]]
+    if rest:
         notes.append(f"read more values that stand apart as numbers: {in_words('', rest, 20)}")
     return notes
 
@@ -125,7 +127,8 @@ def _size_of_far_end(distinct: Array, counts: Array) -> int:
     for size in range(min(_END, len(distinct) - 2), 0, -1):
         rest = distinct[:-size]
         middle = (rest[(len(rest) - 1) // 2] + rest[len(rest) // 2]) / 2
-        gap, length = abs(distinct[-size] - rest[-1]), abs(rest[-1] - middle)
+        gap = abs(distinct[-size] - rest[-1])
+        length = abs(rest[-1] - middle)
         if gap <= length / 3 or gap < 2 * abs(rest[-1] - rest[-2]):
             continue
         if counts[:-size].sum() < (_HEAP if size == 1 else counts.sum() / 2):
@@ -158,7 +161,8 @@ def _detected(
             ends |= {(_as_written(x), j): apart for x, apart in _codes_at_ends(distinct).items()}
     repeats = Counter({_as_written(code): 2 for code, _ in known})
     for (code, j), apart in ends.items():
-        repeats[code] += apart * int(_equal(values[:, j], code).sum())
+        if apart:
+            repeats[code] += int(_equal(values[:, j], code).sum())
     codes = [(code, j) for (code, j), apart in ends.items() if apart or code <= -9]
     codes += [(_as_written(low), j) for j, low in enumerate(lows) if low <= -99]
     return [(code, j) for code, j in codes if repeats[code] > 1], list(ends)
@@ -176,10 +180,13 @@ def _codes_at_ends(distinct: Array) -> dict[float, bool]:
     found: dict[float, bool] = {}
     for code in [*distinct[:low].tolist(), *distinct[high:].tolist()]:
         if len(rest) < 2:
-            found |= {code: False} if abs(code) > 99 else {}
+            if abs(code) > 99:
+                found[code] = False
             continue
-        gap, span = max(rest[0] - code, code - rest[-1]), rest[-1] - rest[0]
-        lone_sign, usual = code < 0 <= rest[0], np.ptp(np.quantile(rest, [0.25, 0.75]))
+        gap = max(rest[0] - code, code - rest[-1])
+        span = rest[-1] - rest[0]
+        usual = np.ptp(np.quantile(rest, [0.25, 0.75]))  # the interquartile range
+        lone_sign = code < 0 <= rest[0]
         if code > 0:  # prices end in nines too
             prices = np.mean([f"{x:.7g}".endswith("9") for x in rest[-10:]]) > 0.5
             apart = gap > 2 * span and not prices

@@ -19,9 +19,8 @@ from stiefel_spca.cli.tables.numbers import Numbers, codes_among, matching
 from stiefel_spca.cli.tables.orientation import seems_transposed
 from stiefel_spca.cli.tables.roles import roles_of
 
-_SPELLED = re.compile(
-    r"^0\d|[^-+.,\de]"
-)  # a level such as 007 or 45%, which is not just its number
+# A level such as 007 or 45%, whose spelling says more than its number.
+_SPELLED = re.compile(r"^0\d|[^-+.,\de]")
 
 
 def table_of(
@@ -39,7 +38,8 @@ def table_of(
 
     `asked` gives the columns that the user has set aside, each with the reason.
     """
-    headings, names = grid.names or [""] * len(grid.columns), _names_of(grid)
+    headings = grid.names or [""] * len(grid.columns)
+    names = _names_of(grid)
     roles = roles_of(grid, found)
     named = places_of(categories if isinstance(categories, Sequence) else (), names)
     reasons = dict.fromkeys(named, "categories")
@@ -59,7 +59,8 @@ def table_of(
     refuse_summary_rows(grid, found, chosen)
     refuse_stray_cells(grid, found, names, chosen)
 
-    values, marked = found.values[:, chosen], list(codes_among(missing).values())
+    values = found.values[:, chosen]
+    marked = list(codes_among(missing).values())
     titles = [names[j] for j in chosen]
     codes, notes = blank_codes(values, titles, marked, known, "none" not in missing)
     holes = np.isnan(values)
@@ -107,7 +108,8 @@ def _names_of(grid: Grid) -> list[str]:
     unnamed = "column" if grid.unit == "line" else "variable"
     headings = grid.names or [""] * len(grid.columns)
     names = [heading or f"{unnamed} {j + 1}" for j, heading in enumerate(headings)]
-    if repeated := [repr(name) for name, count in Counter(names).items() if count > 1]:
+    repeated = [repr(name) for name, count in Counter(names).items() if count > 1]
+    if repeated:
         raise ValueError(
             f"its header repeats {in_words('', repeated)}; give each column its own name"
         )

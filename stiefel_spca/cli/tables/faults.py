@@ -1,4 +1,4 @@
-"""Rows and cells that cannot be data. They are refused by their lines."""
+"""Rows and cells that cannot be data. Each refusal names the line."""
 
 import re
 from collections import Counter
@@ -15,7 +15,7 @@ _DELETE = "and no sample; delete that row"
 
 
 def refuse_summary_rows(grid: Grid, found: Numbers, variables: list[int]) -> None:
-    """A row of totals or means, known by its label or, at either end, by its sums."""
+    """Refuse a row of totals or means, known by its label or, at either end, by its sums."""
     values = found.values[:, variables]
     for j in np.flatnonzero(found.words.any(axis=0)):
         column = grid.columns[j]
@@ -43,7 +43,8 @@ def refuse_summary_rows(grid: Grid, found: Numbers, variables: list[int]) -> Non
 
 def _is_average(values: Array, row: int) -> bool:
     """Whether most of a row's cells are the mean, median or deviation of the others, as rounded."""
-    own, others = values[row], np.ma.masked_invalid(np.delete(values, row, axis=0))
+    own = values[row]
+    others = np.ma.masked_invalid(np.delete(values, row, axis=0))
     deviation = others.std(axis=0, ddof=1)
     for statistic in (others.mean(axis=0), np.ma.median(others, axis=0), deviation):
         matches = np.ma.filled(abs(own - statistic) <= 0.05 * deviation, False)
@@ -53,13 +54,12 @@ def _is_average(values: Array, row: int) -> bool:
 
 
 def refuse_stray_cells(grid: Grid, found: Numbers, names: list[str], variables: list[int]) -> None:
-    """A cell of a variable that is neither one finite number nor missing."""
+    """Refuse a cell of a variable that is neither one finite number nor missing."""
     values, words, doubts, percents = (array[:, variables] for array in found)
-    mixed = (
-        percents & (~percents & (np.nan_to_num(values) != 0)).any(axis=0)
-        if percents.any()
-        else percents
-    )
+    mixed = percents
+    if percents.any():
+        has_plain_numbers = (~percents & (np.nan_to_num(values) != 0)).any(axis=0)
+        mixed = percents & has_plain_numbers
     mend = "write a number, name the word after --missing, or pass --ignore for the column"
     unsaved = np.zeros_like(words)
     for place in np.flatnonzero(words.any(axis=0)):
@@ -73,9 +73,10 @@ def refuse_stray_cells(grid: Grid, found: Numbers, names: list[str], variables: 
     ):
         if faults.any():
             row, place = np.argwhere(faults)[0]
-            j, others = variables[place], faults.sum() - 1
+            j = variables[place]
+            count = faults.sum()
             raise ValueError(
                 f"{grid.unit} {grid.lines[row]} has {grid.cells_of(j)[row]!r} under {names[j]!r}"
-                + (f" (one of {others + 1:,} such cells)" if others else "")
+                + (f" (one of {count:,} such cells)" if count > 1 else "")
                 + f", {cause}"
             )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 FORMATS = "CSV or other text (also .gz), Excel, Parquet or .npy"
 WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xls"), (".parquet", ".pq")
-START = 4096  # bytes that show a format
+START = 4096  # a format is recognised from this many bytes
 _EXPORT = f"export its table as {FORMATS}"
 
 

@@ -34,22 +34,27 @@ def grid_of(
     for i in np.flatnonzero(comments & ~remarks):
         remarks[i] = not any(map(_is_number, cells.row(rows[i])[1:]))
     begin = 0 if header else _first_candidate(cells, rows[: int(np.argmin(comments))])
-    rows, remarks, head = rows[begin:], remarks[begin:], Head(cells, rows[begin : begin + HEAD])
+    rows, remarks = rows[begin:], remarks[begin:]
+    head = Head(cells, rows[:HEAD])
 
     at = 0 if header is not None else head.first_full_row(known)
     if begin + at:
         notes.append(f"passed over the title above line {cells.lines[rows[at]]}")
     roles: dict[int, str] = {}
-    names, first, top = None, at, []
+    names = None
+    first = at  # the first row of samples
+    top = []  # the first row of the header
     if header or (header is None and head.is_header(at, known, notes)):
-        first, top = at + 1, cells.row(rows[at])
+        first = at + 1
+        top = cells.row(rows[at])
         while not transpose and head.continues(first, by_numbers=not header):
             first += 1
         names, roles = names_in(cells, rows[at:first], cells.lengths[head.rows[-1]])
-        if more := cells.lines[rows[at + 1 : first]].tolist():
+        more = cells.lines[rows[at + 1 : first]].tolist()
+        if more:
             # Once the header's line is given, a row of numbers beneath it is a sample.
             has_numbers = not header and np.isfinite(head.values[first - 1]).any()
-            cure = f"else pass --header {cells.lines[rows[at]]}" * bool(has_numbers)
+            cure = f"else pass --header {cells.lines[rows[at]]}" if has_numbers else ""
             fact = f"took {in_words('line', more)} as more of the header, not as samples"
             notes.append(Sentence(fact, cure))
 
@@ -57,7 +62,9 @@ def grid_of(
     if not rows.size:
         raise ValueError("it has a header, but no rows beneath it")
     end = _end(cells, rows, head.numeric, top, notes) if head.numeric.any() else len(rows)
-    rows, passed = rows[:end][~remarks[:end]], cells.lines[rows[:end][remarks[:end]]]
+    rows, remarks = rows[:end], remarks[:end]
+    passed = cells.lines[rows[remarks]]
+    rows = rows[~remarks]
     if not rows.size:
         raise ValueError("found no table; name what parts its columns with --separator")
     if passed.size:
@@ -71,7 +78,7 @@ def _first_candidate(cells: Cells, comments: Array) -> int:
     """Which leading comment may hold the names: the last, or the one above a row of units."""
     last = max(len(comments) - 1, 0)
     if last and cells.lengths[comments[last - 1]] == cells.lengths[comments[last]]:
-        return last - are_units(cells.row(comments[last]))
+        return last - 1 if are_units(cells.row(comments[last])) else last
     return last
 
 
@@ -80,7 +87,8 @@ def transposed(grid: Grid, labels: list[int]) -> Grid:
     kept = np.delete(np.arange(len(grid.columns)), labels)
     if not kept.size:
         raise ValueError("it has no column of numbers to --transpose")
-    n, notes = len(grid.lines), [*grid.notes, "transposed it, so a sample's line is its column"]
+    n = len(grid.lines)
+    notes = [*grid.notes, "transposed it, so a sample's line is its column"]
     order = (np.arange(n)[:, None] + n * kept).ravel()
     columns = in_columns(pa.concat_arrays(grid.columns).take(order), n)
     typed = None if grid.typed is None else grid.typed[:, kept].T
@@ -95,7 +103,7 @@ def transposed(grid: Grid, labels: list[int]) -> Grid:
     names = names or [f"variable {i + 1}" for i in range(n)]
     columns.insert(0, pa.array([grid.names[j] for j in kept], pa.string()))
     typed = None if typed is None else np.insert(typed, 0, np.nan, axis=1)
-    names.insert(0, "sample" + "_" * ("sample" in names))
+    names.insert(0, "sample_" if "sample" in names else "sample")
     return Grid(names, columns, typed, kept + 1, notes, {0: "identifiers"}, "column")
 
 
@@ -104,7 +112,8 @@ def _without_flags(cells: Cells, notes: list[str]) -> Cells:
     flagged = r"^(:|-?[\d.,]*\d) [bcdefimnprsuz@CNP]{1,3}$"
     corner = "".join(cells.text[:1].tolist())
     if re.search(r"(?i)\\(time|geo)", corner) or compute.index(cells.text, ":").as_py() >= 0:
-        if count := matching(cells.text, flagged).sum():
+        count = matching(cells.text, flagged).sum()
+        if count:
             notes.append(f"left out the flags, such as p for provisional, of {count:,} values")
         return cells._replace(text=compute.replace_substring_regex(cells.text, flagged, r"\1"))
     return cells
@@ -116,8 +125,10 @@ def _is_number(cell: str) -> bool:
 
 def _end(cells: Cells, rows: Array, numeric: Array, header: list[str], notes: list[str]) -> int:
     """The place in `rows` where a footnote of several cells or a second table begins, if any."""
-    j, gap = np.flatnonzero(numeric)[0], cells.after_gap(rows)
-    cell = cells.text.take(cells.starts[rows] + cells.strides[rows] * j * (j < cells.lengths[rows]))
+    j = np.flatnonzero(numeric)[0]
+    gap = cells.after_gap(rows)
+    place = np.where(j < cells.lengths[rows], j, 0)  # a short row is judged by its first cell
+    cell = cells.text.take(cells.starts[rows] + cells.strides[rows] * place)
     again = np.asarray(compute.is_in(cell, pa.array(header[j : j + 1], pa.string())))
     suspects = again | (gap & ~matching(cell, r"^[-+]?[\d.,]+(e.*)?$"))
     for i in (1 + np.flatnonzero(suspects[1:])).tolist():

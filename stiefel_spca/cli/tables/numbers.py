@@ -14,7 +14,7 @@ _MISSING += ["-", "--", "–", "—", "?", ".", "..", "...", "…", ":"]
 _COMMONLY_MISSING = pa.array(["", "NA"])
 _GROUPING = " '’\u00a0\u202f\u2009"
 _CURRENCIES = "$€£¥"
-_SAMPLE = 5000  # cells that are asked for the decimal mark
+_SAMPLE = 5000  # the decimal mark is judged from about this many cells
 
 
 class Numbers(NamedTuple):
@@ -76,8 +76,10 @@ def without(cells: Any, marks: Sequence[str]) -> Any:
 def _mark_shown(cells: Any) -> str | None:
     """The decimal mark that some of these cells prove, and none contradicts."""
     point, comma = (matching(cells, _grammar(mark)) for mark in ".,")
-    marks = "." * bool((point & ~comma).any()) + "," * bool((comma & ~point).any())
-    return marks if len(marks) == 1 else None
+    proves_point, proves_comma = (point & ~comma).any(), (comma & ~point).any()
+    if proves_point == proves_comma:
+        return None
+    return "." if proves_point else ","
 
 
 def _plain(column: Any, mark: str | None) -> Array:

@@ -42,7 +42,8 @@ def seems_transposed(grid: Grid, found: Numbers, roles: Sequence[str | None]) ->
 
 def label_columns(grid: Grid, found: Numbers) -> list[int]:
     """The columns that describe the variables, and are no samples. The first one names them."""
-    names, roles = grid.names or [""] * len(grid.columns), roles_of(grid, found)
+    names = grid.names or [""] * len(grid.columns)
+    roles = roles_of(grid, found)
     labels: list[int] = []
     for j, (name, role) in enumerate(zip(names, roles, strict=True)):
         is_numbered = j > 0 and re.search(r"\d", name) and not found.words[:, j].all()
@@ -81,7 +82,7 @@ def _share_of_rows(values: Array) -> float:
 
 
 def _unlike_samples(values: Array, names: Sequence[str], columns: list[int]) -> list[int]:
-    """Those that have no number in their names, as the samples have, and do not follow them.
+    """The columns that, unlike the samples, have no digit in their names and correlate weakly.
 
     Either sign alone would also hold for a control, or for a sample that failed.
     """

@@ -63,8 +63,9 @@ def read_table(
     try:
         with path.open("rb") as file:
             refuse_other_format(path, file.read(START))
-        for option in filter(unused.get, unused):
-            raise ValueError(f"{option} means nothing for such a file; leave it out")
+        for option, is_unused in unused.items():
+            if is_unused:
+                raise ValueError(f"{option} means nothing for such a file; leave it out")
         if suffix == ".npy":
             return _array(path, transpose, mapped)
 
@@ -72,7 +73,8 @@ def read_table(
         from stiefel_spca.cli.tables import columns, grid, numbers, orientation, text, typed
 
         notes: list[str] = []
-        missing, codes = [*earlier[0], *missing], earlier[1]
+        earlier_missing, codes = earlier
+        missing = [*earlier_missing, *missing]
         if suffix in PARQUET:
             table = typed.parquet_grid(path)
             table.columns[:] = [numbers.without(column, missing) for column in table.columns]
@@ -86,11 +88,11 @@ def read_table(
             table = grid.grid_of(cells, header, known, ragged=not is_text, transpose=transpose)
             del cells
         table = table._replace(notes=notes + table.notes)
-        marks = decimal, None if separator == ";" else "."
-        found = numbers.numbers_in(table.columns, table.typed, *marks)
+        usual = None if separator == ";" else "."  # files with semicolons often have decimal commas
+        found = numbers.numbers_in(table.columns, table.typed, decimal, usual)
         if transpose:
             table = grid.transposed(table, orientation.label_columns(table, found))
-            found = numbers.numbers_in(table.columns, table.typed, *marks)
+            found = numbers.numbers_in(table.columns, table.typed, decimal, usual)
         asked = dict.fromkeys(ignore, ASKED)
         asked |= {name: reason for name, reason in ((label, LABEL), (weights, WEIGHTS)) if name}
         with np.errstate(over="ignore", invalid="ignore"):  # a fill value may be the largest double

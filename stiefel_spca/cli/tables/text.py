@@ -20,7 +20,7 @@ from stiefel_spca.files import require
 
 MAX_BYTES = 10**9
 _MARKS = ",;\t|"
-_SAMPLE = 5000  # characters that are asked for the separator
+_SAMPLE = 5000  # the separator is judged from about this many characters
 _NUMBER = r"[-+]?(\d+([.,]\d+|\.)?|\.\d+)([eE][-+]?\d+)?"
 _SPACED = re.compile(rf"(?<!\S)(?!-?\d{{1,3}} \d{{3}}\b(?!\.)){_NUMBER} +(?={_NUMBER}(?!\S))")
 
@@ -47,7 +47,9 @@ def text_cells(
     elif b" " in data and mark + b" " in data:
         data = re.sub(re.escape(mark) + b' +"', mark + b'"', data)  # Arrow wants the quote first
     width = mode(len(line.split(None if separator == " " else separator)) for line in sample)
-    cells = _split(data + b"\n" * (not data.endswith(b"\n")), separator, width)
+    if not data.endswith(b"\n"):
+        data += b"\n"
+    cells = _split(data, separator, width)
     return cells._replace(quoted=_quoted_digits(sample, separator)), separator
 
 
@@ -65,14 +67,16 @@ def _contents(path: Path) -> bytes:
                 return file.read()
             some = piece[:_SAMPLE]  # a low estimate of the cells, which are counted once split
             count = max(*map(some.count, f"{_MARKS}\n".encode()), len(re.findall(rb" -?\d", some)))
-            size, cells = size + len(piece), cells + 9 * count * len(piece) // (10 * len(some))
+            size += len(piece)
+            cells += 9 * count * len(piece) // (10 * len(some))
             refuse_past(size, MAX_BYTES, "bytes when unpacked")
             refuse_past(cells)
 
 
 def _decoded(data: bytes, encoding: str | None, notes: list[str]) -> str:
     if encoding is None:
-        # Left free, it misreads short files, and it may rank cp1252 above valid UTF-8.
+        # Given all encodings, the detector misreads short files. It may also rank cp1252 above
+        # valid UTF-8, so this order decides among those that fit.
         usual = ["utf_8", "utf_16", "cp1252"]
         found = require("charset_normalizer").from_bytes(
             data, cp_isolation=usual, threshold=np.inf, preemptive_behaviour=False
@@ -119,7 +123,8 @@ def _separator(lines: list[str]) -> str:
     lines = [re.sub(r'"[^"]*"', "0", line) for line in lines]  # what is quoted parts no cells
     spaced = [len(_SPACED.findall(line)) for line in lines]
     cut = [len(re.findall(r"(?<!\d),|,(?!\d)|[;\t|]", line)) for line in lines]
-    tabs, words = {line.count("\t") for line in lines}, {len(line.split()) for line in lines}
+    tabs = {line.count("\t") for line in lines}
+    words = {len(line.split()) for line in lines}
     tabbed = mark == "\t" and len(tabs) > len(words) == 1
     aligned = tabbed or np.median(np.subtract(spaced, cut)) > 0
     return " " if aligned or not mark else mark
@@ -212,12 +217,16 @@ def _split(data: bytes, separator: str, width: int) -> Cells:
     starts, strides, lengths, counts = np.zeros((4, n), int)
     cells = Cells(text, None, starts, strides, lengths, counts, np.arange(1, n + 1))
     text = compute.utf8_trim_whitespace(text)
-    filled, start = compute.binary_length(text).to_numpy() > 0, 0
-    spans = np.ones(n, int)
+    filled = compute.binary_length(text).to_numpy() > 0
+    spans = np.ones(n, int)  # how many lines each row takes
+    start = 0
     for size, rows in groups:
-        part = slice(start, start := start + size * len(rows))
-        starts[rows], strides[rows] = part.start + np.arange(len(rows)), len(rows)
-        lengths[rows], counts[rows] = size, filled[part].reshape(size, -1).sum(axis=0)
+        part = slice(start, start + size * len(rows))
+        starts[rows] = start + np.arange(len(rows))
+        strides[rows] = len(rows)
+        lengths[rows] = size
+        counts[rows] = filled[part].reshape(size, -1).sum(axis=0)
+        start = part.stop
         if breaks is not None:
             spans[rows] += breaks[part].reshape(size, -1).sum(axis=0)
     cells.lines[1:] = 1 + np.cumsum(spans[:-1])

@@ -32,7 +32,7 @@ def workbook_cells(path: Path, sheet: str | None) -> Cells:
     values: list[Any] = []
     lengths = []
     with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
-        sheets = (_xls if path.suffix.lower() == ".xls" else _xlsx)(path, stack)
+        sheets = _xls(path, stack) if path.suffix.lower() == ".xls" else _xlsx(path, stack)
         if sheet is None:
             chosen = [name for name, (shown, rows) in sheets.items() if shown and _is_table(rows())]
             chosen = chosen or list(sheets)[:1]
@@ -49,7 +49,8 @@ def workbook_cells(path: Path, sheet: str | None) -> Cells:
     text = pa.array(map(_as_text, values), pa.string(), size=len(values))
     typed = np.fromiter((x if type(x) in (int, float) else np.nan for x in values), float)
     sizes = np.array(lengths, int)
-    starts, lines = np.cumsum(sizes) - sizes, np.arange(1, len(sizes) + 1)
+    starts = np.cumsum(sizes) - sizes
+    lines = np.arange(1, len(sizes) + 1)
     filled = np.add.reduceat(compute.binary_length(text).to_numpy() > 0, starts, dtype=int)
     return Cells(text, typed, starts, np.ones_like(sizes), sizes, filled, lines)
 
@@ -73,7 +74,8 @@ def _xlsx(path: Path, stack: ExitStack) -> Sheets:
         with opening(_WORKBOOK):
             for i, row in enumerate(rows(name)):
                 found = [cell.value for cell in row]
-                if formulas := [j for j, cell in enumerate(row) if cell.data_type == "f"]:
+                formulas = [j for j, cell in enumerate(row) if cell.data_type == "f"]
+                if formulas:
                     saved = next(cells for place, cells in results if place == i)
                     for j in formulas:  # one that gave empty text has no value, but has a type
                         unsaved = saved[j].value is None and saved[j].data_type == "n"
@@ -138,7 +140,9 @@ def parquet_grid(path: Path) -> Grid:
         kinds = {each.get("field_name"): each["pandas_type"] for each in pandas["columns"]}
     if not table.num_rows or not table.num_columns:
         raise ValueError("it holds no table")
-    columns, typed, roles = [], np.full(table.shape, np.nan, order="F"), {}
+    columns = []
+    typed = np.full(table.shape, np.nan, order="F")
+    roles = {}
     orders = tuple(map(_categories, table.columns))
     for j, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
         if name in pandas["index_columns"]:

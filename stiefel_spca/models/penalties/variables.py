@@ -20,7 +20,7 @@ class WholeCount(Cardinality):
     """At most so many variables, each of which is a run of the p real columns."""
 
     by_variable = True
-    variable: Array  # (p,): that of each column, counted from 0
+    variable: Array  # (p,): the variable of each column, counted from 0
 
     def __init__(self, limit: Cardinality, variable: Array) -> None:
         if limit.total or limit.nonnegative:
@@ -62,7 +62,7 @@ class WholeCount(Cardinality):
         return self.counts - self._used(point).sum(axis=0)
 
     def largest_counts(self) -> Array:
-        """The columns of the largest variables."""
+        """The most columns that each component can use: those of the variables with most levels."""
         return np.cumsum(-np.sort(-np.bincount(self.variable)))[self.counts - 1]
 
     def most_variables(self) -> int:
@@ -82,7 +82,8 @@ class WholeCount(Cardinality):
             return point
 
         def choose(j: int, earlier: Array, barred: Array) -> Array | None:
-            # Where its largest variables leave no room, it takes some that no earlier one uses.
+            # If no vector on its largest variables is orthogonal to the earlier components, the
+            # second try takes variables that none of those uses.
             for unusable in (barred, barred | earlier.any(axis=1)):
                 merits = np.where(self.totals(1.0 * unusable) > 0, -1.0, squares[:, j])
                 columns = self.columns_of(largest(merits, self.counts[j]))[None]

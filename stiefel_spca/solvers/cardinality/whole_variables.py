@@ -12,13 +12,14 @@ from stiefel_spca.models.penalties.variables import WholeCount
 from stiefel_spca.numerics.rounding import in_turn
 from stiefel_spca.numerics.thresholding import largest
 
-_ENTERING, _LEAVING = 6, 3  # the best variables outside a support, and the worst within it
+_ENTERING = 6  # a swap brings in one of this many of the best variables outside the support
+_LEAVING = 3  # and drops one of this many of the worst within it
 _SEEDS = 6  # single variables from which a support is grown, beside the guides
-_GAIN = 1 + 1e-9  # a smaller one is rounding
+_GAIN = 1 + 1e-9  # a swap must raise the variance by this factor; less may be rounding
 
 
 class _Component(NamedTuple):
-    variance: float  # what it adds to the earlier ones; −1 if its variables leave it no room
+    variance: float  # what it adds to the earlier ones; −1 if it cannot be orthogonal to them
     variables: frozenset[int]
     loadings: Array
 
@@ -43,7 +44,7 @@ def whole_variables(
 
 
 class _Search:
-    """For one component, under the covariance that the `earlier` scores have `left`."""
+    """The search for one component. `left` is the covariance that the earlier scores leave."""
 
     def __init__(
         self,
@@ -54,8 +55,12 @@ class _Search:
         count: int,
         check_time: Callable[[], None],
     ) -> None:
-        self.left, self.earlier, self.limit = left, earlier, limit
-        self.is_open, self.count, self.check_time = is_open, min(count, is_open.sum()), check_time
+        self.left = left
+        self.earlier = earlier
+        self.limit = limit
+        self.is_open = is_open
+        self.count = min(count, is_open.sum())
+        self.check_time = check_time
         self.known: dict[frozenset[int], _Component] = {}
 
     def suggested(self, direction: Array) -> frozenset[int]:
