@@ -13,7 +13,7 @@ from stiefel_spca.analysis.document import WIDE, Document, document
 from stiefel_spca.analysis.findings import Findings
 from stiefel_spca.analysis.maps import draw_maps
 from stiefel_spca.analysis.rows import LASTING, Rows
-from stiefel_spca.analysis.sentences import for_a_reader
+from stiefel_spca.analysis.sentences import counted, for_a_reader
 from stiefel_spca.plots.loadings import draw_curve, plot_grid, plot_loadings
 from stiefel_spca.plots.outliers import plot_in_order, plot_outliers
 from stiefel_spca.plots.style import COLOURS, LITERAL, clipped, line_style
@@ -119,7 +119,8 @@ def _loadings(pages: Document, rows: Rows) -> None:
                 panel.set_ylabel(titles[j])
         return
     # Each component names its largest variables in turn; they are then grouped by component.
-    sizes, used = np.abs(heights), int(heights.any(axis=1).sum())
+    sizes = np.abs(heights)
+    used = int(heights.any(axis=1).sum())
     turns = dict.fromkeys(np.argsort(-sizes, axis=0, kind="stable")[:_VARIABLES].ravel().tolist())
     shown = [i for i in turns if sizes[i].any()][:_VARIABLES]
     shown.sort(key=lambda i: (sizes[i].argmax(), -sizes[i].max()))
@@ -127,8 +128,8 @@ def _loadings(pages: Document, rows: Rows) -> None:
         meaning,
         f"Blue is positive and red negative, up to {sizes.max():.2f} in size. On the right is the "
         "share of each variable's variance that the components explain.",
-        f"These are the {len(shown)} weightiest of {used:,}." * (len(shown) < used),
-        "Variables without weight are not shown." * (len(shown) == used < len(names)),
+        f"These are the {len(shown)} weightiest of {used:,}." if len(shown) < used else "",
+        "Variables without weight are not shown." if len(shown) == used < len(names) else "",
     )
     left = 1 + 0.065 * max(len(clipped(names[i], 40)) for i in shown)
     right = min(6.9, left + 3 * k)
@@ -162,7 +163,7 @@ def _explained(pages: Document, found: Findings, *, if_it_fits: bool = False) ->
     pages.caption(
         "For a column of numbers this is its squared correlation with a component, and for one of",
         "categories the share of the component's variance that lies between its levels.",
-        f"The file axes.csv has all {len(names):,}." * (len(shown) < len(names)),
+        f"The file axes.csv has all {len(names):,}." if len(shown) < len(names) else "",
     )
     places = {f"PC{j + 1}": -2.9 - 0.55 * j for j in range(count)}
     lines = []
@@ -180,7 +181,9 @@ def _outliers(pages: Document, rows: Rows, *, in_order: bool) -> None:
     pages.page("Unusual rows")
     pages.text(f"{words.verdict(rows)}.")
     is_mixed = len(rows.columns) > len(rows.variables)
-    pages.caption(_TWO_WAYS, "Here the components are those of the numbers alone." * is_mixed)
+    pages.caption(
+        _TWO_WAYS, "Here the components are those of the numbers alone." if is_mixed else ""
+    )
     (ax,) = pages.axes(2.6, WIDE)
     named = {row: rows.names[row] for row in worst[:6].tolist()}
     plot_outliers(rows.ratios, (1, 1), rows.check.flagged, named, ax)
@@ -194,7 +197,8 @@ def _outliers(pages: Document, rows: Rows, *, in_order: bool) -> None:
         pages.caption(
             "The main cause is the variable whose correction would most reduce the distances."
         )
-    if len(tally := rows.tally()[:6]) > 1 and tally[0][1] > 1:
+    tally = rows.tally()[:6]
+    if len(tally) > 1 and tally[0][1] > 1:
         pages.heading("The commonest causes", 0.18 * len(tally) - 0.1)
         _draw_tally(tally, *pages.axes(0.18 * len(tally), (2.6, 7.0), above=-0.1, below=0))
     if rows.axis is not None and rows.causes:
@@ -205,11 +209,12 @@ def _list(pages: Document, rows: Rows, heading: str, chosen: Array) -> None:
     """A table of flagged rows, which gives their lines unless those are their names."""
     table = rows.table
     is_named = table.path is not None and any(rows.names[i] != table.place(i) for i in chosen)
-    columns = {"row": 0, "line" * is_named: -2.4, "along": -3.1, "from": -3.8, "main cause": 4.1}
+    line = "line" if is_named else ""
+    columns = {"row": 0, line: -2.4, "along": -3.1, "from": -3.8, "main cause": 4.1}
     lines = [
         [
             clipped(rows.names[i]),
-            f"{rows.table.lines[i]}" * is_named,
+            str(table.lines[i]) if is_named else "",
             *(f"{ratio:,.2f}" if ratio < 1e6 else f"{ratio:.0e}" for ratio in rows.ratios[i]),
             clipped(rows.variables[rows.causes[i]], 36),
         ]
@@ -222,7 +227,7 @@ def _list(pages: Document, rows: Rows, heading: str, chosen: Array) -> None:
 def _draw_tally(tally: list[tuple[str, int]], ax: Axes) -> None:
     names, counts = zip(*tally, strict=True)
     bars = ax.barh(range(len(tally)), counts, 0.7, color=COLOURS[1])
-    ax.bar_label(bars, [f"{n:,} row{'s' * (n > 1)}" for n in counts], padding=3, size=8)
+    ax.bar_label(bars, [counted(n, "row") for n in counts], padding=3, size=8)
     ax.set_yticks(range(len(tally)), [clipped(name) for name in names], size=8, **LITERAL)
     ax.set(xticks=[], ylim=(len(tally) - 0.5, -0.5))
     ax.spines["bottom"].set_visible(False)

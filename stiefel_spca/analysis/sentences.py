@@ -23,9 +23,13 @@ def for_a_reader(sentences: Sequence[str]) -> list[str]:
 
 def in_words(noun: str, items: Sequence[object], most: int = 5) -> str:
     """Such as "lines 3, 4 and 7"."""
-    shown = [*map(str, items[:most]), *([f"{len(items) - most:,} more"] * (len(items) > most))]
+    shown = [str(item) for item in items[:most]]
+    if len(items) > most:
+        shown.append(f"{len(items) - most:,} more")
     listed = " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
-    return f"{noun}{'s' * (len(items) > 1)} {listed}" if noun else listed
+    if not noun:
+        return listed
+    return f"{noun}s {listed}" if len(items) > 1 else f"{noun} {listed}"
 
 
 def counted(count: int, noun: str) -> str:

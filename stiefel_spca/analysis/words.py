@@ -283,7 +283,7 @@ def _of_the_groups(found: Findings) -> Iterator[str]:
             yield f"{name} differs from the rest in no one variable, but in how they combine"
     single = int(np.sum(fit.result.parameters["groups"] < 0))
     if single:
-        also = " as well" * any(group.is_left_out for group in found.groups)
+        also = " as well" if any(group.is_left_out for group in found.groups) else ""
         verb = "was" if single == 1 else "were"
         yield f"{counted(single, 'outlying row')} {verb} left out of the fit{also}"
     named = [group.level for group in found.groups if not group.is_left_out]
