@@ -20,6 +20,10 @@ from stiefel_spca.solvers.solve import solve_quietly
 # Meeting a larger count exactly takes long and gains little, so it is met to a rough tolerance.
 _MANY = 1000
 _ROUGH_TOL = 1e-3
+# An exact step of the search for the counts takes about Σ count³ operations. The search gets a few
+# seconds' worth of those, and at least the iterations that its inexact steps can take.
+_MOST_WORK = 3e9
+_FEWEST_ITERATIONS = 30
 
 
 class _Regression(Decomposition):
@@ -36,11 +40,15 @@ class _Regression(Decomposition):
         dense = build(k)
 
         def solved(
-            problem: Problem, penalty: Summand | None, start: Any = None, tol: Any = self.tol
+            problem: Problem,
+            penalty: Summand | None,
+            start: Any = None,
+            tol: Any = self.tol,
+            most: int = max_iterations,
         ) -> Result:
             self.penalty_ = penalty
             problem = problem.with_penalty(penalty)
-            return solve_quietly(problem, start=start, tol=tol, max_iterations=max_iterations)
+            return solve_quietly(problem, start=start, tol=tol, max_iterations=most)
 
         if automatic:
             choice = automatic_cardinality(dense._model)
@@ -54,8 +62,15 @@ class _Regression(Decomposition):
         moduli = dense.field.moduli(dense.start("pca"))
         counts = np.maximum(np.count_nonzero(moduli > alpha * moduli.max(axis=0), axis=0), 1)
         is_rough = _MANY < counts.max() < len(moduli)
-        counted = solved(dense, Cardinality(counts), tol=_ROUGH_TOL if is_rough else self.tol)
-        if not (is_rough or counted.status == Status.STALLED):
+        affordable = max(_FEWEST_ITERATIONS, int(_MOST_WORK / np.sum(counts**3.0)))
+        counted = solved(
+            dense,
+            Cardinality(counts),
+            tol=_ROUGH_TOL if is_rough else self.tol,
+            most=min(affordable, max_iterations),
+        )
+        gave_up = counted.status == Status.STALLED or counted.iterations >= affordable
+        if not is_rough and (counted.converged or not gave_up):
             return counted
         # The counts were only a guide, and weights that nearly meet them always have a solution.
         weights, ridge = counted.parameters["weights"], counted.parameters["ridge"]
@@ -75,7 +90,8 @@ class ElasticNetPCA(_Regression, WeightedDecomposition):
     alpha : float
         The relative strength: 0 is dense and 1 leaves one variable each. λ₁ⱼ is set to leave as
         many variables as principal axis j has entries above `alpha` times its largest. Counts that
-        exceed 1000 or have no fixed point are met only roughly; `penalty_` then holds weights.
+        exceed 1000 or whose fixed point is not soon found are met only roughly; `penalty_` then
+        holds weights.
     n_nonzero : int, array of shape (k,), "auto" or None
         If given it replaces `alpha`: the variables in each component. "auto" takes the counts of
         least extended BIC.

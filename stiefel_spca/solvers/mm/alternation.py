@@ -55,13 +55,17 @@ def _inexact_steps(evaluate: Evaluator, point: Array) -> Iterator[Array]:
     the fixed points are the same.
     """
     fit = offered(evaluate.model.fit, InnerSplit)
-    state = None if fit is None else fit.inner_start(evaluate(point).fit)
+    start = evaluate(point).fit
+    state = None if fit is None else fit.inner_start(start)
     if fit is None or state is None:
         return
     momentum = _Momentum(point)
     progress = _Progress()
     # Among many alike variables the cost is nearly flat along rotations, to about 1/√p.
-    patience = max(_LEAST_PATIENCE, evaluate.model.p**0.5)
+    # An exact step costs more with larger counts, so the inexact ones are then kept up for longer.
+    kept = evaluate.field.moduli(evaluate.model.fit.loadings(start))
+    largest = np.count_nonzero(kept, axis=0).max()
+    patience = max(_LEAST_PATIENCE, evaluate.model.p**0.5, min(largest, _PATIENCE))
     for step in range(1, _MOST_INEXACT + 1):
         majoriser, state = fit.inner_steps(point, state)
         reached = _shifted_step(evaluate.field, point, majoriser, _LEAST_SHIFT)

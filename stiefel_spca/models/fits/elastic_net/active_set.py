@@ -39,7 +39,8 @@ class ActiveSetNewton:
         # directions that exchange one correlated variable for another.
         own = np.full(gram.p, gram.top / 2) if self.contracts else 0.1 * gram.scales
         self._own = own[:, None]
-        self._d = ridge + self._own
+        self.stiffness = ridge + own  # d, for each variable
+        self._d = self.stiffness[:, None]
 
     def scores(self, targets: Array, b: Array) -> Array:
         """g + d·b, whose modulus exceeds μ on the support and nowhere else."""
@@ -219,12 +220,13 @@ def _entry_levels(base: Array, rate: Array) -> Array:
 def runner_up(sizes: Array, counts: Array) -> Array:
     """The largest size in each row after its counts[j] largest, and after any that tie with those.
 
-    A level at a tie would leave out the whole group, which may be the whole component.
+    A level at a tie would leave out the whole group, which may be the whole component. If a count
+    takes the whole row, the result is zero.
     """
     lines = np.arange(len(sizes))
     ordered = np.sort(sizes)
     last = ordered[lines, -counts] * (1 - _TIED)
-    levels = ordered[lines, -counts - 1]
+    levels = ordered[lines, sizes.shape[1] - counts - 1] * (counts < sizes.shape[1])
     if (levels < last).all():
         return levels
     return (sizes * (sizes < last[:, None])).max(axis=1)

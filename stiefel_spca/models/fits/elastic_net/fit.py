@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stiefel_spca.algebra import Array
+from stiefel_spca.algebra import Array, dagger, hermitian_part
 from stiefel_spca.checks import warn
 from stiefel_spca.data import Table
 from stiefel_spca.models.fits.base import Fit, FitValue
@@ -24,6 +24,9 @@ from stiefel_spca.models.symmetry import Symmetry
 
 _INNER_STEPS = 4  # of the inner ADMM, for each inexact outer step
 _CANCELLED = 1e-6  # a smaller share of the variance is found from residuals, not by subtraction
+# The curvature along a rotation of two components.
+_OF_PENALTY = 0.1  # the share of their ℓ1 terms that is added, as more entries may reach zero
+_SOFTEST = 1e-4  # the least share of their own curvatures
 _WIDEST = 1e11  # the ratio of variances up to which a sparse component can be trusted
 
 
@@ -89,12 +92,37 @@ class RegressionFit(Fit):
         majoriser = from_columns(self.field, product) * (self.unit / self.field.multiplicity)
         return FitValue(point, float(squares + penalty) * self.unit, majoriser, State(*solution, b))
 
+    def span_curvature(self, at: FitValue) -> tuple[Array, Array]:
+        """That of a fit of the span alone, since sparse columns share the strong components."""
+        if not self._is_loosely_held(at):
+            return super().span_curvature(at)
+        values, axes = self.field.principal(hermitian_part(dagger(at.point) @ at.majoriser))
+        return np.maximum(2 * np.abs(values), self.least_curvature(at)), axes
+
+    def turn_curvature(self, at: FitValue) -> Array:
+        """Without λ₁ a rotation would be free, however strong the components are.
+
+        It is resisted where one column of B is held at zero and the other is not, and by the ℓ1
+        term itself.
+        """
+        if not self._is_loosely_held(at):
+            return super().turn_curvature(at)
+        sizes = moduli(at.state.b)
+        held = ((sizes == 0) * self.net.newton.stiffness) @ (sizes**2).T
+        penalties = 2 * self.levels * sizes.sum(axis=1)
+        pairs = self.unit * (held + _OF_PENALTY * penalties[:, None])
+        return pairs + pairs.T + _SOFTEST * super().turn_curvature(at)
+
+    def _is_loosely_held(self, at: FitValue) -> bool:
+        """Whether only λ₁ fixes the basis. A rotation into an empty component loses variance."""
+        return bool(self.sparse.size and at.state.b.any(axis=(1, 2)).all())
+
     def inner_counts(self) -> Array | None:
         return None if self.differentiable else self.counts
 
     def inner_start(self, at: FitValue) -> Inner | None:
         gram, ridge = self.net.gram, self.net.ridge
-        if not gram.is_factorised or self.sparse.size < self.k:
+        if not gram.is_factorised:
             return None
         split = Splitting(gram, ridge, min(ridge + 1, gram.top))
         return Inner(at.state.b, split.start(to_columns(self.field, at.point), at.state.b), split)
