@@ -49,8 +49,9 @@ class Regression:
     def lost_variances(self, lost: Array) -> Array:
         """The variance of each missing real part given the rest of its row, in units of σ²."""
         variances = np.ones((len(lost), len(self.basis) + self.beta))
-        for rows, columns, A in self.by_missing(lost, self.basis * np.sqrt(self.gains)):
-            variances[rows[:, None], columns] += np.abs(np.vecdot(resolvent(A, A), A))
+        for rows, columns, A in self.by_missing(lost, self.basis):
+            Z = covariance_times(A, self.gains)
+            variances[rows[:, None], columns] += np.abs(np.vecdot(Z, A * self.gains))
         return variances[:, : -self.beta]
 
     def by_missing(self, lost: Array, basis: Array) -> Iterator[tuple[Array, Array, Array]]:
@@ -104,6 +105,16 @@ class Regression:
     @cached_property
     def _parts(self) -> Array:
         return np.ascontiguousarray(self.basis.reshape(-1, self.beta, self.size).T)
+
+
+def covariance_times(A: Array, gains: Array) -> Array:
+    """(I − AGAᵀ)⁻¹A = A(I − GAᵀA)⁻¹ for a stack of matrices, by the smaller of the two inverses.
+
+    For such small matrices, an inverse and a product are faster than solving for many sides.
+    """
+    if A.shape[1] <= A.shape[2]:
+        return np.linalg.inv(np.eye(A.shape[1]) - (A * gains) @ A.mT) @ A
+    return A @ np.linalg.inv(np.eye(A.shape[2]) - gains[:, None] * (A.mT @ A))
 
 
 def resolvent(A: Array, B: Array) -> Array:

@@ -21,7 +21,7 @@ from stiefel_spca.data.subsample import raw_subsample
 from stiefel_spca.numerics.anderson import Mixer
 from stiefel_spca.numerics.lanczos import orthonormal_extension
 from stiefel_spca.numerics.quantiles import quantile
-from stiefel_spca.numerics.regression import Regression, by_cell, resolvent
+from stiefel_spca.numerics.regression import Regression, by_cell, covariance_times
 
 LEAST_RIDGE = 1e-9  # it bounds the condition of the system of a row with very few cells
 
@@ -292,7 +292,7 @@ def _expected(
 
     discount(np.flatnonzero(~block.missing.any(axis=1)))
     for chosen, columns, A in Regression(basis, beta, gains).by_missing(block.missing, basis):
-        Z = resolvent(A * np.sqrt(gains), A)
+        Z = covariance_times(A, gains)
         fills = Z @ (gains * scores[chosen])[..., None]
         rows[chosen[:, None], columns] = fills[..., 0]
         scores[chosen] += (A.mT @ fills)[..., 0]

@@ -30,6 +30,7 @@ _MOST_WIDTH = 10_000  # real numbers in a row
 _OPERATIONS = 10**8  # n·width·min(n, width), the cost of one Gram matrix
 _FEWEST_ROWS, _MOST_ROWS = 200, 2000
 _FILLING_STEPS = 8  # of the imputation of missing cells
+_STALE = 0.1  # they are imputed again once further components explain this share of the residual
 
 
 class Sample(NamedTuple):
@@ -91,12 +92,20 @@ def stand_out(sample: Sample, has_mean: bool, most: int, rng: np.random.Generato
     # The directions that centring removes from the weighted rows; none without a mean.
     centring = np.kron(np.eye(copies), roots[:, None])[:, : copies if has_mean else 0]
     has_missing = np.isnan(sample.parts).any()
+
+    def decomposed(rank: int) -> tuple[Array, Array, Array]:
+        columns = sample.filled(rank).swapaxes(0, 1) * roots[:, None]
+        return _decomposed(sample.field.from_parts(columns), centring, copies)
+
     k = 0
+    filled_from = 0  # how many components the missing cells were last imputed from
+    shares = np.zeros(0)
     margins = []  # each limit over the observed share
     for m in range(most):
-        if m == 0 or has_missing:
-            columns = sample.filled(m).swapaxes(0, 1) * roots[:, None]
-            left, values, right = _decomposed(sample.field.from_parts(columns), centring, copies)
+        unused = shares[filled_from:m].sum()
+        if m == 0 or (has_missing and unused > _STALE * shares[filled_from:].sum()):
+            filled_from = m
+            left, values, right = decomposed(m)
             shares = copies * values[::copies] ** 2
         if m >= len(shares):
             break
@@ -112,6 +121,8 @@ def stand_out(sample: Sample, has_mean: bool, most: int, rng: np.random.Generato
             k = m + 1
         elif max(_squares(left[:, own]).max(), _squares(right[:, own]).max()) < _LONE:
             break
+    if has_missing and filled_from < m:  # stale fills would leave a false gap in the shares
+        shares = copies * decomposed(m)[1][::copies] ** 2
     return Verdicts(k, shares, shares[: len(margins)] * margins[: len(shares)])
 
 
