@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from stiefel_spca import tuning
 from stiefel_spca.algebra import Array, dagger, inner, norm
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.protocols import Quadratic, offered
@@ -15,7 +16,7 @@ from stiefel_spca.models.symmetry import Symmetry
 from stiefel_spca.solvers.nonsmooth.lagrangian.moreau import towards_zeros
 from stiefel_spca.solvers.nonsmooth.lagrangian.multipliers import augmented_lagrangian, stages
 from stiefel_spca.solvers.nonsmooth.lagrangian.semismooth import smooth_hessian
-from stiefel_spca.solvers.nonsmooth.proximal import proximal
+from stiefel_spca.solvers.nonsmooth.proximal import after_lighter_weight, proximal
 from stiefel_spca.solvers.steps.quasi_newton import quasi_newton
 
 # The augmented Lagrangian is faster than proximal steps if:
@@ -57,7 +58,16 @@ def _for_concave(
         announce()
         at = yield from towards_zeros(evaluate, at)
         steps = proximal(evaluate, at.point)
+    elif _has_many_minima(model, at):
+        steps = proximal(evaluate, after_lighter_weight(evaluate, at).point)
     yield from steps
+
+
+def _has_many_minima(model: Model, at: Evaluation) -> bool:
+    """Whether many columns, which only the penalty tells apart, have no supports yet."""
+    is_dense = 2 * np.count_nonzero(model.field.moduli(at.point)) > model.p * model.k
+    is_free = model.fit.symmetry == Symmetry.ROTATION
+    return bool(model.k > tuning.FEW_COLUMNS and is_free and is_dense)
 
 
 def _for_convex(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from stiefel_spca.algebra import Array, Field, dagger, inner, norm
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.metric import proximal_steps
 from stiefel_spca.models.model import Evaluation, Model
+from stiefel_spca.models.penalties.terms import WeightedPenalty
 from stiefel_spca.numerics.retraction import as_one, retracted
 from stiefel_spca.numerics.support import dense_multiplier
 from stiefel_spca.numerics.warm_prox import WarmProx
@@ -22,6 +24,8 @@ _ALIKE = 1.5  # steps within this factor are made equal, which spares a broadcas
 _AIM = 0.8  # the step t is adapted so that t times the measured curvature is this
 _GROW = 1.2  # the most that a step lengthens at a time
 _LONGEST = 1e3  # times the safe step, for which the majoriser guarantees descent
+_LIGHTER = 0.6  # the share of the weight in the opening steps
+_LIGHTER_STEPS = 10  # about as many as the later steps then save
 
 
 def proximal(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
@@ -33,6 +37,24 @@ def proximal(evaluate: Evaluator, point: Array) -> Iterator[Evaluation]:
     """
     at = evaluate(point)
     yield from in_rounds(_Accelerated(evaluate, at).steps, evaluate, at)
+
+
+def after_lighter_weight(evaluate: Evaluator, at: Evaluation) -> Evaluation:
+    """The point after a few steps under a lower weight, if its true cost is lower; else `at`.
+
+    The first steps at the full weight set most entries to zero at once, and few of those return.
+    Under a lighter one the columns first sort out the variables that they share.
+    """
+    model = evaluate.model
+    term = model.exact
+    if not isinstance(term, WeightedPenalty):
+        return at
+    eased = term._with_weight(_LIGHTER * term.weight)
+    lighter = evaluate.of(model.replaced(terms=[*model.smooth, eased]))
+    start = lighter.complete(at.fit)
+    taken = list(islice(_Accelerated(lighter, start).steps(lighter, start), _LIGHTER_STEPS))
+    reached = model.complete(taken[-1][0].fit) if taken else at
+    return evaluate.recall(reached if reached.cost < at.cost else at)
 
 
 class _Accelerated:
