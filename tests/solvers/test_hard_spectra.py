@@ -11,7 +11,7 @@ def test_the_regression_model_converges_in_few_steps_where_one_component_dominat
     problem = spca.elastic_net_pca(X, 4, penalty=spca.L1(1.0), ridge=100.0)
     result = spca.solve(problem)
     assert result.converged
-    assert result.iterations < 300
+    assert result.iterations < 150
 
 
 def test_many_sparse_components_end_lower_than_by_proximal_steps_alone():
