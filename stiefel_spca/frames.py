@@ -30,7 +30,7 @@ def as_frame(values: Any) -> Any:
 
 
 def is_lazy(values: Any) -> bool:
-    """Whether it is a query, and not yet a table."""
+    """Whether it is a lazy frame: a query that has yet to be run."""
     return hasattr(as_frame(values), "collect")
 
 
@@ -55,7 +55,7 @@ def unwrapped(values: Any, argument: str) -> Any:
 
 
 def as_numpy(values: Any) -> Any:
-    """Like `numpy.asarray`, which alone would put a number in the nulls of an Arrow dictionary."""
+    """Like `numpy.asarray`, but the nulls of a dictionary-encoded Arrow column stay missing."""
     if _is_arrow_table(values) and values.num_columns:
         return np.stack([as_numpy(column) for column in values.columns], axis=1)
     if _has(values, "null_count") and _has(getattr(values, "type", None), "index_type"):
@@ -141,7 +141,7 @@ def rows_at(values: Any, rows: Any) -> Any:
 
 
 def _has(values: Any, attribute: str) -> bool:
-    """The class is asked, since a frame also offers its columns as attributes."""
+    """Whether the class has the attribute. An instance of a frame also has one for each column."""
     return hasattr(type(values), attribute)
 
 

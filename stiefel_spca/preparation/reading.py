@@ -78,24 +78,29 @@ def checked_input(
     categories: Any = False,
 ) -> Input:
     """The arguments of `geometric_pca`. X may be a `Covariance` if the fit needs no more."""
-    k, fits = whole_number(k, "k"), fits_missing(missing)
+    k = whole_number(k, "k")
+    fits = fits_missing(missing)
     is_mixed = categories is not False and categories is not np.False_
     if isinstance(scale, _Unscaled):
         scale = is_mixed
     if is_mixed:
         return _mixed_input(X, k, center, scale, sample_weight, fits, categories)
-    if has_rows := not isinstance(X, Covariance):
+    has_rows = not isinstance(X, Covariance)
+    if has_rows:
         table, names = read_rows(X, missing=fits)
         table = with_weights(table, sample_weight, X)
     elif covariance and sample_weight is None:
         table, names = covariance_table(X), X.feature_names
     else:
+        cause = "sample_weight" if covariance else "this fit"
+        other_cure = "" if covariance else ", or use geometric_pca"
         raise ValueError(
-            f"X is a Covariance, but {'sample_weight' if covariance else 'this fit'} weighs each "
-            "sample; pass the samples themselves" + ", or use geometric_pca" * (not covariance)
+            f"X is a Covariance, but {cause} weighs each sample; pass the samples themselves"
+            f"{other_cure}"
         )
     transform = given_transform(table, names, center, scale)
-    if not (is_complete := bool(np.isfinite(raw_mean(table)).all())):
+    is_complete = bool(np.isfinite(raw_mean(table)).all())
+    if not is_complete:
         if not (fits or _is_complete_where_weighted(table, names)):
             checked_mean(table, names)
         table = without_empty_rows(table, k, names)
@@ -156,8 +161,9 @@ def _mixed_input(
 
 
 def given_transform(table: Table, names: Names, center: Any, scale: Any) -> Transform:
-    """That of any centre and scales that are given as numbers."""
-    row, scales = _given_center(center, table, names), given_scale(scale, table.p, names)
+    """The transform with any centre and scales that are given as numbers."""
+    row = _given_center(center, table, names)
+    scales = given_scale(scale, table.p, names)
     transform = Transform(table.field, np.zeros(0), names, scales)
     return transform.with_center(np.zeros(table.width) if row is None else row)
 
@@ -185,7 +191,7 @@ def given_scale(scale: Any, p: int, names: Names) -> Array | None:
 
 
 def with_weights(table: Table, sample_weight: Any, X: Any) -> Table:
-    """Newly read samples under the user's weights, and with the count that those are worth."""
+    """Newly read samples under the user's weights, with their effective number as `count`."""
     if sample_weight is None:
         return table
     weights = row_weights(sample_weight, X, table.n)
@@ -203,7 +209,8 @@ def without_empty_rows(source: Table, k: int, names: Names) -> Table:
         return [strip.present], np.count_nonzero(~strip.missing[weights[strip.span] > 0], axis=0)
 
     in_rows, in_columns = IncompleteTable(source, names).reduce(kernel)
-    in_rows, column = np.concatenate(in_rows), int(in_columns.argmin())
+    in_rows = np.concatenate(in_rows)
+    column = int(in_columns.argmin())
     name = f"column {column}" + ("" if names is None else f" ({names[column]!r})")
     if in_columns[column] == 0:
         raise ValueError(f"{name} of X has no cell that is present; drop it")
@@ -212,7 +219,8 @@ def without_empty_rows(source: Table, k: int, names: Names) -> Table:
             f"{name} of X has too few cells ({in_columns[column]}) to fix its centre and k={k} "
             "loadings; drop such columns, or lower k"
         )
-    if (few := np.flatnonzero((in_rows < k) & (weights > 0))).size:
+    few = np.flatnonzero((in_rows < k) & (weights > 0))
+    if few.size:
         warn(
             f"X has rows with too few cells to fix k={k} scores ({few.size}, from row {few[0]}), "
             "so theirs shrink towards zero, and empty rows are left out; drop them, or lower k"
@@ -233,8 +241,8 @@ def _check_size(k: int, n: int | None, p: int, *, centred: bool) -> None:
             f"k={k} exceeds the {p} features of X; lower k, or pass X.T if your samples are in "
             "columns"
         )
-    if n is not None and k > n - centred:
-        limit = f"the {n} samples of X" + " less one for the centre" * (k <= n)
+    if n is not None and k > (n - 1 if centred else n):
+        limit = f"the {n} samples of X" + (" less one for the centre" if k <= n else "")
         warn(f"k={k} exceeds {limit}, so the last components are arbitrary; lower k")
 
 
@@ -243,7 +251,7 @@ def _given_center(center: Any, table: Table, names: Names) -> Array | None:
     if isinstance(center, bool | np.bool_):
         return None
     field = table.field
-    shape = (table.p, 4)[: field.multiplicity]
+    shape = (table.p, 4) if field.beta == 4 else (table.p,)
     center = by_name(center, names, "center")
     vector = None if center is None or isinstance(center, str) else finite_array(center, "center")
     if vector is None or vector.shape != shape or (vector.dtype.kind == "c" and field.beta != 2):

@@ -32,7 +32,7 @@ _CLASSIFIED_NUMBERS = 2**16  # in the rows that show the kinds of the columns: 4
 
 
 class Prepared(NamedTuple):
-    """The table of a fit, the way to it, and true rows for the limits, if there are any.
+    """The table of a fit, the transform that gives it, and any true rows for the outlier limits.
 
     Of a mixed table, those rows hold only the numbers and the ranks.
     """
@@ -75,7 +75,7 @@ def prepare(
 
 
 def recoded_for_fit(steps: tuple[Step, ...], rows: Array) -> Array:
-    """Real rows after these steps. If a step must fill holes, a first recoding teaches it how."""
+    """Real rows after these steps. A step that imputes learns how from a first recoding."""
     first = recoded(steps, rows, Context())
     if not (any(step.needs_fills for step in steps) and np.isnan(rows).any()):
         return first
@@ -86,7 +86,7 @@ def recoded_for_fit(steps: tuple[Step, ...], rows: Array) -> Array:
 
 
 def classified(given: Input) -> Input:
-    """With the columns that vary told apart by their kinds, which all robust statistics read."""
+    """The input with the kind of each column decided, which all robust statistics read."""
     if not given.has_numbers:
         return given
     table = given.table
@@ -101,30 +101,29 @@ def classified(given: Input) -> Input:
 
 
 def scaled(given: Input, *, robust: bool) -> Input:
-    """With the scales that are to be estimated. A column without one keeps any that it had."""
+    """The input with its scales estimated. A constant column keeps any scale that it had."""
     if not (given.estimates_scale and given.has_numbers):
         return given
     table, earlier = given.table, given.transform.scale
     columns = robust_columns(table, given.kinds) if robust else moments(table)
     if not given.has_rows:
         columns = columns._replace(scales=np.sqrt(table.variances()))
-    scale = (
-        columns.divisors
-        if earlier is None
-        else np.where(columns.scales > 0, columns.scales, earlier)
-    )
+    if earlier is None:
+        scale = columns.divisors
+    else:
+        scale = np.where(columns.scales > 0, columns.scales, earlier)
     return given._replace(transform=replace(given.transform, scale=scale))
 
 
 def filled(given: Input, *, cells: bool = False) -> Input:
-    """With an estimate in each missing cell and, under `cells`, in each corrupt one."""
+    """The input with an estimate in each missing cell and, under `cells`, in each corrupt one."""
     if not given.has_numbers:
         return given
     table, transform, names = given.table, given.transform, given.transform.feature_names
     is_whole = given.is_complete and not cells
-    if is_whole and not (
-        transform.fits_missing and given.has_rows and table.width <= _WIDEST_IMPUTED
-    ):
+    # A complete table still gets an imputer if new rows may have missing cells.
+    needs_imputer = transform.fits_missing and given.has_rows and table.width <= _WIDEST_IMPUTED
+    if is_whole and not needs_imputer:
         return given
     columns = robust_columns(table, given.kinds)
     if not columns.scales.any() and given.estimates_center:
@@ -146,7 +145,7 @@ def filled(given: Input, *, cells: bool = False) -> Input:
 
 
 def screened(given: Input, inlier_fraction: float, rng: np.random.Generator) -> tuple[Input, Array]:
-    """With no weight for the rows that a robust fit is not to use; and the groups of all rows.
+    """The input with zero weight for the rows that screening leaves out, and each row's group.
 
     A row whose copies are the majority becomes the centre, and is thereby fitted exactly.
     """
@@ -166,11 +165,13 @@ def screened(given: Input, inlier_fraction: float, rng: np.random.Generator) -> 
             table, origin, steps, given.k, inlier_fraction, rng, centred=given.estimates_center
         )
     transform = replace(transform, screen=rule and rule._replace(scale=scale))
-    xp, totals = table.xp, copy_weights(table)
+    xp = table.xp
+    totals = copy_weights(table)
     if given.estimates_center and float(xp.max(totals)) > (0.5 + 1e-9) * table.n:
         is_copy = to_host(copy_labels(table) == xp.argmax(totals))
         row = given.table.rows_at(np.argmax(is_copy, keepdims=True))
-        transform, given = transform.with_center(row), given._replace(estimates_center=False)
+        transform = transform.with_center(row)
+        given = given._replace(estimates_center=False)
     if given.levels is not None:
         weighed = given.levels.weighed.restricted(groups == 0)
         given = given._replace(levels=given.levels._replace(weighed=weighed))
@@ -187,7 +188,8 @@ def _screening_units(given: Input, table: Table) -> tuple[Array | None, Array]:
     if not kinds.step.any():
         return scale, kinds.step
     scale = np.ones(table.p) if scale is None else scale
-    steps, is_tied = kinds.step / scale, kinds.kind == Kind.TIED
+    steps = kinds.step / scale
+    is_tied = kinds.kind == Kind.TIED
     if steps[is_tied].any():  # a column that too seldom varies to show its step takes the others'
         steps[is_tied & (steps == 0)] = np.median(steps[is_tied & (steps > 0)])
     typical = 1.0
@@ -200,7 +202,10 @@ def _screening_units(given: Input, table: Table) -> tuple[Array | None, Array]:
 
 
 def centred(given: Input, *, robust: bool, passes: int | None = None) -> Prepared:
-    """Scaled, and less the mean or the spatial median; condensed, if that costs under `passes`."""
+    """The table scaled, and centred by its mean or its spatial median.
+
+    It is condensed to a few rows with the same covariance if that costs less than `passes` passes.
+    """
     if given.levels is not None:
         return _centred_with_levels(given, robust, passes)
     table, transform = given.table, given.transform
@@ -242,9 +247,8 @@ def _centred_with_levels(given: Input, robust: bool, passes: int | None) -> Prep
         alone = given._replace(levels=None)
         if robust:  # the fit's own weights follow the levels too, so they cannot guard the limits
             scale = alone.transform.real_scale
-            alone = scaled(
-                screened(alone, USUAL_FRACTION, np.random.default_rng(0))[0], robust=False
-            )
+            kept, _ = screened(alone, USUAL_FRACTION, np.random.default_rng(0))
+            alone = scaled(kept, robust=False)
         _, of_numbers, rows = centred(alone, robust=False)
     table, transform = joined(levels, of_numbers, scale, fits_missing=given.transform.fits_missing)
     kinds = first_kinds(table)

@@ -83,7 +83,8 @@ class Transform(Stored):
                 "mean as center when building the problem, or center=False if X is centred already"
             )
         refuse_lazy_frame(X, "X")
-        if not isinstance(order := order_by_name(column_names(X), self.feature_names, "X"), slice):
+        order = order_by_name(column_names(X), self.feature_names, "X")
+        if not isinstance(order, slice):
             X = columns_at(X, order.tolist())
         table, names = read_rows(X, self.field, missing=missing)
         if table.p != len(self.center):

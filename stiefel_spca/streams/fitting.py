@@ -57,10 +57,13 @@ class History(NamedTuple):
 
     def completed(self, result: Result) -> Result:
         """A solution of that problem, with limits, an imputer and the variance a sketch dropped."""
-        subspace, variances, rows = result._subspace, self.variances, self.sample.rows
-        field, total = subspace.field, float(variances.sum())
+        subspace = result._subspace
+        field = subspace.field
+        variances = self.variances
+        total = float(variances.sum())
+        rows = self.sample.rows
         is_sparse = sparse.issparse(rows)
-        # The empty columns of sparse rows are features yet unseen, and no sensors at rest.
+        # In sparse rows an empty column is a feature that has not occurred yet, and not a constant.
         constant = None if is_sparse or variances.all() else variances == 0
         has_range = field.beta == 1 and not is_sparse and self.origin is None
         bounds = np.array([rows.min(axis=0), rows.max(axis=0)]) if has_range else None
@@ -112,7 +115,8 @@ def aligned(result: Result, earlier: Result | None, problem: Problem) -> Result:
     model, subspace = problem._model, result._subspace
     if earlier is None or model.symmetry < Symmetry.PHASE:
         return result
-    field, order = model.field, np.arange(model.k)
+    field = model.field
+    order = np.arange(model.k)
     if model.symmetry >= Symmetry.PERMUTATION:
         order = matching(field, result.point, earlier.point)
     turn = field.axes(model.k, order)

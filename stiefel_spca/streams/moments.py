@@ -26,7 +26,7 @@ class Sketch(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """Those of real rows x_i with the weights w_i, about their own mean."""
+    """The moments of real rows x_i with the weights w_i, about their own mean."""
 
     weight: float  # Σw
     squared_weight: float  # Σw²
@@ -45,7 +45,7 @@ class Moments(NamedTuple):
 
     @property
     def worth(self) -> float:
-        """How many rows of equal weight these are worth."""
+        """The effective number of rows, (Σw)²/Σw²."""
         return self.weight**2 / self.squared_weight
 
     def variances(self, field: Field, center: Array) -> Array:
@@ -97,9 +97,9 @@ class Moments(NamedTuple):
     def _pooled(
         self, weights: Array, mean: Array, squares: Array, columns: Any
     ) -> tuple["Moments", Array]:
-        """All but the scatter, with rows that have this mean and these squares in some columns.
+        """These moments, except the scatter, merged with rows of this mean and these squares.
 
-        The scatter of the union is the sum of the two, plus that of the row which is also returned.
+        The second result is the row b for which the merged scatter is the sum of the two plus bbᵀ.
         """
         own_weight = float(weights.sum())
         total = self.weight + own_weight
@@ -146,7 +146,7 @@ class Moments(NamedTuple):
         return merged._replace(scatter=scatter)
 
     def table(self, field: Field, center: Array, scales: Array) -> Table:
-        """Made-up rows with the covariance of (x − centre)/scales, worth as many as the true."""
+        """Synthetic rows with the covariance of (x − centre)/scales, and the true rows' count."""
         offset = (self.mean - center) / scales
         if self.is_exact:
             gram = self.scatter / self.weight / np.outer(scales, scales) + np.outer(offset, offset)

@@ -49,7 +49,7 @@ class State(NamedTuple):
     earlier: Moments  # of the rows that have left the window, weighted as of the latest in it
     window: Rows  # oldest first; only a robust stream keeps any
     kept: Array  # the factor of each one's weight, which is 0 if the latest screening left it out
-    votes: Array  # by how many screenings more each was kept than not
+    votes: Array  # the screenings that kept each one, less those that left it out
     waiting: tuple[Rows, ...] = ()  # rows that have yet to enter the window
     waiting_rows: int = 0
     sample: Sample | None = None  # of the rows that have left the window, weighted likewise
@@ -112,7 +112,8 @@ class Stream(Stored):
         center: Any = True,
         half_life: float | None = None,
     ) -> None:
-        self._k, self._robust = whole_number(k, "k"), flag(robust, "robust")
+        self._k = whole_number(k, "k")
+        self._robust = flag(robust, "robust")
         self._penalty = snapshot(penalty)
         self._scale, self._center = (
             bool(x) if isinstance(x, np.bool_) else snapshot(x) for x in (scale, center)
@@ -170,7 +171,8 @@ class Stream(Stored):
 
     def _continue_from(self, result: Result, count: float) -> None:
         """Begin with a fit to so many rows, in place of those rows."""
-        origin, transform = Origin(result, count), result._subspace.transform
+        origin = Origin(result, count)
+        transform = result._subspace.transform
         self._state = State.after(moments_of(origin), origin)
         table = as_table(transform.real_center[None], transform.field)
         self._given = given_transform(table, transform.feature_names, self._center, self._scale)
@@ -183,9 +185,10 @@ class Stream(Stored):
         form = (rows.dtype, rows.shape) if type(rows) is np.ndarray else None
         if given and form == (given.center.dtype, given.center.shape):  # one snapshot, as it is
             return given, np.array(rows, order="C").view(float).reshape(1, -1)
-        names, is_quaternion = None, given is not None and given.field.beta == 4
+        names = None
+        axes_of_row = 2 if given is not None and given.field.beta == 4 else 1
         shape = rows.shape if hasattr(rows, "shape") else np.shape(rows)
-        if isinstance(rows, dict) or len(shape) == 1 + is_quaternion:
+        if isinstance(rows, dict) or len(shape) == axes_of_row:
             names = row_labels(rows)
             rows = by_name(to_host(rows), given.feature_names if given else None, "rows")
             rows = rows if hasattr(rows, "reshape") else np.asarray(rows)
@@ -232,7 +235,7 @@ class Stream(Stored):
         ages = self._age_weights(rows.shape[0])
         kept, discounts = self._screened(state, given, rows, state.earlier.weight + ages.sum())
 
-        # While a change fills half of the window no verdict is sure, so the majority stands.
+        # Screenings disagree while a change fills half of the window, so their majority decides.
         votes = np.append(state.votes, np.zeros(state.waiting_rows, int)) + np.where(kept, 1, -1)
         factors = discounts * np.where(votes == 0, kept, votes > 0)
         staying = self._capacity(_WINDOW, rows) if self._robust else 0

@@ -20,7 +20,9 @@ from stiefel_spca.preparation.reading import UNSCALED, Input, checked_input
 from stiefel_spca.preparation.steps import centred, classified, filled, scaled, screened
 from stiefel_spca.progress import stages
 
-_HALF = 0.5  # the default fraction, known by identity, as one that is passed may not be ignored
+# The default fraction. It is compared by identity, so that a 0.5 which the user passes is refused
+# where it would have no effect.
+_HALF = 0.5
 
 
 def huber_pca(
@@ -180,7 +182,8 @@ def robust_pca(
     0.0
     """
     require_loss(loss)
-    loss, rng = snapshot(loss), generator(0 if seed is None else seed)
+    loss = snapshot(loss)
+    rng = generator(0 if seed is None else seed)
     fraction = _screened_fraction(inlier_fraction, loss)
 
     with stages(4, progress) as begin:
@@ -245,13 +248,15 @@ def _screened_fraction(inlier_fraction: Any, loss: Loss) -> float | None:
 def _problem(
     data: Prepared, k: int, loss: Loss, penalty: Summand | None, groups: Array | None = None
 ) -> Problem:
-    """The problem of a loss, which takes any scale that it lacks at spherical PCA."""
-    table, transform, starts = data.table, data.transform, {}
+    """The problem for a loss. A threshold or floor that it lacks is estimated at spherical PCA."""
+    table, transform = data.table, data.transform
+    starts = {}
     fit: Fit
     if isinstance(loss, ThresholdLoss) and loss.squared_threshold is not None:
         fit = RobustFit(table, k, loss)
     else:
-        start = starts["spherical"] = spherical_start(table, k)
+        start = spherical_start(table, k)
+        starts["spherical"] = start
         if isinstance(loss, ThresholdLoss):
             fit = ThresholdFit(table, k, loss, start, transform.feature_names, groups)
         else:

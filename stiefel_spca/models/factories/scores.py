@@ -139,7 +139,8 @@ def l1_pca(
 def _of_scores(X: Any, k: int, kind: type[L1]) -> Problem:
     """The mean norm of the scores; under ℓ2,1, of samples that are scaled to unit length."""
     given = checked_input(X, k, False, False, None, "refuse")
-    table, factors = given.table.in_double().shifted(None, keep=True), None
+    table = given.table.in_double().shifted(None, keep=True)
+    factors = None
     if kind is L21:
         lengths = np.sqrt(to_host(table.squared_norms()))[:, None]
         factors = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
