@@ -18,9 +18,7 @@ from stiefel_spca.benchmark.instances import (
 )
 from stiefel_spca.certificates import Certificate, certify
 from stiefel_spca.data import Covariance
-from stiefel_spca.loading import load
-from stiefel_spca.manifolds import ComplexStiefel, QuaternionStiefel
-from stiefel_spca.models.factories import (
+from stiefel_spca.factories import (
     custom_problem,
     dual_pca,
     elastic_net_pca,
@@ -33,6 +31,8 @@ from stiefel_spca.models.factories import (
     quaternion_pca_2d,
     robust_pca,
 )
+from stiefel_spca.loading import load
+from stiefel_spca.manifolds import ComplexStiefel, QuaternionStiefel
 from stiefel_spca.models.losses import Cauchy, GemanMcClure, Huber, Loss, Power, Truncated
 from stiefel_spca.models.penalties import (
     L1,

@@ -10,10 +10,10 @@ from stiefel_spca.preparation.coding import Coding
 from stiefel_spca.preparation.mixed import MixedTransform
 from stiefel_spca.preparation.normal_law import NormalLaw
 from stiefel_spca.preparation.recoding import Logarithm, StandardNormalVariate
-from stiefel_spca.results import migration
-from stiefel_spca.results.archive import read_archive
+from stiefel_spca.results import earlier_releases
 from stiefel_spca.results.images import ImageSubspace
-from stiefel_spca.results.mixed import MixedSubspace
+from stiefel_spca.results.mixed_subspace import MixedSubspace
+from stiefel_spca.results.npz_format import read_archive
 from stiefel_spca.results.result import Result, Status, Trace
 from stiefel_spca.results.subspace import Subspace
 from stiefel_spca.robust.cells import CellDetector
@@ -28,7 +28,7 @@ from stiefel_spca.stored import renamed
 
 def _result(kind: type[Result], **parts: Any) -> Result:
     private = {f"_{name}": parts.pop(name) for name in ("subspace", "status") if name in parts}
-    return kind(**migration.upgraded(parts | private))
+    return kind(**earlier_releases.upgraded(parts | private))
 
 
 def _transform(**parts: Any) -> Transform:
@@ -44,7 +44,7 @@ _CLASSES = {
     **{kind.__name__: kind for kind in (Logarithm, StandardNormalVariate, Kinds, Screen)},
     **{kind.__name__: kind for kind in (FactorModel, CellDetector, TailLimits)},
     **{kind.__name__: kind for kind in (MixedSubspace, MixedTransform, Coding, NormalLaw)},
-    **{name: getattr(migration, name) for name in _OF_EARLIER_FORMATS},
+    **{name: getattr(earlier_releases, name) for name in _OF_EARLIER_FORMATS},
     "Transform": _transform,
 }
 

@@ -1,7 +1,8 @@
 """What the pickles of earlier releases need: the one table of moved modules and changed fields.
 
 `pickle.load` consults no table, so each old path is entered in `sys.modules`, as a module that
-hands every name on to its new home. Results have changed more deeply; see `results/migration.py`.
+hands every name on to its new home. Results have changed more deeply, and
+`results/earlier_releases.py` converts them.
 """
 
 import sys
@@ -10,18 +11,27 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-# Where the classes of a module that no longer exists are now.
+# Where the classes and functions of a module that no longer exists are now. The factories are
+# among them because the settings of a study may hold one.
 MOVED = {
-    "data.holes.filler": "results.migration",
-    "data.images": "results.migration",
-    "data.layout": "results.migration",
-    "diagnostics.limits": "results.migration",
+    "data.holes.filler": "results.earlier_releases",
+    "data.images": "results.earlier_releases",
+    "data.layout": "results.earlier_releases",
+    "diagnostics.limits": "results.earlier_releases",
     "diagnostics.check": "results.outliers",
+    "manifolds.stiefel": "manifolds.geometry",
     "models.exact_penalties": "models.penalties",
+    "models.factories.costs": "factories",
+    "models.factories.elastic_net": "factories",
+    "models.factories.probabilistic": "factories",
+    "models.factories.robust": "factories",
+    "models.factories.scores": "factories",
+    "models.factories.subspace": "factories",
     "models.penalties.base": "models.penalties",
     "models.priors": "models.penalties",
-    "preparation.pretreatment": "results.migration",
+    "preparation.pretreatment": "results.earlier_releases",
     "report.summary": "results.summary",
+    "results.migration": "results.earlier_releases",
     "solvers.result": "results.result",
 }
 

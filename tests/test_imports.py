@@ -26,6 +26,7 @@ LADDER = [
     "preparation",
     "plots",
     "models",
+    "factories",
     "results",
     "solvers",
     "certificates",
@@ -108,10 +109,10 @@ def test_solvers_ask_for_methods_and_never_for_the_class_of_a_fit_or_penalty():
         assert type_tests(path.read_text(encoding="utf-8")) & forbidden == set(), path
 
 
-@pytest.mark.parametrize("folder", ["models", "solvers"])
-def test_no_two_modules_share_a_name(folder):
-    names = [path.stem for path in (PACKAGE / folder).rglob("*.py")]
-    assert {name for name in names if names.count(name) > 1} <= {"__init__", "base"}
+def test_no_two_modules_share_a_name():
+    names = [path.stem for path in PACKAGE.rglob("*.py") if path.stem != "__init__"]
+    shared = {name for name in names if names.count(name) > 1}
+    assert shared <= {"columns", "fit", "limits", "summary"}
 
 
 def test_the_map_lists_the_rungs_in_their_order():

@@ -11,9 +11,9 @@ import numpy as np
 
 from stiefel_spca.analysis.choices import category_names, checked_choices
 from stiefel_spca.analysis.exports import write_filled, write_fit
-from stiefel_spca.analysis.findings import Findings, findings_of
 from stiefel_spca.analysis.from_frame import sheet_of
 from stiefel_spca.analysis.output import Output
+from stiefel_spca.analysis.records import Findings, findings_of
 from stiefel_spca.analysis.sheet import ASKED, LABEL, WEIGHTS, Sheet
 from stiefel_spca.analysis.words import text_of
 from stiefel_spca.checks import flag, share

@@ -13,8 +13,8 @@ from stiefel_spca.analysis.sheet import ASKED, CLASSIFYING, LABEL, WEIGHTS, Shee
 from stiefel_spca.checks import flag, named, row_weights, whole_number
 from stiefel_spca.data.columns import constant_columns
 from stiefel_spca.data.storage.reading import read_rows
-from stiefel_spca.models.factories import geometric_pca, probabilistic_pca, robust_pca
-from stiefel_spca.models.factories.probabilistic import MODELS
+from stiefel_spca.factories import geometric_pca, probabilistic_pca, robust_pca
+from stiefel_spca.factories.probabilistic import MODELS
 from stiefel_spca.models.losses import LOSSES
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.preparation.recoding import Logarithm, StandardNormalVariate, Step

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.analysis.findings import Findings
-from stiefel_spca.analysis.rows import Rows
+from stiefel_spca.analysis.records import Findings
+from stiefel_spca.analysis.scored_rows import Rows
 from stiefel_spca.analysis.sheet import Sheet, as_levels
 from stiefel_spca.files import write_csv
 from stiefel_spca.results.labels import real_columns

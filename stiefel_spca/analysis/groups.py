@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stiefel_spca.algebra import REAL, Array
-from stiefel_spca.analysis.rows import Rows
+from stiefel_spca.analysis.scored_rows import Rows
 from stiefel_spca.analysis.sheet import CLASSIFYING, LABEL, Sheet
 from stiefel_spca.data.storage.dense import in_memory
 from stiefel_spca.data.subsample import subsample
 from stiefel_spca.results.labels import heights_of, real_columns
-from stiefel_spca.results.mixed import MixedSubspace
+from stiefel_spca.results.mixed_subspace import MixedSubspace
 from stiefel_spca.robust.valleys import EVIDENCE, valley
 
 _MOSTLY = 0.8  # a group is named after a class if this share of it has that class

@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 from stiefel_spca.algebra import Array
 from stiefel_spca.analysis import words
 from stiefel_spca.analysis.document import WIDE, Document, document
-from stiefel_spca.analysis.findings import Findings
-from stiefel_spca.analysis.maps import draw_maps
-from stiefel_spca.analysis.rows import LASTING, Rows
+from stiefel_spca.analysis.records import Findings
+from stiefel_spca.analysis.score_maps import draw_maps
+from stiefel_spca.analysis.scored_rows import LASTING, Rows
 from stiefel_spca.analysis.sentences import counted, for_a_reader
 from stiefel_spca.plots.loadings import draw_curve, plot_grid, plot_loadings
-from stiefel_spca.plots.outliers import plot_in_order, plot_outliers
+from stiefel_spca.plots.outlier_map import plot_in_order, plot_outliers
 from stiefel_spca.plots.style import COLOURS, LITERAL, clipped, line_style
 from stiefel_spca.plots.variance import plot_kept
 from stiefel_spca.plots.wavelengths import Axis

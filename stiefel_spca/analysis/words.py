@@ -6,11 +6,11 @@ from itertools import groupby
 
 import numpy as np
 
-from stiefel_spca.analysis.axes import Meaning
 from stiefel_spca.analysis.choices import category_names, logged_variables
-from stiefel_spca.analysis.findings import Findings
 from stiefel_spca.analysis.groups import Group
-from stiefel_spca.analysis.rows import LASTING, Rows
+from stiefel_spca.analysis.meanings import Meaning
+from stiefel_spca.analysis.records import Findings
+from stiefel_spca.analysis.scored_rows import LASTING, Rows
 from stiefel_spca.analysis.sentences import Sentence, counted, figure, in_words
 from stiefel_spca.analysis.sheet import ASKED, LABEL, WEIGHTS, Sheet
 from stiefel_spca.preparation.recoding import Logarithm, Step

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.benchmark.axes import abscissae, check_passes, checked_axes, not_stored
 from stiefel_spca.benchmark.gaps import (
     APART,
     HIGHER,
@@ -23,6 +22,7 @@ from stiefel_spca.benchmark.gaps import (
     seconds_to,
     seeks_variance,
 )
+from stiefel_spca.benchmark.quantities import abscissae, check_passes, checked_axes, not_stored
 from stiefel_spca.benchmark.runner import (
     Methods,
     Race,

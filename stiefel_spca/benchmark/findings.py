@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.benchmark.axes import check_passes, checked_axes
 from stiefel_spca.benchmark.gaps import APART, seconds_to
+from stiefel_spca.benchmark.quantities import check_passes, checked_axes
 from stiefel_spca.benchmark.ranking import OUTCOMES, Run
 from stiefel_spca.benchmark.tables import Cell, Section, as_booktabs, as_text, shown, title
 from stiefel_spca.checks import flag, number, warn

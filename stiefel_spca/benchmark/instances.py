@@ -6,7 +6,7 @@ import numpy as np
 
 from stiefel_spca.algebra import REAL, Array
 from stiefel_spca.checks import Seed, generator, named, share, whole_number
-from stiefel_spca.models.factories.costs import checked_shape, problem_without_data
+from stiefel_spca.factories.costs import checked_shape, problem_without_data
 from stiefel_spca.models.fits.base import Fit
 from stiefel_spca.models.fits.quadratic import (
     Hermitian,

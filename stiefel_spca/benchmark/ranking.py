@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stiefel_spca.algebra import Array, dagger, norm
-from stiefel_spca.benchmark.axes import SPENT, abscissae, not_stored
 from stiefel_spca.benchmark.gaps import (
     APART,
     HIGHER,
@@ -15,6 +14,7 @@ from stiefel_spca.benchmark.gaps import (
     noise_in,
     seeks_variance,
 )
+from stiefel_spca.benchmark.quantities import SPENT, abscissae, not_stored
 from stiefel_spca.benchmark.runner import Measured, failure
 from stiefel_spca.models.model import Model
 from stiefel_spca.results.result import Status

@@ -11,7 +11,7 @@ from stiefel_spca.analysis import words
 from stiefel_spca.analysis.choices import check_steps
 from stiefel_spca.analysis.exports import write_rows
 from stiefel_spca.analysis.output import Output
-from stiefel_spca.analysis.rows import Rows
+from stiefel_spca.analysis.scored_rows import Rows
 from stiefel_spca.analysis.sentences import in_words
 from stiefel_spca.analysis.sheet import Sheet
 from stiefel_spca.checks import share

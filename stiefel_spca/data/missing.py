@@ -15,7 +15,7 @@ from stiefel_spca.checks import Names, not_finite
 from stiefel_spca.data.blocks import Block, DenseBlock, Projection
 from stiefel_spca.data.table import LocalTable, PartWork, Table, Terms, add_terms
 from stiefel_spca.devices import to_host
-from stiefel_spca.numerics.regression import Regression, by_cell
+from stiefel_spca.numerics.row_regression import Regression, by_cell
 
 # A strip and its few temporaries should stay in cache, yet repay the calls that solve its systems.
 _STRIP_NUMBERS, _FEWEST_ROWS = 2**18, 64

@@ -7,12 +7,16 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from stiefel_spca.checks import number, numeric_array, whole_number
-from stiefel_spca.estimators.base import Decomposition, WeightedDecomposition, counts_are_auto
-from stiefel_spca.models.factories import elastic_net_pca, quaternion_pca_2d
-from stiefel_spca.models.factories.elastic_net import with_ridge
+from stiefel_spca.estimators.decomposition import (
+    Decomposition,
+    WeightedDecomposition,
+    counts_are_auto,
+)
+from stiefel_spca.factories import elastic_net_pca, quaternion_pca_2d
+from stiefel_spca.factories.elastic_net import with_ridge
 from stiefel_spca.models.penalties import L1, Cardinality, Summand
 from stiefel_spca.models.problem import Problem
-from stiefel_spca.preparation.images import read_images
+from stiefel_spca.preparation.image_table import read_images
 from stiefel_spca.results.result import Result, Status
 from stiefel_spca.selection.automatic import automatic_cardinality
 from stiefel_spca.solvers.solve import solve_quietly

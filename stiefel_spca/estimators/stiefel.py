@@ -10,13 +10,13 @@ from sklearn.utils.metaestimators import available_if
 
 from stiefel_spca.certificates import Certificate, certify
 from stiefel_spca.checks import flag, named, number, whole_number
-from stiefel_spca.estimators.base import WeightedDecomposition, counts_are_auto
-from stiefel_spca.models.factories import geometric_pca, robust_pca
+from stiefel_spca.estimators.decomposition import WeightedDecomposition, counts_are_auto
+from stiefel_spca.factories import geometric_pca, robust_pca
 from stiefel_spca.models.losses import LOSSES, Loss, Truncated
 from stiefel_spca.models.penalties import L1, PENALTIES, Cardinality, GroupL1, Summand
 from stiefel_spca.models.penalties.terms import WeightedPenalty
 from stiefel_spca.models.problem import Problem
-from stiefel_spca.preparation.reading import fits_missing
+from stiefel_spca.preparation.inputs import fits_missing
 from stiefel_spca.results.result import Result
 from stiefel_spca.selection.automatic import automatic_cardinality
 from stiefel_spca.selection.strength import MILD, lone_axes, relative_weight

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from stiefel_spca.estimators.base import Decomposition
-from stiefel_spca.models.factories import geometric_pca
+from stiefel_spca.estimators.decomposition import Decomposition
+from stiefel_spca.factories import geometric_pca
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.results.result import Result
 from stiefel_spca.selection.trex import trex_pca

@@ -1,5 +1,5 @@
 """Stiefel manifolds over ℝ, ℂ and ℍ, for pymanopt."""
 
-from stiefel_spca.manifolds.stiefel import ComplexStiefel, QuaternionStiefel, stiefel_over
+from stiefel_spca.manifolds.geometry import ComplexStiefel, QuaternionStiefel, stiefel_over
 
 __all__ = ["ComplexStiefel", "QuaternionStiefel", "stiefel_over"]

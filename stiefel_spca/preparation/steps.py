@@ -13,8 +13,8 @@ from stiefel_spca.data.covariance import condensed, condensing_pays
 from stiefel_spca.data.storage.reading import checked_mean, raw_mean
 from stiefel_spca.data.subsample import copy_labels, copy_weights, raw_subsample, subsample
 from stiefel_spca.devices import to_host
+from stiefel_spca.preparation.inputs import Input, checked_input, first_kinds
 from stiefel_spca.preparation.mixed import joined
-from stiefel_spca.preparation.reading import Input, checked_input, first_kinds
 from stiefel_spca.preparation.recoding import Context, Step, recoded
 from stiefel_spca.preparation.transform import Transform
 from stiefel_spca.progress import stages

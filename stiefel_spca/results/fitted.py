@@ -8,7 +8,7 @@ from stiefel_spca.data.axes import leading_axes
 from stiefel_spca.preparation import Transform
 from stiefel_spca.preparation.mixed import MixedTransform
 from stiefel_spca.results.images import ImageSubspace
-from stiefel_spca.results.mixed import MixedSubspace
+from stiefel_spca.results.mixed_subspace import MixedSubspace
 from stiefel_spca.results.subspace import Subspace
 from stiefel_spca.robust.limits import limits_of
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, dagger
 from stiefel_spca.checks import numeric_array
-from stiefel_spca.preparation.images import ImageTable, mean_image, read_images
+from stiefel_spca.preparation.image_table import ImageTable, mean_image, read_images
 from stiefel_spca.results.subspace import Subspace
 
 

@@ -82,7 +82,7 @@ class OutlierCheck(Stored):
 
         The names are the `labels`, one for each row; else the index of X, or the rows' numbers.
         """
-        from stiefel_spca.plots.outliers import plot_outliers
+        from stiefel_spca.plots.outlier_map import plot_outliers
 
         n = len(self.flagged)
         names = self.labels if labels is None else list(labels)

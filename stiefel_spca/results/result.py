@@ -12,9 +12,9 @@ from stiefel_spca.devices import to_host
 from stiefel_spca.models.penalties import L1
 from stiefel_spca.models.penalties.mapped import settled_zeros
 from stiefel_spca.preparation.recoding import Step
-from stiefel_spca.results.migration import upgraded
+from stiefel_spca.results.earlier_releases import upgraded
 from stiefel_spca.results.outliers import OutlierCheck
-from stiefel_spca.results.reading import Reading
+from stiefel_spca.results.presentation import Reading
 from stiefel_spca.results.subspace import Subspace
 
 
@@ -368,7 +368,7 @@ class Result(Reading):
 
         Each cell of X is coloured as regular, missing, too high or too low.
         """
-        from stiefel_spca.plots.outliers import plot_cells
+        from stiefel_spca.plots.outlier_map import plot_cells
 
         deviations = np.asarray(to_host(self._subspace.cell_deviations(X)))
         return plot_cells(deviations, row_labels(X), column_names(X), ax)

@@ -12,7 +12,7 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.data.missing import IncompleteBlock
 from stiefel_spca.numerics.batched import invert_each
 from stiefel_spca.numerics.quantiles import quantile
-from stiefel_spca.numerics.regression import Regression, by_cell
+from stiefel_spca.numerics.row_regression import Regression, by_cell
 from stiefel_spca.robust.imputation import (
     LEAST_RIDGE,
     Cells,

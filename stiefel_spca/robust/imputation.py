@@ -21,7 +21,7 @@ from stiefel_spca.data.subsample import raw_subsample
 from stiefel_spca.numerics.anderson import Mixer
 from stiefel_spca.numerics.lanczos import orthonormal_extension
 from stiefel_spca.numerics.quantiles import quantile
-from stiefel_spca.numerics.regression import Regression, by_cell, covariance_times
+from stiefel_spca.numerics.row_regression import Regression, by_cell, covariance_times
 
 LEAST_RIDGE = 1e-9  # it bounds the condition of the system of a row with very few cells
 

@@ -18,7 +18,7 @@ from stiefel_spca.models.model import Model
 from stiefel_spca.models.starts import start_of
 from stiefel_spca.numerics.quantiles import quantile
 from stiefel_spca.plots.variance import plot_scree
-from stiefel_spca.preparation.reading import UNSCALED, Input, checked_input
+from stiefel_spca.preparation.inputs import UNSCALED, Input, checked_input
 from stiefel_spca.preparation.steps import centred, classified, filled, scaled, screened
 from stiefel_spca.selection.sign_flips import Sample, Verdicts, bounded_sample, stand_out
 

@@ -18,7 +18,7 @@ from stiefel_spca.models.model import snapshot, terms_of
 from stiefel_spca.models.penalties import Summand
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.preparation import Transform
-from stiefel_spca.preparation.reading import given_transform
+from stiefel_spca.preparation.inputs import given_transform
 from stiefel_spca.results.result import Result
 from stiefel_spca.solvers.solve import solve_quietly, warned
 from stiefel_spca.stored import Stored
@@ -34,7 +34,7 @@ from stiefel_spca.streams.rows import (
     stacked,
 )
 from stiefel_spca.streams.sample import Sample
-from stiefel_spca.streams.screening import screened, screened_by
+from stiefel_spca.streams.window_screening import screened, screened_by
 
 _WINDOW = 400  # rows that are screened together
 _SCREENINGS = 4  # that a row goes through in the window, if the batches are small

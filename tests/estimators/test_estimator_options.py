@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import stiefel_spca as spca
 from stiefel_spca.estimators import ElasticNetPCA, QuaternionPCA2D, StiefelPCA, TRexPCA, stiefel
-from stiefel_spca.models.factories import robust
+from stiefel_spca.factories import robust
 
 X, TRUTH = spca.spiked_data(200, 24, 3, snr=30, nonzeros=4, seed=0)
 

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import aslinearoperator
 import stiefel_spca as spca
 from stiefel_spca.algebra import dagger, field_named
 from stiefel_spca.benchmark.instances import compressed_modes, random_sparse_pca
-from stiefel_spca.models.factories import quadratic_problem
+from stiefel_spca.factories import quadratic_problem
 
 FORMS = [
     *((name, np.array) for name in ("real", "complex", "quaternion")),

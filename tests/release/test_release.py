@@ -80,6 +80,13 @@ def test_released_calls_still_bind(folder):
         assert all(kind == "KEYWORD_ONLY" and default for _, kind, default in added), name
 
 
+def test_released_classes_and_functions_unpickle_from_their_old_modules():
+    for module, names in json.loads((V3 / "modules.json").read_text()).items():
+        for name in names:
+            reference = f"c{module}\n{name}\n.".encode()  # a pickle of this one global
+            assert pickle.loads(reference).__name__ == name
+
+
 def test_released_flags_and_their_choices_remain(capsys):
     with pytest.raises(SystemExit):
         cli.main(["compare", "--help"])

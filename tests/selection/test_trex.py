@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 import stiefel_spca as spca
-from stiefel_spca.selection.trex import experiments
+from stiefel_spca.selection.trex import random_experiments
 from stiefel_spca.selection.trex.confirmation import significant_loadings
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -159,7 +159,7 @@ def test_dummies_beyond_the_budget_take_turns(monkeypatch):
     X, y = regression(4, n=60, p=300, actives=3)
     whole = spca.trex_select(X, y, fdr=0.035, seed=0)
     assert 20 * whole.dummies * 60 * 8 > 25e6
-    monkeypatch.setattr(experiments, "BUDGET_BYTES", 5_000_000)
+    monkeypatch.setattr(random_experiments, "BUDGET_BYTES", 5_000_000)
     tracemalloc.start()
     in_turns = spca.trex_select(X, y, fdr=0.035, seed=0)
     peak = tracemalloc.get_traced_memory()[1]

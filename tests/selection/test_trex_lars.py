@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import lars_path
 
-from stiefel_spca.selection.trex import experiments as module
+from stiefel_spca.selection.trex import random_experiments as module
 from stiefel_spca.selection.trex.dummies import Dummies, group_roots, standardise
-from stiefel_spca.selection.trex.experiments import EXPERIMENTS, Experiments
 from stiefel_spca.selection.trex.lars import Paths
+from stiefel_spca.selection.trex.random_experiments import EXPERIMENTS, Experiments
 
 
 def regression(n, p, seed, actives=4):

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stiefel_spca.analysis.rows import colouring_of
+from stiefel_spca.analysis.scored_rows import colouring_of
 from stiefel_spca.cli.tables import read_table
 
 pd = pytest.importorskip("pandas")

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stiefel_spca.cli.tables import limits, read_table
+from stiefel_spca.cli.tables import read_table, refusals
 
 pd = pytest.importorskip("pandas")
 openpyxl = pytest.importorskip("openpyxl")
@@ -219,7 +219,7 @@ def test_an_option_that_cannot_apply_is_refused(read):
 
 
 def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_CELLS", 20)
+    monkeypatch.setattr(refusals, "MAX_CELLS", 20)
     monkeypatch.setattr("stiefel_spca.cli.tables.typed.MAX_WORKBOOK_BYTES", 20)
     frame = pd.DataFrame(np.eye(5), columns=list("abcde"))
     frame.to_csv(tmp_path / "t.csv")

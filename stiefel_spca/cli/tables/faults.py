@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.cli.tables.cells import UNSAVED, Grid
+from stiefel_spca.cli.tables.file_cells import UNSAVED, Grid
 from stiefel_spca.cli.tables.numbers import Numbers, matching
 
 _TOTALS = r"(grand |sub-?)?totals?|sum|summe|gesamt"

@@ -9,7 +9,7 @@ from pyarrow import compute
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.analysis.sentences import Sentence, in_words
-from stiefel_spca.cli.tables.cells import COMMENT, HEAD, STORED_TEXT, Cells, Grid, in_columns
+from stiefel_spca.cli.tables.file_cells import COMMENT, HEAD, STORED_TEXT, Cells, Grid, in_columns
 from stiefel_spca.cli.tables.header import Head, are_units, names_in, told_apart
 from stiefel_spca.cli.tables.numbers import matching, numbers_in
 

@@ -12,7 +12,7 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.analysis.roles import WAVELENGTH, in_order
 from stiefel_spca.analysis.sentences import Sentence
 from stiefel_spca.analysis.times import DATE
-from stiefel_spca.cli.tables.cells import COMMENT, Cells
+from stiefel_spca.cli.tables.file_cells import COMMENT, Cells
 from stiefel_spca.cli.tables.numbers import matching, numbers_in
 
 _UNIT = re.compile(

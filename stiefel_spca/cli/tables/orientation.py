@@ -8,9 +8,9 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.analysis.roles import IDENTIFIER, is_ordered
 from stiefel_spca.analysis.times import ELAPSED
-from stiefel_spca.cli.tables.cells import Grid
+from stiefel_spca.cli.tables.file_cells import Grid
+from stiefel_spca.cli.tables.file_roles import roles_of
 from stiefel_spca.cli.tables.numbers import Numbers
-from stiefel_spca.cli.tables.roles import roles_of
 
 _FEATURES = re.compile(
     r"(?i)#?(id_ref|(gene|probe|feature|otu|asv|transcript|protein)s?([ _.]?(id|name|symbol))?)"

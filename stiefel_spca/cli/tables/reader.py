@@ -9,7 +9,7 @@ import numpy as np
 
 from stiefel_spca.analysis.sheet import ASKED, LABEL, WEIGHTS, Codes, Sheet
 from stiefel_spca.cli.tables.formats import FORMATS, PARQUET, START, WORKBOOKS, refuse_other_format
-from stiefel_spca.cli.tables.limits import opening, refuse_past
+from stiefel_spca.cli.tables.refusals import opening, refuse_past
 from stiefel_spca.files import require
 
 
@@ -70,7 +70,7 @@ def read_table(
             return _array(path, transpose, mapped)
 
         require("pyarrow")
-        from stiefel_spca.cli.tables import columns, grid, numbers, orientation, text, typed
+        from stiefel_spca.cli.tables import grid, numbers, orientation, text, to_variables, typed
 
         notes: list[str] = []
         earlier_missing, codes = earlier
@@ -96,7 +96,7 @@ def read_table(
         asked = dict.fromkeys(ignore, ASKED)
         asked |= {name: reason for name, reason in ((label, LABEL), (weights, WEIGHTS)) if name}
         with np.errstate(over="ignore", invalid="ignore"):  # a fill value may be the largest double
-            read = columns.table_of(
+            read = to_variables.table_of(
                 table, found, variables, asked, keep, missing, codes, empty, categories
             )
         return replace(read, path=path, missing=missing)

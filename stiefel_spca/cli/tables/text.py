@@ -13,9 +13,9 @@ import pyarrow as pa
 from pyarrow import compute, csv
 
 from stiefel_spca.analysis.sentences import Sentence
-from stiefel_spca.cli.tables.cells import COMMENT, HEAD, Cells
+from stiefel_spca.cli.tables.file_cells import COMMENT, HEAD, Cells
 from stiefel_spca.cli.tables.formats import START, refuse_binary, refuse_other_format
-from stiefel_spca.cli.tables.limits import opening, refuse_past
+from stiefel_spca.cli.tables.refusals import opening, refuse_past
 from stiefel_spca.files import require
 
 MAX_BYTES = 10**9

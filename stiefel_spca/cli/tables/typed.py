@@ -16,8 +16,8 @@ import pyarrow as pa
 from pyarrow import compute
 from tqdm import tqdm
 
-from stiefel_spca.cli.tables.cells import HEAD, STORED_TEXT, UNSAVED, Cells, Grid
-from stiefel_spca.cli.tables.limits import opening, refuse_past
+from stiefel_spca.cli.tables.file_cells import HEAD, STORED_TEXT, UNSAVED, Cells, Grid
+from stiefel_spca.cli.tables.refusals import opening, refuse_past
 from stiefel_spca.files import require
 
 MAX_WORKBOOK_BYTES = 250 * 10**6  # unpacked

@@ -15,7 +15,7 @@ from stiefel_spca.devices import row_dots
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.fits.distance import DistanceFit
 from stiefel_spca.models.fits.likelihood.conditional import Conditional, Observed
-from stiefel_spca.numerics.regression import Regression
+from stiefel_spca.numerics.row_regression import Regression
 
 _BISECTIONS = 50  # they narrow an interval to about double precision
 

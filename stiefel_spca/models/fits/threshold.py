@@ -14,7 +14,7 @@ from stiefel_spca.devices import joined
 from stiefel_spca.models.fits.base import Fit, FitValue
 from stiefel_spca.models.fits.distance import GeometricFit, RobustFit
 from stiefel_spca.models.losses import Loss, ThresholdLoss
-from stiefel_spca.models.losses.checks import check_loss, is_steep_at_zero
+from stiefel_spca.models.losses.validation import check_loss, is_steep_at_zero
 from stiefel_spca.models.model import terms_of
 from stiefel_spca.models.penalties.count import Cardinality
 from stiefel_spca.models.penalties.terms import ProxTerm, SmoothTerm, Term

@@ -10,12 +10,12 @@ from stiefel_spca.algebra import REAL, Array
 from stiefel_spca.checks import Seed, by_name, flag, generator, number, share, warn, whole_number
 from stiefel_spca.models.fits.adjusted import innovations
 from stiefel_spca.preparation import prepare
-from stiefel_spca.preparation.reading import fits_missing
+from stiefel_spca.preparation.inputs import fits_missing
 from stiefel_spca.results.fitted import fitted_subspace
 from stiefel_spca.results.result import Result, Status, Trace
 from stiefel_spca.selection.sign_flips import bounded_sample, stand_out
-from stiefel_spca.selection.trex.checks import real_matrix
 from stiefel_spca.selection.trex.confirmation import significant_loadings
+from stiefel_spca.selection.trex.requirements import real_matrix
 from stiefel_spca.selection.trex.selector import Selection, Selector
 from stiefel_spca.solvers.driver.canonical import peak_phases
 

@@ -10,10 +10,10 @@ import numpy as np
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import Names, Seed, flag, generator, number, share
 from stiefel_spca.selection.trex.calibration import enough_dummies, largest_selection
-from stiefel_spca.selection.trex.checks import real_matrix, real_response, varies
 from stiefel_spca.selection.trex.confirmation import significant_regressors
 from stiefel_spca.selection.trex.dummies import Dummies, group_roots, standardise
-from stiefel_spca.selection.trex.experiments import EXPERIMENTS, MOST_BLOCKS, Experiments
+from stiefel_spca.selection.trex.random_experiments import EXPERIMENTS, MOST_BLOCKS, Experiments
+from stiefel_spca.selection.trex.requirements import real_matrix, real_response, varies
 
 _NAMES_SHOWN = 12
 

@@ -10,7 +10,7 @@ from stiefel_spca.algebra import Array, dagger, norm
 from stiefel_spca.checks import number, whole_number
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.solvers.published.manpg import Direction, backtrack
-from stiefel_spca.solvers.published.scales import scales
+from stiefel_spca.solvers.published.problem_scales import scales
 
 _ARMIJO = 1e-4  # times L, so that it follows the units of the cost
 

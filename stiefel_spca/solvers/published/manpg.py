@@ -10,7 +10,7 @@ from stiefel_spca.checks import number
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.model import Evaluation
 from stiefel_spca.numerics.tangent_prox import proximal_step
-from stiefel_spca.solvers.published.scales import scales
+from stiefel_spca.solvers.published.problem_scales import scales
 
 Iterates = Generator[Evaluation, None, str]
 

@@ -6,7 +6,7 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.checks import number, whole_number
 from stiefel_spca.models.batches import on_batch, sample_count
 from stiefel_spca.models.model import Model
-from stiefel_spca.solvers.published.scales import scales
+from stiefel_spca.solvers.published.problem_scales import scales
 
 
 class Minibatches:

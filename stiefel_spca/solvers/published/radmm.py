@@ -8,7 +8,7 @@ from stiefel_spca.algebra import Array, tangent_part
 from stiefel_spca.checks import number
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.model import Evaluation
-from stiefel_spca.solvers.published.scales import scales
+from stiefel_spca.solvers.published.problem_scales import scales
 
 
 def radmm(

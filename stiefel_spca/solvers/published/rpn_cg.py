@@ -12,7 +12,7 @@ from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.model import Evaluation, Model
 from stiefel_spca.numerics.weighted_tangent import multiplier_solver
 from stiefel_spca.solvers.published.manpg import Direction, backtrack
-from stiefel_spca.solvers.published.scales import scales
+from stiefel_spca.solvers.published.problem_scales import scales
 
 _CURVATURE = 0.01  # conjugate gradients stop along a direction of less curvature
 _TAU = 100  # the weight in the model of the entries that are not free

@@ -9,7 +9,7 @@ import numpy as np
 from stiefel_spca.algebra import Array, dagger, hermitian_part, inner, norm, tangent_part
 from stiefel_spca.checks import whole_number
 from stiefel_spca.models.evaluator import Evaluator
-from stiefel_spca.solvers.published.scales import scales
+from stiefel_spca.solvers.published.problem_scales import scales
 
 _CAUTIOUS_STEPS = 5  # iterations at the first, short step, before Barzilai and Borwein's takes over
 _AVERAGED_STEPS = 11  # dual ascent uses the mean of this many recent steps

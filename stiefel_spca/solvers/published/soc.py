@@ -9,7 +9,7 @@ from stiefel_spca.algebra import Array, norm
 from stiefel_spca.checks import number
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.fits.protocols import Quadratic, required
-from stiefel_spca.solvers.published.scales import scales
+from stiefel_spca.solvers.published.problem_scales import scales
 
 # The iteration is taken to cycle if, after this many steps, X and P still differ by this share.
 _PATIENCE = 50

@@ -8,7 +8,7 @@ from stiefel_spca.checks import number, share
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.model import Evaluation
 from stiefel_spca.models.starts import subgradient_step
-from stiefel_spca.solvers.published.scales import scales
+from stiefel_spca.solvers.published.problem_scales import scales
 
 
 def subgradient(

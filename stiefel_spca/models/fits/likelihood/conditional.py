@@ -10,7 +10,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.data.missing import IncompleteBlock
-from stiefel_spca.numerics.regression import Regression, by_cell
+from stiefel_spca.numerics.row_regression import Regression, by_cell
 
 
 class Observed(NamedTuple):

@@ -6,7 +6,7 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.data import Block
 from stiefel_spca.data.table import Terms
 from stiefel_spca.models.fits.base import FitValue
-from stiefel_spca.models.fits.likelihood.base import Estimate, LikelihoodFit
+from stiefel_spca.models.fits.likelihood.profiled import Estimate, LikelihoodFit
 from stiefel_spca.models.fits.likelihood.variances import gain_changes, gains
 
 

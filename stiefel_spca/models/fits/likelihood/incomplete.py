@@ -9,13 +9,13 @@ from stiefel_spca.algebra import Array, dagger, norm
 from stiefel_spca.data import Table
 from stiefel_spca.data.table import Terms
 from stiefel_spca.models.fits.base import FitValue
-from stiefel_spca.models.fits.likelihood.base import Estimate, LikelihoodFit
 from stiefel_spca.models.fits.likelihood.conditional import Conditional, Observed
 from stiefel_spca.models.fits.likelihood.existence import refuse_collapse
+from stiefel_spca.models.fits.likelihood.profiled import Estimate, LikelihoodFit
 from stiefel_spca.models.fits.likelihood.student import Tails
 from stiefel_spca.models.fits.likelihood.variances import Spectrum
 from stiefel_spca.numerics.anderson import Mixer
-from stiefel_spca.numerics.regression import Regression
+from stiefel_spca.numerics.row_regression import Regression
 
 _MOST_ROUNDS = 300  # of EM for the variances
 _MEMORY = 10  # the steps that Anderson mixing combines

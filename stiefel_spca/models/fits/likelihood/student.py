@@ -12,8 +12,8 @@ from stiefel_spca.data.blocks import part_sums
 from stiefel_spca.data.table import Terms
 from stiefel_spca.devices import beside, namespace, row_dots, side_by_side, to_host
 from stiefel_spca.models.fits.base import FitValue
-from stiefel_spca.models.fits.likelihood.base import Estimate, LikelihoodFit
 from stiefel_spca.models.fits.likelihood.existence import refuse_collapse
+from stiefel_spca.models.fits.likelihood.profiled import Estimate, LikelihoodFit
 from stiefel_spca.models.fits.likelihood.variances import Spectrum, gain_changes, gains
 from stiefel_spca.numerics.anderson import Mixer
 

@@ -7,7 +7,7 @@ import numpy as np
 from stiefel_spca.algebra import REAL, Array
 from stiefel_spca.checks import Names, finite_array
 from stiefel_spca.data.storage.reading import checked_mean, read_rows
-from stiefel_spca.selection.trex.experiments import MOST_BLOCKS
+from stiefel_spca.selection.trex.random_experiments import MOST_BLOCKS
 
 MOST_ENTRIES = 30_000_000
 

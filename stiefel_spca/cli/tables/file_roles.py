@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from stiefel_spca.analysis.roles import are_dates, role_of_numbers, role_of_text
 from stiefel_spca.analysis.times import time_columns
-from stiefel_spca.cli.tables.cells import STORED_TEXT, UNSAVED, Grid
+from stiefel_spca.cli.tables.file_cells import STORED_TEXT, UNSAVED, Grid
 from stiefel_spca.cli.tables.numbers import Numbers, matching
 
 

@@ -15,11 +15,11 @@ from stiefel_spca.certificates import Certificate, certify
 from stiefel_spca.checks import generator
 from stiefel_spca.data.axes import APPROXIMATE, leading_axes
 from stiefel_spca.data.missing import IncompleteBlock, IncompleteTable
-from stiefel_spca.models.factories.robust import problem_of_kept
+from stiefel_spca.factories.robust import problem_of_kept
 from stiefel_spca.models.losses import LOSSES, Truncated
 from stiefel_spca.models.penalties import Cardinality
 from stiefel_spca.models.problem import Problem
-from stiefel_spca.preparation.reading import Input, checked_input
+from stiefel_spca.preparation.inputs import Input, checked_input
 from stiefel_spca.preparation.steps import (
     USUAL_FRACTION,
     classified,

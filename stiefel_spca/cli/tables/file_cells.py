@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.cli.tables.limits import refuse_past
+from stiefel_spca.cli.tables.refusals import refuse_past
 
 HEAD = 100  # the layout of a table is judged from this many rows
 COMMENT = r"^(#(\D|$)|[!%^]|@[A-Za-z]+( |$))"  # as NumPy, GEO, MATLAB and ARFF begin one

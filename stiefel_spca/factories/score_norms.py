@@ -12,7 +12,7 @@ from stiefel_spca.models.penalties import L1, L21, Summand
 from stiefel_spca.models.penalties.mapped import Mapped
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.preparation import prepare
-from stiefel_spca.preparation.reading import checked_input
+from stiefel_spca.preparation.inputs import checked_input
 
 
 def orthogonal_dictionary(X: Any, k: int) -> Problem:

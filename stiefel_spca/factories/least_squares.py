@@ -7,7 +7,7 @@ from stiefel_spca.models.model import Model
 from stiefel_spca.models.penalties import Summand
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.preparation import prepare
-from stiefel_spca.preparation.reading import UNSCALED
+from stiefel_spca.preparation.inputs import UNSCALED
 
 
 def geometric_pca(

@@ -6,7 +6,7 @@ import numpy as np
 
 from stiefel_spca.algebra import Array, Field
 from stiefel_spca.data.subsample import copy_labels
-from stiefel_spca.models.factories import robust_pca
+from stiefel_spca.factories import robust_pca
 from stiefel_spca.results.result import Result
 from stiefel_spca.robust.scales import cutoff
 from stiefel_spca.streams.rows import Rows, as_samples, as_table

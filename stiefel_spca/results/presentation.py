@@ -19,8 +19,8 @@ from stiefel_spca.plots.variance import plot_variance
 from stiefel_spca.plots.wavelengths import Axis, axis_of
 from stiefel_spca.preparation.coding import Coding
 from stiefel_spca.preparation.mixed import MixedTransform
-from stiefel_spca.results.archive import write_archive
 from stiefel_spca.results.labels import colouring_of, frame_of, heights_of, split_color
+from stiefel_spca.results.npz_format import write_archive
 from stiefel_spca.results.subspace import Subspace
 from stiefel_spca.results.summary import (
     Summary,

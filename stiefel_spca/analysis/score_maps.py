@@ -3,10 +3,10 @@
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.analysis.axes import centres_of
 from stiefel_spca.analysis.document import WIDE, Document
 from stiefel_spca.analysis.groups import Group
-from stiefel_spca.analysis.rows import Rows
+from stiefel_spca.analysis.meanings import centres_of
+from stiefel_spca.analysis.scored_rows import Rows
 from stiefel_spca.plots.scores import distinct_count, in_turns, plot_levels, plot_scores
 from stiefel_spca.plots.style import clipped
 from stiefel_spca.results.labels import heights_of

@@ -12,12 +12,12 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.analysis.roles import is_ordered
 from stiefel_spca.analysis.sentences import Sentence, in_words
 from stiefel_spca.analysis.sheet import CLASSIFYING, Aside, Codes, Sheet, as_levels, places_of
-from stiefel_spca.cli.tables.cells import Grid
 from stiefel_spca.cli.tables.codes import blank_codes
 from stiefel_spca.cli.tables.faults import refuse_stray_cells, refuse_summary_rows
+from stiefel_spca.cli.tables.file_cells import Grid
+from stiefel_spca.cli.tables.file_roles import roles_of
 from stiefel_spca.cli.tables.numbers import Numbers, codes_among, matching
 from stiefel_spca.cli.tables.orientation import seems_transposed
-from stiefel_spca.cli.tables.roles import roles_of
 
 # A level such as 007 or 45%, whose spelling says more than its number.
 _SPELLED = re.compile(r"^0\d|[^-+.,\de]")

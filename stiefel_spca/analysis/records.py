@@ -8,12 +8,12 @@ from itertools import compress
 import numpy as np
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.analysis.axes import Axes, axes_of
 from stiefel_spca.analysis.choices import Choices, constant_variables
-from stiefel_spca.analysis.fitting import Fitted, fitted, recoded_table
 from stiefel_spca.analysis.groups import Group, groups_of
-from stiefel_spca.analysis.rows import Rows
+from stiefel_spca.analysis.meanings import Axes, axes_of
+from stiefel_spca.analysis.scored_rows import Rows
 from stiefel_spca.analysis.sheet import Sheet
+from stiefel_spca.analysis.sheet_fit import Fitted, fitted, recoded_table
 from stiefel_spca.checks import warn
 from stiefel_spca.preparation.steps import USUAL_FRACTION
 from stiefel_spca.results.result import ConvergenceWarning

@@ -5,18 +5,18 @@ from typing import Any
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.checks import Seed, flag, generator
-from stiefel_spca.models.factories.subspace import expected_passes
+from stiefel_spca.factories.least_squares import expected_passes
 from stiefel_spca.models.fits.base import Fit
 from stiefel_spca.models.fits.distance import RobustFit
 from stiefel_spca.models.fits.threshold import ThresholdFit, TrimmedFit, guarded_fit
 from stiefel_spca.models.losses import Huber, Loss, ThresholdLoss, Truncated
-from stiefel_spca.models.losses.checks import require_loss
+from stiefel_spca.models.losses.validation import require_loss
 from stiefel_spca.models.model import Model, snapshot
 from stiefel_spca.models.penalties import Summand
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.models.starts import spherical_start
 from stiefel_spca.preparation import Prepared, prepare
-from stiefel_spca.preparation.reading import UNSCALED, Input, checked_input
+from stiefel_spca.preparation.inputs import UNSCALED, Input, checked_input
 from stiefel_spca.preparation.steps import centred, classified, filled, scaled, screened
 from stiefel_spca.progress import stages
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from stiefel_spca.algebra import Array
-from stiefel_spca.analysis.rows import Rows
+from stiefel_spca.analysis.scored_rows import Rows
 from stiefel_spca.analysis.sheet import WEIGHTS, Aside, Sheet
 from stiefel_spca.files import require
 from stiefel_spca.plots.scores import CLASSES

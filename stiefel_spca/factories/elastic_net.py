@@ -9,7 +9,7 @@ from stiefel_spca.models.model import Model
 from stiefel_spca.models.penalties import Summand
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.preparation import Prepared, prepare
-from stiefel_spca.preparation.images import prepare_images
+from stiefel_spca.preparation.image_table import prepare_images
 
 
 def elastic_net_pca(

@@ -11,7 +11,7 @@ from stiefel_spca.checks import finite_array, numeric_array, whole_number
 from stiefel_spca.data.blocks import DenseBlock
 from stiefel_spca.data.covariance import condensed
 from stiefel_spca.data.table import LocalTable, Table
-from stiefel_spca.preparation.reading import with_weights
+from stiefel_spca.preparation.inputs import with_weights
 from stiefel_spca.preparation.steps import Prepared, check_spread
 from stiefel_spca.preparation.transform import Transform
 

@@ -14,7 +14,7 @@ from stiefel_spca.frames import row_labels, rows_at
 from stiefel_spca.plots.scores import CLASSES, Colouring
 from stiefel_spca.plots.wavelengths import Axis
 from stiefel_spca.results.labels import heights_of
-from stiefel_spca.results.mixed import MixedSubspace
+from stiefel_spca.results.mixed_subspace import MixedSubspace
 from stiefel_spca.results.result import Result
 from stiefel_spca.results.summary import Summary, largest_bands, largest_loadings
 

@@ -7,15 +7,15 @@ from stiefel_spca.checks import number
 from stiefel_spca.data import Table
 from stiefel_spca.data.axes import EXACT, gram_in_products, leading_axes
 from stiefel_spca.data.informative import informative
-from stiefel_spca.models.factories.subspace import expected_passes
+from stiefel_spca.factories.least_squares import expected_passes
 from stiefel_spca.models.fits.heteroscedastic import (
     HeteroscedasticFit,
     IncompleteHeteroscedasticFit,
 )
-from stiefel_spca.models.fits.likelihood.base import LikelihoodFit
 from stiefel_spca.models.fits.likelihood.existence import with_directions
 from stiefel_spca.models.fits.likelihood.gaussian import GaussianFit
 from stiefel_spca.models.fits.likelihood.incomplete import IncompleteFit
+from stiefel_spca.models.fits.likelihood.profiled import LikelihoodFit
 from stiefel_spca.models.fits.likelihood.student import StudentFit
 from stiefel_spca.models.fits.likelihood.variances import Spectrum
 from stiefel_spca.models.model import Model
