@@ -200,6 +200,10 @@ class ProxTerm(Term):
         """Whether columns of these curvatures must all take the same step."""
         return self.couples_columns
 
+    def lightened(self, factor: float) -> "ProxTerm | None":
+        """This term with its weight multiplied by `factor`; None if it has no such weight."""
+        return None
+
     def _shrink(self, norms: Array, step: Any) -> Array:
         raise NotImplementedError
 
@@ -223,6 +227,9 @@ class WeightedPenalty(ProxTerm):
             allowed = "one number" if self.rows else "one number, or one per component"
             raise ValueError(f"weight={weight!r} is not valid; pass {allowed}, zero or more")
         return weights if weights.ndim else float(weights)
+
+    def lightened(self, factor: float) -> Self:
+        return self._with_weight(factor * self.weight)
 
     def _with_weight(self, weight: Any) -> Self:
         return self._with(weight=self._valid_weight(weight))

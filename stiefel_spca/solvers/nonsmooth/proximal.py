@@ -10,7 +10,6 @@ from stiefel_spca.algebra import Array, Field, dagger, inner, norm
 from stiefel_spca.models.evaluator import Evaluator
 from stiefel_spca.models.metric import proximal_steps
 from stiefel_spca.models.model import Evaluation, Model
-from stiefel_spca.models.penalties.terms import WeightedPenalty
 from stiefel_spca.numerics.retraction import as_one, retracted
 from stiefel_spca.numerics.support import dense_multiplier
 from stiefel_spca.numerics.warm_prox import WarmProx
@@ -46,10 +45,9 @@ def after_lighter_weight(evaluate: Evaluator, at: Evaluation) -> Evaluation:
     Under a lighter one the columns first sort out the variables that they share.
     """
     model = evaluate.model
-    term = model.exact
-    if not isinstance(term, WeightedPenalty):
+    eased = None if model.exact is None else model.exact.lightened(_LIGHTER)
+    if eased is None:
         return at
-    eased = term._with_weight(_LIGHTER * term.weight)
     lighter = evaluate.of(model.replaced(terms=[*model.smooth, eased]))
     start = lighter.complete(at.fit)
     taken = list(islice(_Accelerated(lighter, start).steps(lighter, start), _LIGHTER_STEPS))
