@@ -119,3 +119,10 @@ def test_the_map_lists_the_rungs_in_their_order():
     text = (PACKAGE.parent / "CONTRIBUTING.md").read_text(encoding="utf-8")
     listed = re.findall(r"^\| `(\w+)(?:/|\.py)` ", text, re.MULTILINE)
     assert listed == [rung for rung in LADDER if not rung.startswith("__")]
+
+
+def test_the_map_names_only_files_that_exist():
+    text = (PACKAGE.parent / "CONTRIBUTING.md").read_text(encoding="utf-8")
+    paths = re.findall(r"`(\w+/[\w/]*\w\.py)`", text)
+    missing = [path for path in paths if not (PACKAGE / path).exists()]
+    assert paths and [path for path in missing if not (PACKAGE.parent / path).exists()] == []
