@@ -3,8 +3,8 @@
 from typing import Any
 
 from stiefel_spca.checks import number
-from stiefel_spca.models.fits.elastic_net.fit import RegressionFit, sparsity_of
 from stiefel_spca.models.fits.elastic_net.gram import gram_of
+from stiefel_spca.models.fits.elastic_net.regression_fit import RegressionFit, sparsity_of
 from stiefel_spca.models.model import Model
 from stiefel_spca.models.penalties import Summand
 from stiefel_spca.models.problem import Problem

@@ -1,1 +1,1 @@
-"""The regression model: `fit.py` has the fit, and the other modules solve its inner problem."""
+"""The regression model: the fit in `regression_fit.py`, and the solvers of its inner problem."""

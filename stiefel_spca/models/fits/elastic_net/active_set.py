@@ -11,13 +11,13 @@ import numpy as np
 
 from stiefel_spca import tuning
 from stiefel_spca.algebra import Array
-from stiefel_spca.models.fits.elastic_net.columns import (
+from stiefel_spca.models.fits.elastic_net.gram import Gram
+from stiefel_spca.models.fits.elastic_net.stacks import (
     TINY,
     each,
     moduli,
     solve_each,
 )
-from stiefel_spca.models.fits.elastic_net.gram import Gram
 
 _STEPS = 9  # Newton steps in one attempt to finish
 _PLAIN_STEPS = 40  # the same, for the cheaper fixed-point steps that a large ridge allows

@@ -14,7 +14,7 @@ from stiefel_spca.algebra import Array
 from stiefel_spca.data import Block, Table
 from stiefel_spca.data.axes import leading_axes
 from stiefel_spca.data.table import add_terms, real_columns
-from stiefel_spca.models.fits.elastic_net.columns import (
+from stiefel_spca.models.fits.elastic_net.stacks import (
     from_columns,
     solve_each,
     to_columns,

@@ -11,8 +11,8 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 from stiefel_spca.models.fits.elastic_net.active_set import ActiveSetNewton, runner_up
-from stiefel_spca.models.fits.elastic_net.columns import TINY, dots, each, moduli, truncated
 from stiefel_spca.models.fits.elastic_net.gram import Gram
+from stiefel_spca.models.fits.elastic_net.stacks import TINY, dots, each, moduli, truncated
 
 _ROUNDS = 60  # of ADMM for one solution, however many levels are tried
 _STEPS_PER_ROUND = 25  # ADMM steps between two attempts to finish by Newton's method

@@ -8,7 +8,9 @@ from stiefel_spca.algebra import Array, dagger, hermitian_part
 from stiefel_spca.checks import warn
 from stiefel_spca.data import Table
 from stiefel_spca.models.fits.base import Fit, FitValue
-from stiefel_spca.models.fits.elastic_net.columns import (
+from stiefel_spca.models.fits.elastic_net.gram import Gram
+from stiefel_spca.models.fits.elastic_net.solver import ElasticNet, Solution, Splitting
+from stiefel_spca.models.fits.elastic_net.stacks import (
     TINY,
     dots,
     each,
@@ -17,8 +19,6 @@ from stiefel_spca.models.fits.elastic_net.columns import (
     to_columns,
     truncated,
 )
-from stiefel_spca.models.fits.elastic_net.gram import Gram
-from stiefel_spca.models.fits.elastic_net.solver import ElasticNet, Solution, Splitting
 from stiefel_spca.models.penalties import L1, Cardinality, Summand
 from stiefel_spca.models.symmetry import Symmetry
 
