@@ -122,7 +122,8 @@ def checked_input(
 def first_kinds(table: Table) -> Kinds:
     """Constant or not, which is all that a plain fit asks. See `steps.classified` for the rest."""
     constant, value = constant_columns(table)
-    return Kinds(np.where(constant, Kind.CONSTANT, Kind.CONTINUOUS), np.zeros(table.p), value)
+    kind = np.where(constant, Kind.CONSTANT, Kind.CONTINUOUS).astype(np.int8)
+    return Kinds(kind, np.zeros(table.p), value[np.repeat(constant, table.field.beta)])
 
 
 def _mixed_input(

@@ -221,7 +221,9 @@ def centred(given: Input, *, robust: bool, passes: int | None = None) -> Prepare
             del rows
         # Rounding in a sum would give a constant column a variance.
         is_constant = np.repeat(given.kinds.constant, table.field.beta)
-        transform = transform.with_center(np.where(is_constant, given.kinds.value, center))
+        center = np.array(center, float)  # a copy, as the table keeps its mean
+        center[is_constant] = given.kinds.value
+        transform = transform.with_center(center)
         del held
     condense = passes is not None and given.has_rows and condensing_pays(table, given.k, passes)
     seen = transform.standardised(table, keep=not condense)

@@ -27,9 +27,9 @@ class Kind(IntEnum):
 class Kinds(NamedTuple):
     """The kind of each of p columns, and its step: a jump between two values that is ordinary."""
 
-    kind: Array  # (p,) values of `Kind`
+    kind: Array  # (p,) values of `Kind`, in one byte each
     step: Array  # (p,) in the column's units; zero unless it is tied, discrete or cut off
-    value: Array  # a real row with what each constant column holds
+    value: Array  # the real parts of what the constant columns hold, and nothing for the others
 
     @property
     def constant(self) -> Array:
@@ -49,7 +49,8 @@ class Kinds(NamedTuple):
         if is_open.any():
             kind[is_open], step[is_open] = _of_real_columns(rows[:, is_open], weights)
         kinds, steps = (each.reshape(len(self.kind), -1).max(axis=1) for each in (kind, step))
-        return self._replace(kind=np.where(self.constant, Kind.CONSTANT, kinds), step=steps)
+        kinds = np.where(self.constant, Kind.CONSTANT, kinds).astype(np.int8)
+        return self._replace(kind=kinds, step=steps)
 
 
 def _of_real_columns(rows: Array, weights: Array) -> tuple[Array, Array]:
