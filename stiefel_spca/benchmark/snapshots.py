@@ -1,6 +1,5 @@
 """The stationarity along a run, which is measured afterwards so that it cannot affect the run."""
 
-import time
 from collections.abc import Callable
 
 import numpy as np
@@ -54,6 +53,6 @@ class Snapshots:
             at.dual = dual
             judge.allow(seconds_left())
             value, _ = judge.measure(at, Evaluator(model, warm_starts=False), final=True)
-            if time.perf_counter() <= judge.deadline:  # a measure that was cut short is too high
+            if value is not None:
                 values[iteration] = value
         return values

@@ -5,6 +5,7 @@ the proximal step over its length under an exact penalty, or the gradient along 
 count. Each component is thus judged on its own scale.
 """
 
+import time
 from functools import cached_property
 
 import numpy as np
@@ -67,9 +68,17 @@ def cost_stationarity(model: Model, at: Evaluation) -> float:
 
 
 class ProximalResidual:
-    """The `measure` under an exact penalty, and the `target` of the step that it measures."""
+    """The `measure` under an exact penalty, and the `target` of the step that it measures.
+
+    An unfinished step says nothing of the measure, so it raises TimeoutError if it needs more work
+    once `time.perf_counter` has passed the `deadline`.
+    """
 
     def __init__(self, model: Model, at: Evaluation, deadline: float = np.inf) -> None:
+        def check_time() -> None:
+            if time.perf_counter() > deadline:
+                raise TimeoutError
+
         assert model.exact is not None
         self.model = model
         self.term = model.exact
@@ -79,7 +88,7 @@ class ProximalResidual:
         if at.dual is not None:
             guess = hermitian_part(dagger(at.point) @ (at.gradient + at.dual))
         self.target, self._multiplier = proximal_step(
-            self.term, at.point, at.gradient, steps.lengths, guess, deadline=deadline
+            self.term, at.point, at.gradient, steps.lengths, guess, check_time=check_time
         )
         self._point = at.point
         move = self.target - at.point

@@ -5,7 +5,6 @@ prox(U − t(G − UΛ)) for the right Hermitian Λ, which a semismooth Newton m
 and Zhang, 2020). Each column has its own t, as components may differ much in variance.
 """
 
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
@@ -50,25 +49,18 @@ def proximal_step(
     multiplier: Array | None = None,
     *,
     accuracy: float = 1e-3,
-    deadline: float = np.inf,
     check_time: Callable[[], None] = lambda: None,
 ) -> tuple[Array, Array]:
     """V and Λ for the (k,) `steps` t, from a guess at Λ. `point` may lie just off the manifold.
 
-    V meets its constraint to within `accuracy` times the length of the step, unless
-    `time.perf_counter` passes the `deadline` first. Each Newton step calls `check_time`, which may
-    raise an exception.
+    V meets its constraint to within `accuracy` times the length of the step. Each Newton step
+    calls `check_time`, which may raise an exception.
     """
-
-    def is_late() -> bool:
-        check_time()
-        return time.perf_counter() > deadline
-
     field = term.field
     if multiplier is None:
         multiplier = hermitian_part(dagger(point) @ (gradient + term.subgradient(point)))
     free = point - gradient * field.spread(steps)
-    solve = partial(_semismooth_newton, term, steps, multiplier, accuracy, is_late)
+    solve = partial(_semismooth_newton, term, steps, multiplier, accuracy, check_time)
     if not term.rows_alike:
         return solve(point, free)
     # Λ does not reach the rows in which U is zero, so Newton's method needs only the others.
@@ -86,7 +78,7 @@ def _semismooth_newton(
     steps: Array,
     multiplier: Array,
     accuracy: float,
-    is_late: Callable[[], bool],
+    check_time: Callable[[], None],
     point: Array,
     free: Array,
 ) -> tuple[Array, Array]:
@@ -114,15 +106,17 @@ def _semismooth_newton(
     patience = max(_PATIENCE, len(steps) ** 2 // 50)
     for step in range(patience + _LATE_STEPS):
         error = norm(shortfall)
-        if error <= allowed(target) or is_late():
+        if error <= allowed(target):
             break
+        check_time()
         levels = soft_levels(argument, target) if step == patience else None
         if levels is not None:
             path = smoothed_path(point, free, steps, levels, multiplier, error)
             for multiplier in path:
                 shortfall, argument, target = trial(multiplier)
-                if norm(shortfall) <= allowed(target) or is_late():
+                if norm(shortfall) <= allowed(target):
                     return target, multiplier
+                check_time()
             error = norm(shortfall)
         jacobian, factors = term.prox_derivative(argument, steps)
         # Where no entry is kept the system is singular, and the damping sets the step's length.

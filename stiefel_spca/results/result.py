@@ -120,7 +120,8 @@ class Result(Reading):
     message : str
         Why the run ended, in words.
     stationarity : float
-        The measure that `tol` bounds, at the last iterate.
+        The measure that `tol` bounds, at the last iterate. It is NaN if a budget of time ran out
+        before it was found.
     method : str
         What ran: the method that "auto" chose and, after a slash, the kind of step that it took.
     iterations : int

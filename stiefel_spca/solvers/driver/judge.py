@@ -29,8 +29,7 @@ _NO_RISE = 1e-9  # relative to the cost, and far below the gap of a run that has
 class Judge:
     """Measures iterates against `tol`. Without a `measure`, the method states its own."""
 
-    deadline = np.inf  # after which a measure is cut short, so that it may come out too high
-    was_hurried = False  # whether that may have happened to the last one
+    deadline = np.inf  # after which a measure is given up
 
     def __init__(self, model: Model, measure: Measure | None, tol: float) -> None:
         self.model = model
@@ -82,8 +81,8 @@ class Judge:
 
     def measure(
         self, at: Evaluation, evaluate: Evaluator, *, final: bool
-    ) -> tuple[float, Evaluation]:
-        """The stationarity, and the evaluation at which it was measured.
+    ) -> tuple[float | None, Evaluation]:
+        """The stationarity, or None if time ran out, and the evaluation that was measured.
 
         That is `at` itself, unless a stationary point had to be rounded to exact zeros, or
         evaluated again without a warm start.
@@ -91,10 +90,15 @@ class Judge:
         if self._measure is None:
             return np.inf, at
         if self.model.mapped is not None:
-            return self._under_a_map(at, None if final else self.enough)
+            measure, rounded = self._under_a_map(at, None if final else self.enough)
+            # A search that was cut short gives an upper bound, which can only confirm convergence.
+            is_cut_short = measure > self.enough and time.perf_counter() > self.deadline
+            return (None, at) if is_cut_short else (measure, rounded)
         if self.model.exact is not None:
-            self._residual, at = self._with_exact_zeros(at)
-            self.was_hurried = time.perf_counter() > self.deadline
+            try:
+                self._residual, at = self._with_exact_zeros(at)
+            except TimeoutError:
+                return None, at
             return self._residual.measure, at
         measure = self._measure(self.model, at)
         if measure <= self.enough and not self.model.fit.differentiable and evaluate.warm_starts:

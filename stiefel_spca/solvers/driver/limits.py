@@ -12,8 +12,9 @@ _LEAST_RESERVE = 0.1
 # How much of the reserve judging may use.
 _AT_ONCE = 0.3  # from the start, so that a short run has every iterate scored
 _BY_THE_END = 0.45  # by the end of the budget
-_ALL_JUDGING = 0.6  # in all; what remains is for building the result
-AFTERWARDS = 0.8  # until then, a comparison may measure the iterates of the finished run
+_ALL_JUDGING = 0.6  # in all, while the run lasts
+AFTERWARDS = 0.8  # once the finished run is measured; what remains is for building the result
+_OVERDRAFT = 0.1  # beyond the allowance, for one measure; later iterates then go unscored
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ class Limits:
         progress = solver_seconds / self.max_cpu_seconds if self.max_cpu_seconds else 1.0
         share = _AT_ONCE + (_BY_THE_END - _AT_ONCE) * progress
         return min(by_wall, share * _reserve(self.max_cpu_seconds))
+
+    @property
+    def overdraft(self) -> float:
+        """The seconds that a measure may take even if scoring has used up the allowance."""
+        return _OVERDRAFT * _reserve(min(self.max_seconds, self.max_cpu_seconds))
 
     def seconds_left(
         self, cpu_seconds: float, wall_seconds: float, share: float = _ALL_JUDGING

@@ -13,7 +13,7 @@ from stiefel_spca.models.stationarity import adjusted_variance
 from stiefel_spca.results.result import Status, Trace
 from stiefel_spca.solvers.driver.history import History, Spent
 from stiefel_spca.solvers.driver.judge import Judge
-from stiefel_spca.solvers.driver.limits import Limits
+from stiefel_spca.solvers.driver.limits import AFTERWARDS, Limits
 
 Callback = Callable[[int, Array, float], Any]
 Check = Callable[[Any], Array]  # makes a matrix of what a user's solver has yielded
@@ -62,7 +62,7 @@ class Run:
         self._bar = bar
         self.status = Status.STALLED
         self.message = ""
-        self.stationarity: float | None = None  # of the answer, once it is measured
+        self.stationarity: float | None = None  # of the answer, once it is measured in full
         self._history = History()
         self._unscored: Array | None = None  # the last iterate, if it was passed over
         self._spent: Spent = (0.0, 0.0, 0)  # by the solver
@@ -136,8 +136,8 @@ class Run:
         assert self.best is not None
         self.status = status
         self.message = f"{message}; this is the best point so far"
-        self.judge.allow(self._seconds_left())
         self.answer = self.judge.without_traces(self.best)
+        self.judge.allow(self._seconds_at_the_end())
         self.stationarity, self.answer = self.judge.measure(self.answer, self.evaluate, final=False)
 
     def _may_judge(self) -> bool:
@@ -161,7 +161,9 @@ class Run:
             previous is None or self.judge.is_due(previous, self.last, self.iterations - 1)
         ):
             # One measure may take half of the spare time, so that the next iterates get scored.
-            share = np.inf if self._callback else self._spare_judging() / 2
+            # Cheap steps leave none spare, and their convergence must be seen all the same.
+            share = max(self._spare_judging() / 2, self.limits.overdraft)
+            share = np.inf if self._callback else share
             self._measure(min(share, self._seconds_left()))
         self._judging += self.limits.cpu_clock() - began
 
@@ -174,13 +176,15 @@ class Run:
     def _judge_the_last(self) -> None:
         if self._unscored is not None:
             self._accept(self._finite(self._unscored))
-        if self.stationarity is None or self.model.mapped or self.judge.was_hurried:
-            self._measure(self._seconds_left(), final=True)
+        if self.stationarity is None or self.model.mapped:
+            self._measure(self._seconds_at_the_end(), final=True)
         self._stop_if_converged()
         cleaned = self.judge.without_traces(self.answer)
         if cleaned is not self.answer:
-            self.judge.allow(self._seconds_left())
-            self.stationarity, self.answer = self.judge.measure(cleaned, self.evaluate, final=True)
+            self.judge.allow(self._seconds_at_the_end())
+            measure, self.answer = self.judge.measure(cleaned, self.evaluate, final=True)
+            if measure is not None:  # or else that of the solver's own iterate stands
+                self.stationarity = measure
             self._stop_if_converged()
 
     def _add(self, iterate: Iterate) -> None:
@@ -279,6 +283,11 @@ class Run:
     def _seconds_left(self) -> float:
         cpu_seconds, wall_seconds, _ = self._since(self._began)
         return self.limits.seconds_left(cpu_seconds, wall_seconds)
+
+    def _seconds_at_the_end(self) -> float:
+        """For measuring the last iterate, which has a share that the run cannot use up."""
+        cpu_seconds, wall_seconds, _ = self._since(self._began)
+        return self.limits.seconds_left(cpu_seconds, wall_seconds, AFTERWARDS)
 
     def _since(self, then: Spent) -> Spent:
         now = self._now()
