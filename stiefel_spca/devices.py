@@ -14,9 +14,9 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 
-# These are tested for first, as a fit to a small table asks hundreds of times. None is the host.
+# NumPy's types are tested first, as a small fit asks hundreds of times. None stands for the host.
 _NUMPY: Any = (np.ndarray, np.generic, type(None))
-_HOST = "cpu"  # as every library calls the host in the name of its device
+_HOST = "cpu"  # every library has this in its name for the host device
 
 
 def is_foreign(values: Any) -> bool:
@@ -32,7 +32,7 @@ def is_on_device(values: Any) -> bool:
 
 
 def namespace(array: Any) -> Any:
-    """The module whose functions act on this array. It is NumPy for all that is not foreign."""
+    """The module whose functions act on this array. It is NumPy unless the array is foreign."""
     if isinstance(array, _NUMPY) or not is_foreign(array):
         return np
     return compat.array_namespace(array)
@@ -100,7 +100,7 @@ def ones_beside(count: int, other: Any) -> Any:
 
 
 def in_double(array: Any) -> Any:
-    """Real numbers or truth values in double precision, uncopied if they are so already."""
+    """Real numbers or truth values as float64. An array of that dtype is not copied."""
     if isinstance(array, _NUMPY):
         return array.astype(float, copy=False)
     xp = namespace(array)
@@ -108,7 +108,7 @@ def in_double(array: Any) -> Any:
 
 
 def joined(arrays: Sequence[Any]) -> Any:
-    """Arrays one below the other."""
+    """The arrays concatenated along their first axis."""
     return namespace(arrays[0]).concat(arrays)
 
 
@@ -123,7 +123,8 @@ def taken(array: Any, places: Array | slice, axis: int = 0) -> Any:
     if isinstance(array, np.ndarray) and not axis:
         return array[to_host(places)]
     if isinstance(places, slice) or not is_foreign(array):
-        return array[(*[slice(None)] * axis, to_host(places), ...)]
+        earlier_axes = [slice(None)] * axis
+        return array[(*earlier_axes, to_host(places), ...)]
     return namespace(array).take(array, beside(places, array), axis=axis)
 
 

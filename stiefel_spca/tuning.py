@@ -1,13 +1,12 @@
-"""Numbers that were tuned to a machine. They choose among routes, and so how long a result takes.
+"""Numbers that were tuned to a machine. They choose among algorithms, and so affect the speed.
 
-Where a search is local, as for supports, another route may end at another point of like merit.
-
-Each names the topic of `demos/speed.py` that shows its effect.
+In a local search, such as that for supports, another algorithm may end at another point of similar
+cost. Each group names the topics of `demos/speed.py` that show its effect.
 """
 
 # The pass over dense data (`large`, `autograd_rival`).
 BLOCK_BYTES = 2**22  # a block is still in cache when the second product comes back for it
-FEWEST_ROWS, MOST_ROWS = 256, 4096  # fewer pay too much for the calls; more gain nothing
+FEWEST_ROWS, MOST_ROWS = 256, 4096  # per block; below, the overhead of the calls dominates
 # Up to this many multiplications OpenBLAS's AVX-512 kernels multiply in place, without first
 # repacking the operands, which for thin products costs more than the arithmetic. The other kernels
 # always repack, and there whole blocks are faster than strips.
@@ -27,7 +26,7 @@ DENSE_NUMBERS_PER_ENTRY = 8  # a stored entry takes about this many times as lon
 # The pass over data on a device (`device`). These come from a data centre GPU's specifications, and
 # not from runs. A block's temporaries must be small beside the table, yet repay launching kernels.
 DEVICE_BLOCKS, DEVICE_BLOCK_NUMBERS = 16, (2**22, 2**26)
-DEVICE_SPEED = 500  # of its products, over those of the host
+DEVICE_SPEED = 500  # how many times faster its matrix products are than the host's
 DEVICE_STEP_COST = 3e8  # like STEP_COST below: some hundred launches, and the wait for the sums
 
 # The steps of `mm` (`published`, `main_job`).
@@ -35,7 +34,7 @@ PASS_OVERHEAD = 20_000  # a pass costs at least as much as a product with so man
 LARGEST_DENSE = 600  # beyond this order, Lanczos iterations beat LAPACK's partial solver
 
 # The multiplier of UᴴU = I under an exact penalty (`many_components`). With more columns than this,
-# factorising its k²/2 unknowns costs far more than the ten conjugate gradients that often do.
+# factorising its k²/2 unknowns costs far more than the usual ten conjugate gradient steps.
 FEW_COLUMNS = 16
 
 # The routes to the principal axes (`real`), in the time of floating-point operations in a product.

@@ -1,5 +1,6 @@
 """What the pages of report.pdf say and show, in words for a reader who never saw the command."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from stiefel_spca.results.labels import heights_of
 from stiefel_spca.results.summary import listed
 
 _SHOWN = 30  # components that get their loadings drawn
-_VARIABLES = 58  # whose loadings fit on a page
+_VARIABLES = 58  # the most variables whose loadings fit on a page
 _LISTED = 10  # rows in a table
 _SLIGHT = 0.05  # a fitted category with no larger share is not listed
 _EXPLAINED, _ABREAST = 10, 8  # columns and components in the table of what is explained
@@ -36,7 +37,8 @@ _TWO_WAYS = (
 
 def write_report(path: Path, title: str, found: Findings) -> list[Figure]:
     """Write and return the pages of a fit. The first has the findings."""
-    rows, cautions = found.rows, [f"Caution: {fact}" for fact in found.cautions]
+    rows = found.rows
+    cautions = [f"Caution: {fact}" for fact in found.cautions]
     with document(path, title) as pages:
         pages.text(*for_a_reader([*words.results_of(found), *cautions]))
         _components(pages, rows, found.fitted.scree, is_sparse=bool(found.choices.counts))
@@ -110,7 +112,7 @@ def _loadings(pages: Document, rows: Rows) -> None:
     )
     if rows.axis is not None:
         pages.caption(meaning)
-        for part in np.array_split(range(k), -(-k // 8)):
+        for part in np.array_split(range(k), math.ceil(k / 8)):
             step = min(2.2, 9 / len(part))
             pages.make_room(step * len(part))
             panels = [pages.axes(step - 0.25, WIDE, below=0.15)[0] for _ in part]
@@ -118,7 +120,7 @@ def _loadings(pages: Document, rows: Rows) -> None:
             for j, panel in zip(part, panels, strict=True):
                 panel.set_ylabel(titles[j])
         return
-    # Each component names its largest variables in turn; they are then grouped by component.
+    # Take each component's largest variable, then its second, and so on. Group them by component.
     sizes = np.abs(heights)
     used = int(heights.any(axis=1).sum())
     turns = dict.fromkeys(np.argsort(-sizes, axis=0, kind="stable")[:_VARIABLES].ravel().tolist())
@@ -206,7 +208,7 @@ def _outliers(pages: Document, rows: Rows, *, in_order: bool) -> None:
 
 
 def _list(pages: Document, rows: Rows, heading: str, chosen: Array) -> None:
-    """A table of flagged rows, which gives their lines unless those are their names."""
+    """A table of flagged rows. It gives their line numbers, unless the rows are named by those."""
     table = rows.table
     is_named = table.path is not None and any(rows.names[i] != table.place(i) for i in chosen)
     line = "line" if is_named else ""

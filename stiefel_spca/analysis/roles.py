@@ -35,7 +35,7 @@ def are_dates(words: Collection[str]) -> bool:
 
 
 def role_of_text(cells: Sequence[str]) -> str:
-    """That of a column of text, in which an empty cell is missing."""
+    """The role of a column of text, in which an empty cell is missing."""
     filled = list(filter(None, cells))
     if not filled:
         return "empty"
@@ -50,8 +50,11 @@ def role_of_numbers(
     `name` is None in a table without a header, `time` is the column's role in `time_columns`, and a
     `leading` column comes before any variable or date.
     """
-    numbers, has_header, name = table[np.isfinite(table[:, j]), j], name is not None, name or ""
-    ordered, steps = is_ordered(numbers), np.diff(numbers)
+    numbers = table[np.isfinite(table[:, j]), j]
+    has_header = name is not None
+    name = name or ""
+    ordered = is_ordered(numbers)
+    steps = np.diff(numbers)
     if ordered and WAVELENGTH.search(name) and not re.search(r"\d\d", name):
         return "wavelengths"
     is_whole = np.array_equal(numbers, np.floor(numbers))
@@ -65,15 +68,15 @@ def role_of_numbers(
         return "identifiers"
     if is_index or (leading and is_even):
         return "an axis"
-    # Identifiers rise by a few at a time, or else say nothing of the other columns. A measurement
-    # by which the rows were sorted has ties or long steps, and its neighbours rise or fall with it.
+    # Identifiers rise in small steps, or are uncorrelated with the other columns. A measurement
+    # by which the rows were sorted has ties or long steps, and other columns rise or fall with it.
     rises = leading and is_whole and ordered and steps[0] > 0
     if rises and (np.median(steps) < 5 or not _drifts(table, j)):
         return "identifiers"
     # A clock such as 103020, or a logger's ticks with pauses, mostly takes its least step.
     if is_whole and ordered and np.mean(steps == np.abs(steps).min()) > 0.5:
         return time or "counters"
-    # Without a header, they may also show by coming first, and being longer than all the rest.
+    # Without a header, a first column of distinct integers above all other cells is identifiers.
     if not has_header and j == 0 and is_whole and len(set(numbers)) > 0.9 * len(numbers):
         largest_other = np.fmax.reduce(abs(table[:, 1:]), None, initial=1000)
         if numbers.min() > largest_other:
@@ -83,8 +86,8 @@ def role_of_numbers(
 
 def _drifts(table: Array, j: int) -> bool:
     """Whether a column other than j is correlated with the order of the rows."""
-    others, n = np.delete(table, j, axis=1)[:, :50], len(table)
-    others = np.ma.masked_invalid(others)
+    n = len(table)
+    others = np.ma.masked_invalid(np.delete(table, j, axis=1)[:, :50])
     scores = ((others - others.mean(axis=0)) / others.std(axis=0)).filled(0)
     correlations = np.linspace(-(3**0.5), 3**0.5, n) @ scores / n
     return bool((np.abs(correlations) > min(0.6, 3.5 / n**0.5)).any())  # 3.5 standard errors

@@ -7,9 +7,9 @@ import numpy as np
 
 from stiefel_spca.algebra import Array
 
-RUN = 10  # values in order that are no chance: one table in 10! has them
-_MOST = 0.75  # of the steps of a counter are regular; working days skip two in every five
-_LEVELS = 6  # a column of no more values in a regular order is a factor of an experiment
+RUN = 10  # so many values in order are not chance: the probability is 1/10!
+_MOST = 0.75  # the least share of regular steps in a counter; working days have four in five
+_LEVELS = 6  # a regular column with at most so many values is a factor of an experiment
 _FIRST_YEAR = 1800  # few records of measurements begin earlier
 
 DATE = re.compile(
@@ -42,8 +42,9 @@ ELAPSED = re.compile(
 
 
 def time_columns(values: Array, names: Sequence[str]) -> dict[int, str]:
-    """Which columns of (n, p) values are "dates", "times" or "counters", by name or by course."""
-    rises, falls = (values[1:] > values[:-1]).sum(axis=0), (values[1:] < values[:-1]).sum(axis=0)
+    """Which columns of (n, p) values are "dates", "times" or "counters", by name or by values."""
+    rises = (values[1:] > values[:-1]).sum(axis=0)
+    falls = (values[1:] < values[:-1]).sum(axis=0)
     # Time runs one way, but a clock starts again, and so does each subject of a panel.
     one_way = np.minimum(rises, falls) <= np.maximum(rises, falls) / 4
     lows = values.min(axis=0, initial=np.inf, where=np.isfinite(values))
@@ -52,7 +53,7 @@ def time_columns(values: Array, names: Sequence[str]) -> dict[int, str]:
         follows_date = found.get(j - 1) == "dates"
         is_named = _DATE_NAME.fullmatch(name) or _PART_NAME.fullmatch(name)
         if not (one_way[j] or lows[j] >= _FIRST_YEAR or follows_date or is_named):
-            continue  # as nearly all columns of a wide table do
+            continue  # this skips nearly all the columns of a wide table
         numbers = values[np.isfinite(values[:, j]), j]
         if not numbers.size:
             continue
@@ -96,13 +97,13 @@ def _is_elapsed(numbers: Array, name: str) -> bool:
         return True
     low, high = numbers.min(), numbers.max()
     is_epoch = any(1e9 <= low / unit < 2.2e9 for unit in (1, 1e3, 1e6, 1e9))  # 2001 to 2039
-    return bool(is_epoch and high < 1.05 * low)  # a population grows more
+    return bool(is_epoch and high < 1.05 * low)  # a population of that size would vary more
 
 
 def _counts(numbers: Array) -> bool:
-    """Whether it moves by one step at one pace, as a clock does, and may return to its start.
+    """Whether a column changes by equal steps at equal intervals, as a clock does. It may restart.
 
-    A rating that sorts the rows moves by one step too, but stays at each value for its own time.
+    A rating by which the rows are sorted has equal steps too, but at unequal intervals.
     """
     changes = np.flatnonzero(np.diff(numbers))
     if len(numbers) < RUN or len(changes) < _LEVELS or numbers.min() < 0:
@@ -114,7 +115,7 @@ def _counts(numbers: Array) -> bool:
         return False
     first, *stays, last = np.diff(changes, prepend=-1, append=len(numbers) - 1).tolist()
     pace = np.median(stays)
-    has_pace = np.mean(np.abs(stays - pace) <= 0.15 * pace) >= _MOST  # as months have
+    has_pace = np.mean(np.abs(stays - pace) <= 0.15 * pace) >= _MOST  # months differ a little
     restarts = numbers[changes + 1][np.sign(moves) != np.sign(step)]
     returns = not restarts.size or np.ptp(restarts) <= 3 * abs(step)  # a month's first working day
     has_course = max(first, last) <= max(stays) and len(np.unique(numbers)) > _LEVELS
@@ -129,7 +130,8 @@ def _subdivides(numbers: Array, dates: Array) -> bool:
 def _is_carried(numbers: Array, finer: Array) -> bool:
     """Whether it changes just where the next column starts again, as a month does with the day."""
     steps, finer_steps = np.diff(numbers), np.diff(finer)
-    restarts = finer_steps * np.sign(np.sign(finer_steps).sum()) < 0
+    usual_direction = np.sign(np.sign(finer_steps).sum())
+    restarts = finer_steps * usual_direction < 0
     if (numbers % 1 != 0).any() or not restarts.any():
         return False
     is_next = (np.abs(steps) == 1) | (np.minimum(numbers[1:], numbers[:-1]) == 1)  # or January

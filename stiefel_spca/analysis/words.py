@@ -19,8 +19,8 @@ from stiefel_spca.results.summary import keeping_fraction, listed
 
 _MEANINGS = 3  # columns that are named for each component
 _MEMBERS = 8  # rows of a group that are all named
-_MANY_LEVELS = 20  # each has about the variance of a whole column of numbers
-_EXACT = 2000  # rows; in more, some near the valley are bound to fall on its wrong side
+_MANY_LEVELS = 20  # each level adds about as much variance as a column of numbers
+_EXACT = 2000  # with more rows some are surely misassigned, so a group's size is given as a share
 
 
 def text_of(found: Findings) -> str:
@@ -86,7 +86,7 @@ def results_of(found: Findings) -> Iterator[str]:
 
 
 def of_the_table(table: Sheet, steps: tuple[Step, ...]) -> Iterator[str]:
-    """Its size, how much of it is missing, and its recoding."""
+    """The size of the table, how much of it is missing, and its recoding."""
     holes = table.holes[~table.is_empty]
     read = f"Read {counted(len(holes), 'row')} of {counted(holes.shape[1], 'variable')}"
     if holes.any():
@@ -124,11 +124,12 @@ def verdict(rows: Rows) -> str:
 
 
 def alarms_of(rows: Rows) -> Iterator[str]:
-    """Of new rows: the silent sensors, the first lasting alarm, and the commonest causes."""
+    """For new rows: the sensors without values, the first lasting alarm, and the main causes."""
     last_row = len(rows.names) - 1
     for (first, last), names in list(rows.silences().items())[:5]:
-        when = f"from {rows.names[first]} {'on' if last == last_row else f'to {rows.names[last]}'}"
-        when = "in any row" if (first, last) == (0, last_row) else when
+        until = "on" if last == last_row else f"to {rows.names[last]}"
+        is_always = first == 0 and last == last_row
+        when = "in any row" if is_always else f"from {rows.names[first]} {until}"
         verb = "has" if len(names) == 1 else "have"
         silent = in_words("", names, 8)
         yield f"Silent: {silent} {verb} no value {when}, so a fault there would go unseen"
@@ -173,7 +174,8 @@ def _of_the_categories(table: Sheet) -> Iterator[str]:
         spellings: dict[str, list[str]] = {}
         for level in map(str, factor.levels):
             spellings.setdefault(" ".join(level.casefold().split()), []).append(repr(level))
-        for alike in [each for each in spellings.values() if len(each) > 1][:1]:
+        alike = next((each for each in spellings.values() if len(each) > 1), None)
+        if alike is not None:
             fact = f"Took {in_words('', alike)} under {name} as different levels"
             yield Sentence(fact, "if they are one, spell them alike")
 
@@ -252,7 +254,7 @@ def _of_a_meaning(meaning: Meaning) -> str:
 
 
 def _of_the_groups(found: Findings) -> Iterator[str]:
-    """Each with the option that overrules it."""
+    """The separate groups of rows, each with the option that would treat it differently."""
     fit, table = found.fitted, found.rows.table
     if fit.fraction is None:
         return
@@ -296,7 +298,7 @@ def _of_the_groups(found: Findings) -> Iterator[str]:
 
 
 def _of_the_members(group: Group, names: list[str]) -> str:
-    """Who they are, if they are consecutive or few."""
+    """A clause that names the group's rows, if they are consecutive or few."""
     members = np.flatnonzero(group.rows)
     if members[-1] - members[0] == len(members) - 1:
         return f", which runs from {names[members[0]]} to {names[members[-1]]},"

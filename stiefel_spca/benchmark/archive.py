@@ -63,7 +63,8 @@ class Archive:
     def load(self, *names: str) -> Trial | None:
         """The trial under the first of these names that was finished."""
         paths = (self._runs / f"{name}.npz" for name in names)
-        if not (path := next(filter(Path.exists, paths), None)):
+        path = next(filter(Path.exists, paths), None)
+        if path is None:
             return None
         try:
             with path.open("rb") as file, np.load(file) as arrays:
@@ -74,11 +75,11 @@ class Archive:
             return None
 
     def names(self) -> Iterator[str]:
-        """Those of all the stored trials."""
+        """The names of all the stored trials."""
         return (path.stem for path in self._runs.glob("*.npz"))
 
     def save(self, name: str, trial: Trial) -> None:
-        """Keep a trial. The first one claims the folder, so a call that was refused leaves none."""
+        """Keep a trial. The folder is made with the first one, so a refused call leaves nothing."""
         if not self._index.exists():
             with staging(self._index.parent) as drafts:
                 (drafts / self._index.name).write_text(json.dumps(self._header, indent=2) + "\n")

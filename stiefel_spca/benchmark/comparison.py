@@ -148,10 +148,12 @@ def compare(
         race = Race(problem, start, generator(seed), budget, tol=tol, max_seconds=max_seconds)
         for entry in entries.values():
             race.rehearse(entry, 0)
-        turns, total = race.runs(entries, repeats), repeats * len(entries)
+        turns = race.runs(entries, repeats)
+        total = repeats * len(entries)
         for label, run in tqdm(turns, total=total, unit="run", leave=False, disable=not progress):
             if isinstance(run, Exception):
-                errors[label], runs[label] = run, []
+                errors[label] = run
+                runs[label] = []
             else:
                 runs[label].append(run.result)
                 stationarities[label].append(run.stationarities)
@@ -202,7 +204,7 @@ class Comparison(Stored):
     ('random', 'cost', True)
     """
 
-    # For each repeat, that of each iterate or NaN. Pickles of 0.3.0 and before have none.
+    # For each repeat, the stationarity of each iterate or NaN. Pickles up to 0.3.0 have none.
     _stationarities: Mapping[str, Sequence[Array]] | None = None
 
     def __init__(
@@ -219,8 +221,13 @@ class Comparison(Stored):
         stationarities: Mapping[str, Sequence[Array]] | None = None,
     ) -> None:
         self._stationarities = stationarities
-        self._runs, self.failures, self.start = runs, dict(failures or {}), start
-        self.ranked_by, self._target, self._counted, self._notes = ranked_by, target, counted, notes
+        self._runs = runs
+        self.failures = dict(failures or {})
+        self.start = start
+        self.ranked_by = ranked_by
+        self._target = target
+        self._counted = counted
+        self._notes = notes
         self.results = {
             label: sorted(repeats, key=lambda run: run.trace.cpu_time[-1])[len(repeats) // 2]
             for label, repeats in runs.items()
@@ -288,7 +295,8 @@ class Comparison(Stored):
         >>> spca.compare(problem, ["mm"], repeats=1).to_csv("comparison.csv")
         """
         names = ["passes", "cpu_time", "wall_time", "cost", "gap"]
-        names += ["adjusted_variance"] * (self.ranked_by != "cost")
+        if self.ranked_by != "cost":
+            names.append("adjusted_variance")
 
         def columns(run: Result) -> list[Array]:
             return [self._gaps(run) if n == "gap" else getattr(run.trace, n) for n in names]
@@ -309,7 +317,8 @@ class Comparison(Stored):
         ]
         for label in self._runs:
             seconds = ["never" if np.isinf(t[label]) else f"{t[label]:.4f} s" for t in times]
-            if (run := self.results.get(label)) is None:
+            run = self.results.get(label)
+            if run is None:
                 rows.append([label, *seconds, "-", "-", "-", "-", "failed"])
                 continue
             work = [str(run.iterations), f"{run.trace.passes[-1]:.2f}".rstrip("0").rstrip(".")]
@@ -346,11 +355,8 @@ class Comparison(Stored):
         elif self._counted:
             notes.append("Ranked by the cost, and not by adjusted variance.")
         if self.start != "unknown":
-            fixed = (
-                ""
-                if self.start.startswith(("random", "subgradient"))
-                else "; seed does not vary it"
-            )
+            is_random = self.start.startswith(("random", "subgradient"))
+            fixed = "" if is_random else "; seed does not vary it"
             notes.append(f"Start: {self.start}{fixed}.")
         return notes
 
@@ -360,7 +366,8 @@ class Comparison(Stored):
             return run.cost if self.ranked_by == "cost" else self._values(run)[-1]
 
         best = min(self.results.values(), key=final)
-        least, notes = final(best), []
+        least = final(best)
+        notes = []
         for label, run in self.results.items():
             value = final(run)
             excess = value - least

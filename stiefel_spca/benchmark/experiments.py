@@ -109,12 +109,14 @@ def study(
         )
     if methods is None:
         raise ValueError("methods is None; name those to study, such as ['auto', 'manpg']")
-    settings, entries = _settings_of(grid), labelled(methods)
+    settings = _settings_of(grid)
+    entries = labelled(methods)
     vouched = vouched_for(reuse, entries, out)
     budget = number(max_cpu_seconds, "max_cpu_seconds")
     tol = None if tol is None else number(tol, "tol", zero=True)
     start = start.lower() if isinstance(start, str) else start
-    rng = generator(seed := 0 if seed is None else seed)
+    seed = 0 if seed is None else seed
+    rng = generator(seed)
     root = int(seed if isinstance(seed, Integral) else rng.integers(2**32))
     seeds = [
         int(np.random.SeedSequence([root, instance]).generate_state(1)[0])
@@ -131,12 +133,13 @@ def study(
         folder = Folder(Archive(out, conditions), settings, tasks, entries)
         trials = folder.reusable(vouched, by_elimination=reuse is not True)
 
-    waiting = {
-        place: (task, left)
-        for place, task in tasks.items()
-        if (left := {label: e for label, e in entries.items() if label not in trials[place]})
-    }
-    total, reused = len(tasks) * len(entries), sum(map(len, trials.values()))
+    waiting = {}
+    for place, task in tasks.items():
+        left = {label: entry for label, entry in entries.items() if label not in trials[place]}
+        if left:
+            waiting[place] = (task, left)
+    total = len(tasks) * len(entries)
+    reused = sum(map(len, trials.values()))
     finished = _finished(waiting, executor)
     bar = tqdm(total=total, initial=reused, unit="run", leave=False, disable=not progress)
     # An executor's threads in this process cannot set OpenBLAS's limit if the caller has one.
@@ -154,7 +157,9 @@ def study(
     ]
     usual = f"the default, {default_tolerance(0):g} in double precision"
     notes = [f"Common tol: {usual if tol is None else tol}."]
-    notes += own_options(entries) + [f"Reused {reused} of {total} runs."] * bool(reused)
+    notes += own_options(entries)
+    if reused:
+        notes.append(f"Reused {reused} of {total} runs.")
     return Study(settings, runs, budget, notes=notes)
 
 

@@ -84,9 +84,12 @@ class Study(Stored):
         notes: Sequence[str] = (),
     ) -> None:
         self.settings, self._runs, self._budget = settings, runs, max_cpu_seconds
-        self._gap, self._relative_to, self._same_minimum = 1e-4, "start", False
+        self._gap = 1e-4
+        self._relative_to = "start"
+        self._same_minimum = False
         self.machines = list({str(run.machine): run.machine for run in runs}.values())
-        self._labels, self._remarks = list(dict.fromkeys(r.facts["method"] for r in runs)), notes
+        self._labels = list(dict.fromkeys(run.facts["method"] for run in runs))
+        self._remarks = notes
 
     @cached_property
     def records(self) -> list[dict[str, Any]]:
@@ -122,7 +125,8 @@ class Study(Stored):
         if relative_to == "best" and any(run.by_variance for run in self._runs):
             raise ValueError("relative_to='best' needs runs that are ranked by cost; pass 'start'")
         other = copy(self)
-        other._gap, other._relative_to = number(gap, "gap", zero=True), relative_to
+        other._gap = number(gap, "gap", zero=True)
+        other._relative_to = relative_to
         other._same_minimum = flag(same_minimum, "same_minimum")
         vars(other).pop("records", None)
         if not other.records:
@@ -170,7 +174,8 @@ class Study(Stored):
         """
         known = self._measures()
         chosen = [measures] if isinstance(measures, str) else measures or known
-        if unknown := [name for name in chosen if name not in known]:
+        unknown = [name for name in chosen if name not in known]
+        if unknown:
             raise ValueError(f"measures has {unknown[0]!r}; choose among {', '.join(known)}")
         source = as_booktabs(*self._table(chosen))
         if path is not None:
@@ -197,7 +202,8 @@ class Study(Stored):
         2
         """
         runs = self._scored_runs()
-        if note := _stopped_short(runs, gap):
+        note = _stopped_short(runs, gap)
+        if note:
             warn(note)
         times = [seconds_to(gap, run.seconds, run.gaps) for run in runs]
         by_method = np.reshape(times, (-1, len(self._labels))).T
@@ -255,10 +261,12 @@ class Study(Stored):
             runs = list(group)
             best = float(min(run.costs.min(initial=np.inf) for run in runs))
             for place, run in enumerate(runs):
-                facts, gaps = run.facts | {"excess": run.facts["cost"] - best}, run.gaps
+                facts = run.facts | {"excess": run.facts["cost"] - best}
+                gaps = run.gaps
                 if self._relative_to == "best":
                     size = abs(best) or 1
-                    facts["gap"], gaps = facts["excess"] / size, (run.costs - best) / size
+                    facts["gap"] = facts["excess"] / size
+                    gaps = (run.costs - best) / size
                 facts["time_to_gap"] = seconds_to(self._gap, run.seconds, gaps)
                 runs[place] = run._replace(facts=facts, gaps=gaps)
             if not self._same_minimum or all(_meets(run.facts) for run in runs):
@@ -266,7 +274,7 @@ class Study(Stored):
         return kept
 
     def _measures(self) -> list[str]:
-        """Not every problem has data to pass over, or an adjusted variance."""
+        """The measures that apply. Not every problem has passes, or an adjusted variance."""
         applies = {
             "passes": any(run.facts["passes"] > 0 for run in self._runs),
             "adjusted_variance": any("adjusted_variance" in run.facts for run in self._runs),
@@ -282,9 +290,9 @@ class Study(Stored):
         return [(place, _summary(records, measures)) for (place, _), records in groups.items()]
 
     def _table(self, measures: Sequence[str]) -> tuple[list[Cell], list[Section]]:
-        """An outcome that no run had gets no column."""
+        """The header and the sections of the table. An outcome that no run had gets no column."""
         summaries = self._summaries()
-        counts = ["arrived"] * ("time_to_gap" in measures) + ["converged"]
+        counts = ["arrived", "converged"] if "time_to_gap" in measures else ["converged"]
         counts += [c for c in map(_key, OUTCOMES[1:]) if any(row[c] for _, row in summaries)]
 
         def moments(row: dict[str, Any], name: str) -> list[str]:
@@ -323,7 +331,8 @@ class Study(Stored):
             for machine in self.machines
         ]
         for label, outcome in product(self._labels, OUTCOMES[-2:]):
-            if lost := [r for r in facts if (r["method"], r["outcome"]) == (label, outcome)]:
+            lost = [r for r in facts if (r["method"], r["outcome"]) == (label, outcome)]
+            if lost:
                 notes.append(f"{label}: {len(lost)} {outcome}; the first: {lost[0]['message']}")
         return notes
 
@@ -355,9 +364,9 @@ def _meets(facts: dict[str, Any]) -> bool:
 def _stopped_short(runs: list[Run], gap: float) -> str | None:
     """A note on the runs that converged to the best minimum, and yet never came within `gap`."""
     short = sum(run.facts["outcome"] == "converged" and run.gaps[-1] > gap >= 0 for run in runs)
-    cure = "and count as not arrived; lower tol, or raise the gap"
+    if not short:
+        return None
     return (
-        f"{short} converged runs were stopped by tol above the gap of {gap:g}, {cure}."
-        if short
-        else None
+        f"{short} converged runs were stopped by tol above the gap of {gap:g}, and count as not "
+        "arrived; lower tol, or raise the gap."
     )

@@ -9,13 +9,14 @@ from stiefel_spca.benchmark.ranking import Trial
 from stiefel_spca.models.penalties import Cardinality, summands
 from stiefel_spca.models.problem import Problem
 
-_STORED_POINT = 1e-3  # a point in single precision gives its cost back far better than this
+_STORED_POINT = 1e-3  # a point stored in single precision reproduces its cost far better
 
 
 def fingerprint(problem: Problem, point: Array) -> dict[str, Any]:
     """The constraints, and the costs at a fixed random point and at the `point` where a run ended.
 
-    The first changes with all the data, and the second with what matters only near a solution.
+    The first cost depends on all the data. The second shows changes that matter only near a
+    solution.
     """
     costs = [_probe(problem)]
     if point.size:
@@ -53,7 +54,9 @@ def _constraints(problem: Problem) -> str:
     model = problem._model
     parts = [f"{model.field.name} St({model.p},{model.k})"]
     parts += [repr(part) for part in summands(model.penalty) if isinstance(part, Cardinality)]
-    return ", ".join(parts + ["non-negative"] * model.nonnegative)
+    if model.nonnegative:
+        parts.append("non-negative")
+    return ", ".join(parts)
 
 
 def _probe(problem: Problem) -> float:

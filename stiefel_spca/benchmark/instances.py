@@ -82,7 +82,8 @@ def random_sparse_pca(p: int, k: int, weight: float, seed: Seed = None) -> Probl
     >>> result.converged, bool((result.loadings == 0).mean() > 0.5)
     (True, True)
     """
-    (p, k), rng = checked_shape(p, k), _source(seed)
+    p, k = checked_shape(p, k)
+    rng = _source(seed)
     table = rng.standard_normal((_ROWS, p))
     table -= table.mean(axis=0)
     return _instance(NegativeGram(table / np.linalg.norm(table, axis=0)), p, k, weight, rng)
@@ -117,9 +118,10 @@ def random_dictionary(p: int, n: int, density: float = 0.3, seed: Seed = None) -
     >>> abs(overlaps).max(axis=1).round(8).tolist()
     [1.0, 1.0, 1.0, 1.0, 1.0]
     """
-    p, n, rng = whole_number(p, "p"), whole_number(n, "n"), _source(seed)
+    p, n = whole_number(p, "p"), whole_number(n, "n")
+    rng = _source(seed)
     code = (rng.random((n, p)) < share(density, "density")) * rng.standard_normal((n, p))
-    # Drawn first, it would be the very point that a random start of the same seed gives.
+    # Q is drawn second, or it would equal the random start of the same seed.
     truth = REAL.polar(rng.standard_normal((p, p)))
     return _planted(L1, code @ truth.T, truth, rng)
 
@@ -155,7 +157,9 @@ def random_dpcp(
     >>> round(spca.fraction_of_energy(spca.solve(problem).loadings, problem.instance["truth"]), 12)
     1.0
     """
-    (p, k), rng, kind = checked_shape(p, k), _source(seed), named(_NORMS, norm, "norm")
+    p, k = checked_shape(p, k)
+    rng = _source(seed)
+    kind = named(_NORMS, norm, "norm")
     if k == p:
         raise ValueError(f"k={k} normals leave no subspace for the inliers; pass k < p")
     basis = REAL.polar(rng.standard_normal((p, p)))

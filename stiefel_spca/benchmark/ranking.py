@@ -40,7 +40,7 @@ class Trial(NamedTuple):
     facts: dict[str, Any]  # for its record
     notes: dict[str, Any]  # for ranking it, and the machine
     curve: Array  # rows of CPU time, the least cost so far and perhaps −(most adjusted variance)
-    point: Array  # in single precision, which tells minima apart
+    point: Array  # in single precision, which is enough to tell minima apart
     # Runs that were stored by 0.3.0 or before have neither of these.
     spent: Array | None = None  # for each row of the curve: CPU time, iteration and passes
     measured: Array | None = None  # rows of the same three, and the least stationarity so far
@@ -85,9 +85,12 @@ def ranked(trials: dict[str, Trial], setting: int, instance: int, seed: int) -> 
 
     runs = []
     for label, trial in trials.items():
-        gap, apart, gaps, outcome = np.nan, np.nan, np.empty(0), "failed"
+        gap = apart = np.nan
+        gaps = np.empty(0)
+        outcome = "failed"
         if len(trial.curve):
-            best, first = min(ended, key=minimum), trial.curve[0, column]
+            best = min(ended, key=minimum)
+            first = trial.curve[0, column]
             least = min(other.curve[-1, column] for other in ended)
             noise = trial.notes["noise"] * abs(first)
             gaps = gaps_of(trial.curve[:, column], first, least, noise)
@@ -95,12 +98,14 @@ def ranked(trials: dict[str, Trial], setting: int, instance: int, seed: int) -> 
             apart = (
                 distance(trial.point, best.point, trial.notes["k"]) if trial is not best else 0.0
             )
-            excess, drop = minimum(trial) - minimum(best), first - final(best)
+            excess = minimum(trial) - minimum(best)
+            drop = first - final(best)
             elsewhere = excess > max(HIGHER * drop, noise) and (
                 apart > APART
                 or is_unexplained(excess, max(drop, abs(least)), trial.facts["stationarity"])
             )
-            endings = {"converged": OUTCOMES[int(elsewhere)], "diverged": "diverged"}
+            if_converged = "other-minimum" if elsewhere else "converged"
+            endings = {"converged": if_converged, "diverged": "diverged"}
             outcome = endings.get(trial.facts["status"], "unfinished")
         facts = {"instance": instance, "seed": seed, "method": label, "outcome": outcome}
         facts |= trial.facts | {"gap": gap, "distance": apart}
@@ -123,7 +128,7 @@ def trial_of(model: Model, run: Measured | Exception) -> Trial:
     facts = {
         "cpu_time": float(trace.cpu_time[-1]),
         "iterations": result.iterations,
-        # That of the solver's own iterate, and not of the result with its zeros made exact.
+        # The cost of the solver's own iterate, and not of the result with its zeros made exact.
         "cost": float(trace.cost.min() if result.status == Status.DIVERGED else trace.cost[-1]),
         "sparsity": float(np.mean(field.moduli(result._matrix) <= _ZERO)),
         "feasibility": norm(excess) / field.multiplicity**0.5,

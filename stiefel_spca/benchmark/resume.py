@@ -31,7 +31,8 @@ def vouched_for(reuse: Any, entries: dict[str, Entry], out: Any) -> set[str]:
         labels = {reuse} if isinstance(reuse, str) else set(map(str, reuse))
     else:
         raise ValueError(f"reuse={reuse!r} is not valid; pass a list of labels, or True for all")
-    if unknown := sorted(labels - set(entries)):
+    unknown = sorted(labels - set(entries))
+    if unknown:
         raise ValueError(
             f"reuse names {unknown[0]!r}, which is no label of methods; pass some of "
             f"{list(entries)}, or True for all"
@@ -66,7 +67,8 @@ class Folder:
         """The stored trials that still hold. A folder of another problem is refused."""
         stored: Trials = {place: {} for place in self._tasks}
         for place, label in self._runs():
-            if trial := self._archive.load(self._name(place, label)):
+            trial = self._archive.load(self._name(place, label))
+            if trial:
                 stored[place][label] = trial
         if self._archive.began_earlier:
             self._add_earlier(stored, vouched, by_elimination)
@@ -111,7 +113,8 @@ class Folder:
             names = earlier_names(settings[place[0]], place[1], methods[label])
             unclaimed -= {*names, self._name(place, label)}
             is_wanted = label in vouched and label not in stored[place]
-            if is_wanted and (trial := self._archive.load(*names)):
+            trial = self._archive.load(*names) if is_wanted else None
+            if trial:
                 stored[place][label] = trial
 
         if any(vouched - set(trials) for trials in stored.values()):
@@ -120,8 +123,9 @@ class Folder:
     def _add_by_elimination(
         self, stored: Trials, vouched: set[str], unclaimed: list[str], allowed: bool
     ) -> None:
-        """An edited method no longer gives the name of its earlier run. That run is still known if
-        its instance has only one without a label, and only one vouched label without a run.
+        """Match earlier runs to methods that were edited, and so no longer give their file names.
+
+        A match needs an instance with one unlabelled run, and one vouched label without a run.
         """
         others = filter(None, map(self._archive.load, unclaimed))
         unlabelled = [trial for trial in others if "label" not in trial.notes and len(trial.curve)]
@@ -150,7 +154,8 @@ class Folder:
         uses = Counter(id(trial) for own in fitting.values() for trial in own)
         for place, own in fitting.items():
             if any(uses[id(trial)] > 1 for trial in own):
-                race = self._tasks[place].race(self._tasks[place].problem())
+                task = self._tasks[place]
+                race = task.race(task.problem())
                 first = race.problem.cost(race.start.point)
                 fitting[place] = [t for t in own if isclose(t.curve[0, 1], first)]
         return fitting

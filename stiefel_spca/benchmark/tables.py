@@ -44,10 +44,9 @@ def shown(value: Any) -> Any:
     """A setting's value for a table: a number, or text without an address."""
     if isinstance(value, Number | str):
         return value
-    plain = type(value).__repr__ is object.__repr__
-    return getattr(
-        value, "__name__", type(value).__name__ if plain else " ".join(str(value).split())
-    )
+    shows_address = type(value).__repr__ is object.__repr__
+    text = type(value).__name__ if shows_address else " ".join(str(value).split())
+    return getattr(value, "__name__", text)
 
 
 def aligned(rows: list[list[str]]) -> list[str]:
@@ -64,7 +63,10 @@ def as_text(header: list[Cell], sections: Sequence[Section]) -> list[str]:
     lines = iter(aligned([_cells(row, str, " ± ".join) for row in rows]))
     table = [next(lines)]
     for heading, own in sections:
-        table += ["", heading][: 1 + bool(heading)] + [next(lines) for _ in own]
+        table.append("")
+        if heading:
+            table.append(heading)
+        table += [next(lines) for _ in own]
     return table
 
 
@@ -81,7 +83,10 @@ def as_booktabs(header: list[Cell], sections: Sequence[Section]) -> str:
     lines = [rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\toprule", line(header)]
     for heading, own in sections:
         spanning = rf"\multicolumn{{{len(header)}}}{{l}}{{\textit{{{as_latex(heading)}}}}} \\"
-        lines += [r"\midrule", spanning][: 1 + bool(heading)] + [line(row) for row in own]
+        lines.append(r"\midrule")
+        if heading:
+            lines.append(spanning)
+        lines += [line(row) for row in own]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 

@@ -10,24 +10,25 @@ from stiefel_spca.numerics.quantiles import quantile
 
 
 class Informative(NamedTuple):
-    """The rows of a centred table that tell of its noise, and their scale."""
+    """The weights of the rows from which the noise may be estimated, and their scale."""
 
     weights: Array
     typical: float  # the median squared length
-    floor: float  # a squared distance that is mere rounding, beside that
+    floor: float  # squared distances below this are rounding errors
 
 
 def informative(table: Table) -> Informative:
-    """All but the rows at the centre, and the copies of a row that is itself the majority.
+    """All rows, except those at the centre and the copies of a row that is the majority.
 
-    Those lie in a subspace at no cost, so a median that counted them would be zero.
+    A subspace can fit those exactly, so a median that counted them would be zero.
     """
     return table.cached("informative", lambda: _informative(table))
 
 
 def _informative(table: Table) -> Informative:
-    xp, squares, weights = table.xp, table.squared_norms(), table.weights
-    # Rounding may leave rows at the centre a length, but one far below that of all the others.
+    xp, weights = table.xp, table.weights
+    squares = table.squared_norms()
+    # After rounding, a row at the centre may have a length, but a far smaller one than the others.
     away = squares > 1e-26 * float(quantile(squares[weights > 0], 0.85))
     weights = weights * in_double(away) if table.share_of(away) > 0 else weights
     totals = sums_by_label(copy_labels(table), weights)

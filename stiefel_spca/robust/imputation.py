@@ -1,8 +1,8 @@
 """Missing cells, filled from a factor model whose rank is chosen on hidden cells.
 
-The rank that is worth reading is too low to predict well. So the rank doubles from k, for as long
-as a tenth of the cells, hidden, are filled better. The model is fitted by EM (Rubin and Thayer,
-1982), whose M-step is here one power step, so that no p×p matrix is formed.
+The k components that a user asks for are too few to predict well. So a tenth of the cells are
+hidden, and the rank doubles from k while their error falls. The model is fitted by EM (Rubin and
+Thayer, 1982), whose M-step is here one power step, so that no p×p matrix is formed.
 """
 
 from functools import partial
@@ -26,16 +26,21 @@ from stiefel_spca.numerics.row_regression import Regression, by_cell, covariance
 LEAST_RIDGE = 1e-9  # it bounds the condition of the system of a row with very few cells
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_NUMBERS = 2000, 100, 2**21  # of the subsample
-_HIDDEN, _MOST_RANK, _LEAST_GAIN, _FEW_CELLS = 0.1, 64, 0.995, 10_000
+_HIDDEN = 0.1  # the share of the cells on which a rank is tested
+_MOST_RANK = 64  # in real dimensions
+_LEAST_GAIN = 0.995  # a higher rank must take the error below this share of the least so far
+_FEW_CELLS = 10_000  # a smaller table may try one more rank after a failure
 _TRIAL_STEPS, _MOST_STEPS, _WHOLE_STEPS = 3, 100, 2
 _SETTLED = 0.1  # the move of the model, in deviations of its noise, at which EM stops
 _LEAST_NOISE = 1e-6  # of a column's scale
-# Columns that are derived from others would take every column's noise to zero, and the fills of
-# unusual rows anywhere. So the noise has a floor, as a share of the error in the hidden cells.
+# Columns that are derived from others would drive the noise to zero, and make the fills of unusual
+# rows unstable. So the noise has a floor, as a share of the error in the hidden cells.
 _FLOOR = 0.03
 _FAR = 12  # the squared Mahalanobis distance per cell from which a row is discounted
-_FARTHEST = 1e30  # deviations; the powers of more would overflow
-_LONE = 40  # deviations, and times its row's median of those, from which a cell predicts nothing
+_FARTHEST = 1e30  # deviations; the powers of larger values would overflow
+# A cell is not used to predict others if it lies beyond so many standard deviations, and also
+# beyond so many times the median of its row.
+_LONE = 40
 _SLACK = 4  # standard errors by which a fill may be moved into its column's range
 
 
@@ -72,7 +77,7 @@ class FactorModel(NamedTuple):
         fills = self.center + noise * (scores @ self.basis.T)
         if self.bounds is not None:
             # A fill moves into its column's range by up to a few of its standard errors, which grow
-            # with the row's Mahalanobis distance. Noise at its floor is none.
+            # with the row's Mahalanobis distance. Noise at its floor counts as zero.
             moves = (fills.clip(*self.bounds) - fills) * part.missing
             squared = np.abs(np.vecdot(white, white) - np.vecdot(sides, scores))
             variances = regression.lost_variances(unused & moves.any(axis=1, keepdims=True))
@@ -86,16 +91,17 @@ class FactorModel(NamedTuple):
         return IncompleteBlock(rows, block.span, block.missing, block.center)
 
     def _lone(self, rows: Array, missing: Array) -> Array:
-        """The cells of whitened rows so far beyond the rest that they alone would set the fills."""
+        """The cells so far beyond the rest of their row that they would dominate its fills."""
         deviations = np.sqrt(1 + self.basis**2 @ (self.gains / (1 - self.gains)))
         sizes = np.abs(rows / deviations).reshape(*missing.shape, -1).max(axis=2)
-        far = (lone := sizes > _LONE).any(axis=1)
+        lone = sizes > _LONE
+        far = lone.any(axis=1)
         usual = quantile(np.where(missing[far], np.nan, sizes[far]).T, 0.5)
         lone[far] &= sizes[far] > _LONE * usual[:, None]
         return lone
 
     def noise_share(self, k: int, scales: Array) -> float:
-        """What k components leave of a cell's variance, over that of the k-th, in scaled units."""
+        """A cell's residual variance after k components, over that of the k-th; in scaled units."""
         noise, gains = self.noise / scales, self.gains
         noise = noise / noise.max()
         factor = np.repeat(noise, self.beta)[:, None] * self.basis * np.sqrt(gains / (1 - gains))
@@ -117,7 +123,7 @@ class Estimate(NamedTuple):
     noise: Array  # (p,)
     spare: Array  # the next axis of the whitened rows, by whose variance the others are shrunk
     floor: float = 0.0  # the least share of a column's deviation that is noise
-    least: Array | float = _LEAST_NOISE  # and the least noise itself
+    least: Array | float = _LEAST_NOISE  # the least noise, in absolute terms
 
     def model(self, field: Field) -> FactorModel:
         whitened = field.structured(self.factor) / field.spread(self.noise[:, None])
@@ -134,8 +140,8 @@ class Cells(NamedTuple):
     field: Field
     values: Array
     weights: Array
-    center: Array  # a real row, and
-    scales: Array  # the (p,) numbers that lead back to the units of X
+    center: Array  # a real row, in the units of X
+    scales: Array  # (p,): the factors that restore the units of X
     is_drawn: bool  # whether the table has further distinct rows
 
     def table(self, hidden: Array | bool = False) -> IncompleteTable:
@@ -144,20 +150,20 @@ class Cells(NamedTuple):
         return IncompleteTable(in_memory(rows, self.field).weighted(self.weights)).held()
 
     def without(self, mark: Step) -> "Cells":
-        """The same, less the cells that a step in the units of X makes missing."""
+        """These cells, without those that `mark` makes missing. It sees them in the units of X."""
         rows = (self.values * self.scales[:, None]).reshape(len(self.values), -1) + self.center
         marked = IncompleteTable(in_memory(rows, self.field)).then(mark)
         missing = marked.gather(lambda block: block.missing)
         return self._replace(values=np.where(missing[..., None], np.nan, self.values))
 
     def in_units(self, model: FactorModel) -> FactorModel:
-        """A model of these cells as one of X."""
+        """A model of the standardised cells, converted to the units of X."""
         center = self.center + model.center * np.repeat(self.scales, self.field.beta)
         return model._replace(center=center, noise=model.noise * self.scales)
 
 
 def cells_of(table: Table, columns: Columns, k: int) -> Cells:
-    """A bounded number of the distinct rows, none of which has much of the weight."""
+    """A subsample of the distinct rows, with their weights capped so that none dominates."""
     drawn = raw_subsample(
         table, columns, np.clip(_MOST_NUMBERS // table.width, _FEWEST_ROWS, _MOST_ROWS)
     )
@@ -174,17 +180,21 @@ def fitted_imputer(cells: Cells, k: int, whole: IncompleteTable | None = None) -
     """The model of a subsample. Its last steps read the `whole` table, if that is given."""
     field, (m, p, beta) = cells.field, cells.values.shape
     present, table = ~np.isnan(cells.values[..., 0]), cells.table()
-    # The columns draw in an order of their own, so that the table's does not matter.
+    # Columns get their random numbers by size, so that their order in the table does not matter.
     order = np.argsort(np.argsort(np.nansum(np.abs(cells.values), axis=(0, 2)).astype(np.float32)))
     hidden = present & (np.random.default_rng(0).random((p, m)) < _HIDDEN)[order].T
-    trial, most = cells.table(hidden), max(min(p - 1, m - 2), 1)
-    rank, estimate, least, failures = min(k, most), None, np.inf, 0
+    trial = cells.table(hidden)
+    most = max(min(p - 1, m - 2), 1)
+    rank = min(k, most)
+    estimate = None
+    least, failures = np.inf, 0  # the least error so far, and the ranks since that did no better
 
     def judged(estimate: Estimate) -> tuple[float, Estimate]:
-        """Its error in the hidden cells, and itself with the floor that they suggest."""
+        """The error in the hidden cells, and the estimate with the noise floor that it suggests."""
         fills = trial.then(estimate.model(field).filled).gather(lambda block: block.rows)
         misses = np.linalg.norm((fills.reshape(m, p, beta) - cells.values)[hidden], axis=1)
-        misses, weights = np.minimum(misses, _FAR), cells.weights[hidden.nonzero()[0]]
+        misses = np.minimum(misses, _FAR)
+        weights = cells.weights[hidden.nonzero()[0]]
         floor = _FLOOR * min(quantile(misses, 0.9, weights), 1) if misses.size else 0.0
         return weights @ misses, estimate._replace(floor=floor)
 
@@ -199,7 +209,10 @@ def fitted_imputer(cells: Cells, k: int, whole: IncompleteTable | None = None) -
             break
         rank = min(2 * rank, most)
     best = converged(table, best, _MOST_STEPS)
-    while best.floor > _LEAST_NOISE and (lower := judged(best)[1]).floor < best.floor / 2:
+    while best.floor > _LEAST_NOISE:
+        _, lower = judged(best)
+        if not lower.floor < best.floor / 2:
+            break
         best = converged(table, lower, _MOST_STEPS)
     if whole is not None:
         scales = np.repeat(cells.scales, beta)
@@ -232,11 +245,13 @@ def first_estimate(table: IncompleteTable, rank: int, earlier: Estimate | None =
 
 def converged(table: IncompleteTable, estimate: Estimate, most_steps: int) -> Estimate:
     """Steps of EM, with Anderson mixing once the noise has nearly stopped falling."""
-    field, mixer, flat = table.field, None, _flat(estimate)
+    field, mixer = table.field, None
+    flat = _flat(estimate)
     for remaining in reversed(range(most_steps)):
         better = _improved(table, estimate)
         image, units = _flat(better), better.noise[:, None]
-        move, fall = (image - flat) / units, np.mean(np.log(estimate.noise / better.noise))
+        move = (image - flat) / units
+        fall = np.mean(np.log(estimate.noise / better.noise))
         if not remaining or np.vdot(move, move) < _SETTLED**2 * len(move):
             break
         mixer = None if fall > 0.01 else mixer or Mixer(3, image)
@@ -257,8 +272,10 @@ def _flat(estimate: Estimate) -> Array:
 
 def _improved(table: IncompleteTable, estimate: Estimate) -> Estimate:
     """One step of EM: the expected scatter S times the axes, and its diagonal, in one pass."""
-    field, model, beta = table.field, estimate.model(table.field), table.field.beta
-    axes, rank = field.fold(model.basis) / beta, len(model.gains) // beta
+    field, beta = table.field, table.field.beta
+    model = estimate.model(field)
+    rank = len(model.gains) // beta
+    axes = field.fold(model.basis) / beta
     axes = field.join([axes, orthonormal_extension(field, axes, estimate.spare)])
     basis = field.embed(axes)
     gains = np.append(model.gains, np.zeros(basis.shape[1] - len(model.gains)))
@@ -282,7 +299,8 @@ def _expected(
     """
     beta, (width, size) = model.beta, basis.shape
     rows = np.hstack([model.whitened(block), np.zeros((block.height, beta))])
-    scores, sums = rows[:, :width] @ basis, np.zeros((width + beta, 2 + size))
+    scores = rows[:, :width] @ basis
+    sums = np.zeros((width + beta, 2 + size))
     weights, cells = weights.copy(), np.maximum(block.present, 1)
 
     def discount(chosen: Array) -> None:
@@ -322,11 +340,13 @@ def _maximised(
         product @ turn / field.spread(np.sqrt(np.maximum(values, 1e-14 * abs(values[0]) + 1e-300)))
     )
     values, turn = field.principal(dagger(factor) @ factor)
-    factor, following = factor @ turn, values[rank] if rank < len(values) else 0.0
+    factor = factor @ turn
+    following = values[rank] if rank < len(values) else 0.0
     shrinkage = np.sqrt(np.maximum(1 - following / np.maximum(values[:rank], 1e-300), 1e-6))
     signal = field.columns(factor, np.arange(rank)) * field.spread(shrinkage)
     left = variances - field.squared_moduli(signal).sum(axis=1)
     left = np.sqrt(np.maximum(left, earlier.floor**2 * np.abs(variances)))
     spare = field.columns(factor, np.array([len(values) - 1]))
-    factor, noise = signal * field.spread(earlier.noise[:, None]), earlier.noise * left
-    return earlier._replace(factor=factor, noise=np.maximum(noise, earlier.least), spare=spare)
+    factor = signal * field.spread(earlier.noise[:, None])
+    noise = np.maximum(earlier.noise * left, earlier.least)
+    return earlier._replace(factor=factor, noise=noise, spare=spare)

@@ -12,7 +12,8 @@ from stiefel_spca.cli.tables.numbers import Numbers, matching
 def roles_of(grid: Grid, found: Numbers) -> list[str | None]:
     """For each column, the reason to set it aside; None for a measurement."""
     names = grid.names or [""] * len(grid.columns)
-    times, digits = time_columns(found.values, names), _strings_of_digits(grid, found)
+    times = time_columns(found.values, names)
+    digits = _strings_of_digits(grid, found)
     roles: list[str | None] = []
     leading = True  # so far, no column has been a variable or a date
     for j, name in enumerate(names):
@@ -30,11 +31,12 @@ def roles_of(grid: Grid, found: Numbers) -> list[str | None]:
 
 
 def _role_of_words(grid: Grid, found: Numbers, j: int) -> str | None:
-    """That of a column of words. A few words among numbers are faults, which are refused later."""
+    """The role of a column of words. A few words among numbers are faults, and refused later."""
     if not found.words[:, j].any():
         return None
     words = grid.columns[j].filter(pa.array(found.words[:, j])).to_pylist()
-    distinct, numbers = set(words), found.values[np.isfinite(found.values[:, j]), j]
+    distinct = set(words)
+    numbers = found.values[np.isfinite(found.values[:, j]), j]
     if distinct == {UNSAVED} and not numbers.size:
         return "formulas with no saved value"
     if len(words) <= len(numbers):

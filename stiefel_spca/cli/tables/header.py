@@ -28,29 +28,37 @@ _ROLES = {
 
 
 class Head:
-    """The first rows of a file, as far as its first table goes. `at` is a place among them."""
+    """The first rows of a file, as far as its first table goes. `at` is an index into them."""
 
     def __init__(self, cells: Cells, rows: Array) -> None:
         values, words, *_ = numbers_in(*cells.block(rows, cells.lengths[rows].max()))
         counts = (~np.isnan(values)).sum(axis=1)
         wordy = (counts == 0) & (words.sum(axis=1) > 1)
-        end = np.argmax(wordy & cells.after_gap(rows) & (np.cumsum(counts > 1) > 2)) or len(rows)
-        self.cells, self.rows, self.wordy = cells, rows[:end], wordy[:end]
-        self.values, self.words, lower = values[:end], words[:end], slice(end // 2, end)
+        # A row of words after a gap, below some rows of numbers, is the header of a second table.
+        starts_table = wordy & cells.after_gap(rows) & (np.cumsum(counts > 1) > 2)
+        end = np.argmax(starts_table) or len(rows)
+        self.cells = cells
+        self.rows, self.wordy = rows[:end], wordy[:end]
+        self.values, self.words = values[:end], words[:end]
+        lower = slice(end // 2, end)
         self.numeric = (~np.isnan(values[lower])).sum(axis=0) > words[lower].sum(axis=0)
 
     def first_full_row(self, known: Sequence[str]) -> int:
-        """A title leaves columns of numbers unnamed; a header names nearly all."""
+        """The first row below any title. Unlike a title, it fills nearly all the columns."""
         cells, rows, wanted = self.cells, self.rows, set(known)
         for at, i in enumerate(rows if wanted else []):
             if 2 * len(wanted.intersection(cells.row(i))) > len(wanted):
                 return at
-        counts, gaps, lower = cells.filled[rows], cells.after_gap(rows), slice(len(rows) // 2, None)
-        typical, widest = np.median(counts[lower]), cells.lengths[rows[lower]].max()
+        counts = cells.filled[rows]
+        gaps = cells.after_gap(rows)
+        lower = slice(len(rows) // 2, None)
+        typical = np.median(counts[lower])
+        widest = cells.lengths[rows[lower]].max()
         comments = matching(cells.text.take(cells.starts[rows]), COMMENT)
         for at, count in enumerate(counts[:-1]):
             short = count < min(typical - 1, 0.8 * typical) or count == 1 < typical
-            # Later words are the header if they are more, or as many after a gap, or fit better.
+            # A later row of words is the header instead if it has more of them, has as many and
+            # follows a gap, or matches the width of the table better.
             rivals = gaps & (counts >= max(typical, count))
             rivals |= (counts <= widest) & (count > widest + comments[at])
             rivals[at + 1] |= comments[at] or self.words[at + 1].sum() > count
@@ -75,7 +83,8 @@ class Head:
         line, row = self.cells.lines[self.rows[at]], self.cells.row(self.rows[at])
         if not self.numeric.any() or set(known) & set(row):
             return True
-        words, (numbers, below) = self.numeric & self.words[at], self._numbers(at)
+        words = self.numeric & self.words[at]
+        numbers, below = self._numbers(at)
         if _are_names(numbers, below):
             fact = f"took the numbers on line {line} as names"
             notes.append(Sentence(fact, "else pass --header 0"))
@@ -94,7 +103,8 @@ class Head:
         """Whether a row beneath the names holds units, questions, types or a second axis."""
         if at + 1 >= len(self.rows) or not self.numeric.any():
             return False
-        (numbers, below), row = self._numbers(at), self.cells.row(self.rows[at])
+        numbers, below = self._numbers(at)
+        row = self.cells.row(self.rows[at])
         if not numbers.size:  # pandas names the index on a third row, where Orange has its roles
             index = at > 1 and not any(row[1:])
             return bool(self.words[at, self.numeric].any() or index or _ROLES.keys() & row)
@@ -116,9 +126,10 @@ class Head:
     def _describes_columns(self, at: int) -> bool:
         """Whether a row of numbers, such as limits or doses, lacks the label that samples have.
 
-        Below dates or an axis, a word for a label is enough. Below names, the numbers must differ
-        in kind too, since the first sample may well be called "control". If no name has a digit,
-        only round upper limits show such a row, as the possible points above a class's marks do.
+        If the samples are labelled by dates or an axis, it is enough that its label is a word. If
+        they have names, its numbers must differ in kind too, since the first sample may be called
+        "control". If some names have no digit, its numbers must be round upper limits, such as the
+        possible points above the marks of a class.
         """
         own, *others = self.cells.text.take(self.cells.starts[self.rows[at:]]).tolist()
         lower, keys = others[2:], self.values[at + 3 :, 0]  # below any further rows of the header
@@ -150,7 +161,7 @@ def are_units(row: Sequence[str]) -> bool:
 
 
 def _are_multiples_by_design(row: Array, below: Array, unit: float) -> bool:
-    """Whether a row holds multiples of a unit, as under one in a thousand like those below does."""
+    """Whether a row holds only multiples of a unit, at a chance under 1/1000 among those below."""
     share = 1 - np.mean(below % unit > 0)
     return bool(not (row % unit).any() and share ** len(row) < 1e-3)
 
@@ -161,7 +172,7 @@ def _is_even(numbers: Array) -> bool:
 
 
 def _apart(row: Array, below: Array) -> Array:
-    """Which numbers lie outside their column's range by more than its length."""
+    """Which numbers lie outside their column's range by more than the width of that range."""
     low, high = np.fmin.reduce(below, initial=np.inf), np.fmax.reduce(below, initial=-np.inf)
     with np.errstate(invalid="ignore"):
         return ((row < 2 * low - high) | (row > 2 * high - low)) & (len(below) > 2)
@@ -169,9 +180,11 @@ def _apart(row: Array, below: Array) -> Array:
 
 def _are_names(row: Array, below: Array) -> bool:
     """Whether a row of numbers is unlike those below, as wavelengths, years or codes are."""
-    if len(row) < 2 or not (data := below[np.isfinite(below)]).size:
+    data = below[np.isfinite(below)]
+    if len(row) < 2 or not data.size:
         return False
-    whole, fractions = not (row % 1).any(), np.mean(data % 1 != 0)
+    whole = not (row % 1).any()
+    fractions = np.mean(data % 1 != 0)
     if whole and len(set(row)) == len(row) and (1 - fractions) ** len(row) < 1e-3:
         return True
     if not in_order(row):
@@ -206,8 +219,9 @@ def names_in(cells: Cells, rows: Array, width: int) -> tuple[list[str], dict[int
 
 
 def told_apart(names: list[str], tiers: list[list[str]]) -> list[str]:
-    """The names, of which those that recur are joined with their cells in further rows."""
+    """The names. One that is repeated gets its cells in the further header rows appended."""
     for tier in tiers:
-        counts, pairs = Counter(filter(None, names)), zip_longest(names, tier[: len(names)])
+        counts = Counter(filter(None, names))
+        pairs = zip_longest(names, tier[: len(names)])
         names = [f"{name} {more or ''}" if counts[name] > 1 else name for name, more in pairs]
     return [normalize("NFC", " ".join(name.split())) for name in names]

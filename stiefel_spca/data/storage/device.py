@@ -32,7 +32,7 @@ class DeviceBlock(Block):
     def __init__(self, rows: Any, span: slice, norms: dict[int, Any]) -> None:
         self.rows, self.span = rows, span
         self.xp = namespace(rows)
-        self._norms = norms  # those that the table has found so far, by the first row of a block
+        self._norms = norms  # the table's cache of squared norms, keyed by a block's first row
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DeviceBlock, (self.rows, self.span, self._norms)  # a module cannot be pickled
@@ -83,7 +83,7 @@ class DeviceBlock(Block):
     def squared_residuals(
         self, estimates: Array, is_cancelled: Array, scores: Array, basis: Array
     ) -> Array:
-        # All the rows take three operations, which is less than the wait for a list of some.
+        # Recomputing all the rows is quicker than waiting for the device to list the cancelled.
         residuals = self.rows - self._like_rows(scores) @ self._like_rows(basis).T
         return self.xp.where(is_cancelled, self._squared_lengths(residuals), estimates)
 
@@ -127,7 +127,7 @@ class DeviceTable(LocalTable):
         self._norms: dict[int, Any] = {}
 
     def _multiplies_in_single(self) -> bool:
-        """Not so under TensorFloat-32, which is JAX's default on a GPU, or under autocast."""
+        """Whether products keep single precision. TensorFloat-32 and autocast lose it."""
         matrix = np.random.default_rng(0).standard_normal((_PROBE_ORDER, _PROBE_ORDER), np.float32)
         exact = matrix.astype(float) @ matrix
         there = self.placed(matrix)
@@ -136,7 +136,7 @@ class DeviceTable(LocalTable):
 
     def shifted(self, center: Array | None, *, keep: bool = False) -> Self:
         if keep:
-            self._held.clear()  # its successor holds the one copy
+            self._held.clear()  # only the shifted table is to hold a copy
         center = None if center is None else self.placed(center)
         return self._with(center=center, _keep=keep, _held={}, _norms={})
 
@@ -161,7 +161,8 @@ class DeviceTable(LocalTable):
     def block(self, index: int) -> DeviceBlock:
         if index in self._held:
             return self._held[index]
-        top, bottom = (self.n * edge // self.block_count for edge in (index, index + 1))
+        top = self.n * index // self.block_count
+        bottom = self.n * (index + 1) // self.block_count
         rows = self._converted(self.array[top:bottom, ...])
         span = slice(self._first_row + top, self._first_row + bottom)
         block = DeviceBlock(rows, span, self._norms)
