@@ -111,8 +111,7 @@ def test_solvers_ask_for_methods_and_never_for_the_class_of_a_fit_or_penalty():
 
 def test_no_two_modules_share_a_name():
     names = [path.stem for path in PACKAGE.rglob("*.py") if path.stem != "__init__"]
-    shared = {name for name in names if names.count(name) > 1}
-    assert shared <= {"limits", "summary"}
+    assert {name for name in names if names.count(name) > 1} == set()
 
 
 def test_the_map_lists_the_rungs_in_their_order():

@@ -15,7 +15,7 @@ from stiefel_spca.benchmark.tables import title
 from stiefel_spca.devices import DeviceClock
 from stiefel_spca.models.problem import Problem
 from stiefel_spca.results.result import Result
-from stiefel_spca.solvers.driver.limits import AFTERWARDS, Limits
+from stiefel_spca.solvers.driver.run_limits import AFTERWARDS, Limits
 from stiefel_spca.solvers.driver.start import starting_point
 from stiefel_spca.solvers.solve import solve_quietly
 

@@ -12,10 +12,10 @@ from stiefel_spca.models.metric import default_tolerance
 from stiefel_spca.models.problem import Problem, has_users_code, model_of
 from stiefel_spca.results.result import ConvergenceWarning, Result, Status
 from stiefel_spca.solvers.driver.judge import Judge
-from stiefel_spca.solvers.driver.limits import Limits
 from stiefel_spca.solvers.driver.loop import Callback, Run, Stop
+from stiefel_spca.solvers.driver.outcome import result_of
+from stiefel_spca.solvers.driver.run_limits import Limits
 from stiefel_spca.solvers.driver.start import starting_point
-from stiefel_spca.solvers.driver.summary import result_of
 from stiefel_spca.solvers.methods import plan
 
 

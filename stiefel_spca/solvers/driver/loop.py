@@ -13,7 +13,7 @@ from stiefel_spca.models.stationarity import adjusted_variance
 from stiefel_spca.results.result import Status, Trace
 from stiefel_spca.solvers.driver.history import History, Spent
 from stiefel_spca.solvers.driver.judge import Judge
-from stiefel_spca.solvers.driver.limits import AFTERWARDS, Limits
+from stiefel_spca.solvers.driver.run_limits import AFTERWARDS, Limits
 
 Callback = Callable[[int, Array, float], Any]
 Check = Callable[[Any], Array]  # makes a matrix of what a user's solver has yielded
