@@ -1,6 +1,8 @@
 """The regression model as estimators: for tables, and for colour images."""
 
+import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,9 @@ _ROUGH_TOL = 1e-3
 # seconds' worth of those, and at least the iterations that its inexact steps can take.
 _MOST_WORK = 3e9
 _FEWEST_ITERATIONS = 30
+# Further steps towards convergence must keep this share of the explained variance. Sound ones lose
+# a few per cent; those that mix a dominant direction into the other components lose far more.
+_LEAST_KEPT = 0.9
 
 
 class _Regression(Decomposition):
@@ -54,11 +59,19 @@ class _Regression(Decomposition):
             problem = problem.with_penalty(penalty)
             return solve_quietly(problem, start=start, tol=tol, max_iterations=most)
 
+        def searched(penalty: Summand | None, start: Any = None, **limits: Any) -> Result:
+            """No cost guides the search for counts, so one that stalls may have strayed far."""
+            result = solved(dense, penalty, start, **limits)
+            if result.status != Status.STALLED:
+                return result
+            first = solved(dense, penalty, start, most=0)
+            return _unsettled(first) if _has_degraded(result, first) else result
+
         if automatic:
             choice = automatic_cardinality(dense._model)
-            return solved(dense, choice.penalty, choice.point)
+            return searched(choice.penalty, choice.point)
         if self.n_nonzero is not None:
-            return solved(dense, Cardinality(self.n_nonzero))
+            return searched(Cardinality(self.n_nonzero))
         if alpha == 0:
             return solved(dense, None)
         # `alpha` sets counts rather than weights, because a component with a light weight would
@@ -67,9 +80,9 @@ class _Regression(Decomposition):
         counts = np.maximum(np.count_nonzero(moduli > alpha * moduli.max(axis=0), axis=0), 1)
         is_rough = _MANY < counts.max() < len(moduli)
         affordable = max(_FEWEST_ITERATIONS, int(_MOST_WORK / np.sum(counts**3.0)))
-        counted = solved(
-            dense,
-            Cardinality(counts),
+        cardinality = Cardinality(counts)
+        counted = searched(
+            cardinality,
             tol=_ROUGH_TOL if is_rough else self.tol,
             most=min(affordable, max_iterations),
         )
@@ -78,7 +91,37 @@ class _Regression(Decomposition):
             return counted
         # The counts were only a guide, and weights that nearly meet them always have a solution.
         weights, ridge = counted.parameters["weights"], counted.parameters["ridge"]
-        return solved(with_ridge(dense, ridge), L1(weights), counted.point)
+        with warnings.catch_warnings():
+            # A result with a newly empty component is discarded, so it needs no warning.
+            warnings.filterwarnings("ignore", "component .* came out empty")
+            weighted = solved(with_ridge(dense, ridge), L1(weights), counted.point)
+        if not _has_degraded(weighted, counted):
+            return weighted
+        self.penalty_ = cardinality
+        return _unsettled(counted)
+
+
+def _has_degraded(result: Result, earlier: Result) -> bool:
+    """Whether `result` has lost a component of `earlier`, or much of its explained variance."""
+    if _filled_components(result) < _filled_components(earlier):
+        return True
+    least = _LEAST_KEPT * earlier.explained_variance_ratio.sum()
+    return bool(result.explained_variance_ratio.sum() < least)
+
+
+def _filled_components(result: Result) -> int:
+    """The number of components that are not empty."""
+    return sum(bool(column.any()) for column in result.loadings.swapaxes(0, 1))
+
+
+def _unsettled(result: Result) -> Result:
+    """`result` marked as not converged, whichever of our own limits it stopped at."""
+    message = (
+        "the alternation found no fixed point with these counts, and further steps lost variance "
+        "or a component, so an earlier point was kept; pass scale=True if the columns differ in "
+        "scale, or use fewer components, or StiefelPCA"
+    )
+    return replace(result, converged=False, _status=Status.STALLED, message=message)
 
 
 class ElasticNetPCA(_Regression, WeightedDecomposition):
@@ -95,7 +138,8 @@ class ElasticNetPCA(_Regression, WeightedDecomposition):
         The relative strength: 0 is dense and 1 leaves one variable each. λ₁ⱼ is set to leave as
         many variables as principal axis j has entries above `alpha` times its largest. Counts that
         exceed 1000 or whose fixed point is not soon found are met only roughly; `penalty_` then
-        holds weights.
+        holds weights. If those would empty a component or lose a tenth of the explained variance,
+        the fit keeps the counts, and warns that it has not converged.
     n_nonzero : int, array of shape (k,), "auto" or None
         If given it replaces `alpha`: the variables in each component. "auto" takes the counts of
         least extended BIC.
