@@ -33,6 +33,8 @@ _FEWEST_ITERATIONS = 30
 # Further steps towards convergence must keep this share of the explained variance. Sound ones lose
 # a few per cent; those that mix a dominant direction into the other components lose far more.
 _LEAST_KEPT = 0.9
+# After a stalled search, weights that need more iterations than this are drifting from the counts.
+_MOST_AFTER_STALL = 200
 
 
 class _Regression(Decomposition):
@@ -86,16 +88,19 @@ class _Regression(Decomposition):
             tol=_ROUGH_TOL if is_rough else self.tol,
             most=min(affordable, max_iterations),
         )
-        gave_up = counted.status == Status.STALLED or counted.iterations >= affordable
+        stalled = counted.status == Status.STALLED
+        gave_up = stalled or counted.iterations >= affordable
         if not is_rough and (counted.converged or not gave_up):
             return counted
         # The counts were only a guide, and weights that nearly meet them always have a solution.
         weights, ridge = counted.parameters["weights"], counted.parameters["ridge"]
+        most = min(_MOST_AFTER_STALL, max_iterations) if stalled else max_iterations
         with warnings.catch_warnings():
             # A result with a newly empty component is discarded, so it needs no warning.
             warnings.filterwarnings("ignore", "component .* came out empty")
-            weighted = solved(with_ridge(dense, ridge), L1(weights), counted.point)
-        if not _has_degraded(weighted, counted):
+            weighted = solved(with_ridge(dense, ridge), L1(weights), counted.point, most=most)
+        stalled_again = stalled and not weighted.converged
+        if not (stalled_again or _has_degraded(weighted, counted)):
             return weighted
         self.penalty_ = cardinality
         return _unsettled(counted)
@@ -117,9 +122,9 @@ def _filled_components(result: Result) -> int:
 def _unsettled(result: Result) -> Result:
     """`result` marked as not converged, whichever of our own limits it stopped at."""
     message = (
-        "the alternation found no fixed point with these counts, and further steps lost variance "
-        "or a component, so an earlier point was kept; pass scale=True if the columns differ in "
-        "scale, or use fewer components, or StiefelPCA"
+        "the alternation found no fixed point with these counts, and further steps did not help, "
+        "so an earlier point was kept; pass scale=True if the columns differ in scale, or use "
+        "fewer components, or StiefelPCA"
     )
     return replace(result, converged=False, _status=Status.STALLED, message=message)
 
@@ -138,8 +143,8 @@ class ElasticNetPCA(_Regression, WeightedDecomposition):
         The relative strength: 0 is dense and 1 leaves one variable each. λ₁ⱼ is set to leave as
         many variables as principal axis j has entries above `alpha` times its largest. Counts that
         exceed 1000 or whose fixed point is not soon found are met only roughly; `penalty_` then
-        holds weights. If those would empty a component or lose a tenth of the explained variance,
-        the fit keeps the counts, and warns that it has not converged.
+        holds weights. If those empty a component, lose a tenth of the explained variance or do not
+        settle, the fit keeps the counts, and warns that it has not converged.
     n_nonzero : int, array of shape (k,), "auto" or None
         If given it replaces `alpha`: the variables in each component. "auto" takes the counts of
         least extended BIC.
