@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,14 @@ def one_thread():
     """Test processes run side by side, and spinning BLAS threads would starve one another."""
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    """No test leaves a figure open for a later one to find."""
+    yield
+    if "matplotlib.pyplot" in sys.modules:
+        sys.modules["matplotlib.pyplot"].close("all")
 
 
 @pytest.fixture(scope="session")

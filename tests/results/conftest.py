@@ -1,1 +1,0 @@
-from tests.plots.conftest import close_figures  # noqa: F401
