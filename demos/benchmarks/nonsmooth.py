@@ -48,7 +48,7 @@ def from_start(start: str, quick: bool) -> Iterator[Row]:
             for rival in RIVALS:
                 theirs = _timed(problem, rival, point, budget)
                 for gap in GAPS:
-                    duels[gap, rival] += _duel(ours, theirs, gap)
+                    duels[gap, rival] += _duel(ours, theirs, gap, budget)
         for gap in GAPS:
             rows = [
                 _ratio(f"{start}, {family}, {rival} over auto to {gap:g}", own)
@@ -95,7 +95,7 @@ def _timed(problem: spca.Problem, method: str, point: Any, seconds: float) -> sp
     return solve_quietly(fresh, method, start=point, max_iterations=10**6, _budget=budget)
 
 
-def _duel(ours: spca.Result, theirs: spca.Result, gap: float) -> list[Duel]:
+def _duel(ours: spca.Result, theirs: spca.Result, gap: float, budget: float) -> list[Duel]:
     best = min(result.trace.cost.min() for result in (ours, theirs))
     times = []
     for result in (ours, theirs):
@@ -103,7 +103,8 @@ def _duel(ours: spca.Result, theirs: spca.Result, gap: float) -> list[Duel]:
         if within[0] or (not within.any() and (result.converged or result is ours)):
             return []
         times.append(result.trace.cpu_time[within.argmax() if within.any() else -1])
-    return [(times[0], times[1], bool(within.any()))]
+    # A rival whose first step outlasts the budget has no time in its trace.
+    return [(times[0], times[1] or budget, bool(within.any()))]
 
 
 def _ratio(case: str, duels: list[Duel]) -> Row:
