@@ -43,7 +43,7 @@ def from_start(start: str, quick: bool) -> Iterator[Row]:
             problem = build(*setting, seed=seed)
             point = problem.start(STARTS[start], 100 + seed)
             ours = _timed(problem, "auto", point, np.inf)
-            final = ours.trace.cost - ours.cost <= GAPS[-1] * abs(ours.cost)
+            final = ours.trace.cost - ours.trace.cost.min() <= GAPS[-1] * abs(ours.cost)
             budget = BUDGET * ours.trace.cpu_time[final.argmax()]
             for rival in RIVALS:
                 theirs = _timed(problem, rival, point, budget)
