@@ -149,4 +149,6 @@ import dask.array, stiefel_spca as spca
 spca.geometric_pca(dask.array.from_array(spca.spiked_data(40, 5, 2)[0], chunks=(20, -1)), 2)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    if "No module named 'dask_expr'" in done.stderr:
+        pytest.skip("this version of Dask keeps its query planner in a package of its own")
     assert done.returncode == 0 or "set array.query-planning to False" in done.stderr
