@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 from stiefel_spca.checks import warn
 from stiefel_spca.plots.style import LITERAL, axes_or_new, clipped
 
-_WIDTH, _HEIGHT = 8.27, 11.69
-_MARGIN = 0.75
+_WIDTH, _HEIGHT = 8.27, 11.69  # of an A4 page; all lengths are in inches
+_MARGIN = 0.75  # on every side
 _LINE = 0.17  # the height of a line of text
 WIDE = (1.35, 7.5)  # the left and right edges of a plot
 _LETTERS = 102  # on a line of text

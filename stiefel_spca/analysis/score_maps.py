@@ -11,7 +11,7 @@ from stiefel_spca.plots.scores import distinct_count, in_turns, plot_levels, plo
 from stiefel_spca.plots.style import clipped
 from stiefel_spca.results.labels import heights_of
 
-_ARROWS = 8
+_ARROWS = 8  # the most variables whose names stay legible in one plane
 _LEVELS = 20  # the most levels that are named in one plane
 _SLIGHT = 0.005  # if there are more, those with a smaller share of both axes are not drawn
 _SMALL = 50  # rows that can all be named in a plot

@@ -16,7 +16,7 @@ import numpy as np
 from stiefel_spca.algebra import Array, Field, dagger
 from stiefel_spca.numerics.thresholding import top_sums
 
-_EPSILON = 2.0**-52
+_EPSILON = 2.0**-52  # the machine epsilon of double precision
 _SHRUNK = 0.9  # if a test keeps a smaller share of the free variables, test again before branching
 _STALLED = 0.99  # power steps end once they lower the caps by less than this factor
 _MOST_FREE_PER_CHOICE = 4  # with more free variables per choice, the spectral test seldom pays

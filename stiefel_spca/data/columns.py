@@ -31,13 +31,13 @@ class Columns(NamedTuple):
 
 
 def constant_columns(table: Table) -> tuple[Array, Array]:
-    """Which of the p columns are constant, and a real row with their values and zero elsewhere."""
+    """Which of the p columns are constant, and the real parts of the values that those hold."""
     mean = raw_mean(table)
     beta = table.field.beta
     if not np.isfinite(mean).all():
         columns = moments(table)
         constant = columns.scales == 0
-        return constant, (columns.centers * constant[:, None]).ravel()
+        return constant, columns.centers[constant].ravel()
     # Only a column whose mean is its first value may be constant, which mostly saves the pass.
     row = first_row(table)
     constant = (np.abs(mean - row) <= 1e-9 * np.abs(row)).reshape(-1, beta).all(axis=1)
@@ -45,7 +45,7 @@ def constant_columns(table: Table) -> tuple[Array, Array]:
         with np.errstate(over="ignore", invalid="ignore"):
             deviations = np.sqrt(table.shifted(row * np.repeat(constant, beta)).variances())
         constant &= deviations <= _ROUNDING * np.abs(row).reshape(-1, beta).sum(axis=1)
-    return constant, np.where(np.repeat(constant, beta), row, 0.0)
+    return constant, row[np.repeat(constant, beta)]
 
 
 def moments(table: Table) -> Columns:

@@ -123,7 +123,7 @@ def first_kinds(table: Table) -> Kinds:
     """Constant or not, which is all that a plain fit asks. See `steps.classified` for the rest."""
     constant, value = constant_columns(table)
     kind = np.where(constant, Kind.CONSTANT, Kind.CONTINUOUS).astype(np.int8)
-    return Kinds(kind, np.zeros(table.p), value[np.repeat(constant, table.field.beta)])
+    return Kinds(kind, np.zeros(table.p), value)
 
 
 def _mixed_input(

@@ -16,7 +16,7 @@ from stiefel_spca.devices import to_host
 from stiefel_spca.preparation.inputs import Input, checked_input, first_kinds
 from stiefel_spca.preparation.mixed import joined
 from stiefel_spca.preparation.recoding import Context, Step, recoded
-from stiefel_spca.preparation.transform import Transform
+from stiefel_spca.preparation.transform import Transform, for_screening
 from stiefel_spca.progress import stages
 from stiefel_spca.robust.cells import fitted_detector
 from stiefel_spca.robust.imputation import cells_of, fitted_imputer
@@ -151,9 +151,7 @@ def screened(given: Input, inlier_fraction: float, rng: np.random.Generator) -> 
     """
     if not given.has_numbers:
         return given, np.zeros(given.table.n, int)
-    transform, table = given.transform, given.table
-    if table.dtype == np.float32 and not table.has_missing:
-        table = table.in_double()
+    transform, table = given.transform, for_screening(given.table)
     scale, steps = _screening_units(given, table)
     units = replace(transform, scale=scale)
     origin = units.real_center / units.real_scale

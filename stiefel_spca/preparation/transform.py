@@ -115,8 +115,8 @@ class Transform(Stored):
         """For each row of a filled table, 0 unless the screening would have left it out."""
         if self.screen is None:
             return np.zeros(table.n, int)
-        table = table if table.has_missing or table.dtype == float else table.in_double()
-        return self.screen.verdicts(replace(self, scale=self.screen.scale).scaled(table))[0]
+        units = replace(self, scale=self.screen.scale)
+        return self.screen.verdicts(units.scaled(for_screening(table)))[0]
 
     def directions(self) -> tuple[Array, Array]:
         """The screen's directions and its centre, for rows that are `standardised`."""
@@ -132,3 +132,8 @@ class Transform(Stored):
             return np.where(np.isnan(rows), table.gather(lambda block: block.rows), rows)
 
         return Context(names or self.feature_names, None if self.imputer is None else fill)
+
+
+def for_screening(table: Table) -> Table:
+    """The table in double precision, in which filled rows already are."""
+    return table if table.has_missing or table.dtype == float else table.in_double()

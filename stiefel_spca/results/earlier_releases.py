@@ -18,7 +18,7 @@ from stiefel_spca.results.images import ImageSubspace
 from stiefel_spca.results.subspace import Subspace
 from stiefel_spca.robust.cells import CORRUPT, CellDetector
 from stiefel_spca.robust.imputation import FactorModel
-from stiefel_spca.robust.limits import TailLimits
+from stiefel_spca.robust.limits import squared_limits
 
 Layout = ImageLayout = SimpleNamespace
 
@@ -74,7 +74,7 @@ class OutlierLimits:
         return np.array([within, self.scale * chdtri(self.dof or 1, 1 - shares)])
 
     def squared(self, rate: float) -> tuple[float, float]:
-        return TailLimits(self.whitening, self.distances, self.weights, self.floor).squared(rate)
+        return squared_limits(self.distances, self.weights, self.floor, rate)
 
 
 def upgraded(state: dict[str, Any]) -> dict[str, Any]:

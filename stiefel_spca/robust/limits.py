@@ -37,12 +37,17 @@ class TailLimits:
 
     def squared(self, rate: float) -> tuple[float, float]:
         """The limits of sᴴC⁻¹s and of d² that together flag this share of such rows."""
-        each = rate / (1 + (1 - rate) ** 0.5) if self.distances[1].max() > self.floor else rate
-        # Weights are capped, because many copies of one row say nothing about the spread.
-        weights = np.minimum(self.weights, max(self.weights.sum() / 10, self.weights.min()))
-        distances = np.maximum(self.distances, 1e-12 * self.distances.max(axis=1)[:, None] + 1e-300)
-        within, away = (_limit(row, weights, each) for row in distances)
-        return within, max(away, self.floor)
+        return squared_limits(self.distances, self.weights, self.floor, rate)
+
+
+def squared_limits(values: Array, weights: Array, floor: float, rate: float) -> tuple[float, float]:
+    """`TailLimits.squared`, for these (2, m) squared distances."""
+    each = rate / (1 + (1 - rate) ** 0.5) if values[1].max() > floor else rate
+    # Weights are capped, because many copies of one row say nothing about the spread.
+    weights = np.minimum(weights, max(weights.sum() / 10, weights.min()))
+    values = np.maximum(values, 1e-12 * values.max(axis=1)[:, None] + 1e-300)
+    within, away = (_limit(row, weights, each) for row in values)
+    return within, max(away, floor)
 
 
 def _limit(values: Array, weights: Array, tail: float) -> float:

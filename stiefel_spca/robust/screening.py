@@ -26,7 +26,7 @@ from stiefel_spca.data.subsample import (
 from stiefel_spca.devices import in_double, side_by_side, sums_by_label, to_host
 from stiefel_spca.numerics.quantiles import quantile
 from stiefel_spca.robust.concentration import Sample, Subset, core_of, fitted, hotelling
-from stiefel_spca.robust.limits import TailLimits, as_if_complete, complete_enough
+from stiefel_spca.robust.limits import as_if_complete, complete_enough, squared_limits
 from stiefel_spca.robust.scales import FAR, fence
 from stiefel_spca.robust.valleys import Group, groups_of
 
@@ -63,9 +63,10 @@ class Screen(NamedTuple):
             away = as_if_complete(seen.squared_distances, seen.shares, self.typical)
             excess = xp.maximum(within / float(self.bounds[0]), away / float(self.bounds[1]))
             groups = -in_double(excess > 1)
-            sides = block.times(self.directions) if self.directions.size else excess
-            for number in range(self.directions.shape[1], 0, -1):
-                groups = xp.where(sides[:, number - 1] > 1, float(number), groups)
+            if self.directions.size:
+                sides = block.times(self.directions)
+                for number in range(sides.shape[1], 0, -1):
+                    groups = xp.where(sides[:, number - 1] > 1, float(number), groups)
             return side_by_side(groups, excess)
 
         with np.errstate(over="ignore"):
@@ -159,8 +160,9 @@ def _sample(
     if table.has_missing:
         freedom = table.gather(lambda block: block.freedom(k))[drawn.numbers]
     h = max(int(np.ceil(fraction * size - 1e-9)), (size + k + 1) // 2)
-    model = k, h, centred, table.precision, table.count
-    return drawn, Sample(table.field, rows, drawn.weights, freedom, *model)
+    return drawn, Sample(
+        table.field, rows, drawn.weights, freedom, k, h, centred, table.precision, table.count
+    )
 
 
 def _is_more_than_ties(sample: Sample, core: Subset, steps: Array) -> bool:
@@ -210,8 +212,8 @@ def _is_outlying(sample: Sample, subset: Subset, group: Group, groups: list[Grou
     if others:
         subset = fitted(sample, subset.kept | np.any(others, axis=0), subset.axes)
     kept = subset.kept
-    limits = TailLimits(np.zeros(0), subset.distances[:, kept], sample.counts[kept], subset.floor)
-    is_flagged = np.greater(subset.distances.T, limits.squared(0.025)).any(axis=1)
+    limits = squared_limits(subset.distances[:, kept], sample.counts[kept], subset.floor, 0.025)
+    is_flagged = np.greater(subset.distances.T, limits).any(axis=1)
     return bool(np.average(is_flagged, weights=sample.counts * group.members) > 0.5)
 
 

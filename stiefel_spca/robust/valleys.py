@@ -88,9 +88,9 @@ def groups_of(sample: Sample, core: Subset, steps: Array) -> list[Group]:
             break
         untried[chosen] = 0
         group = candidates.group_along(chosen, rest, steps)
-        # The rows beyond a first valley may give a better direction than those that suggested it.
-        second = candidates.group_along(group.members[~core.kept], rest, steps)
-        group = second if second.evidence > group.evidence else group
+        if group.members.any():  # they may give a better direction than the rows that suggested it
+            second = candidates.group_along(group.members[~core.kept], rest, steps)
+            group = second if second.evidence > group.evidence else group
         if group.evidence > EVIDENCE and sample.counts @ (rest & ~group.members) >= sample.h:
             groups.append(group)
             rest &= ~group.members

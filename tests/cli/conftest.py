@@ -6,6 +6,11 @@ from stiefel_spca import cli
 from stiefel_spca.analysis import pages
 
 
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture
 def undrawn(monkeypatch):
     """Drawing takes most of the time on a small table."""

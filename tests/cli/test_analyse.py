@@ -12,11 +12,6 @@ pd = pytest.importorskip("pandas")
 pytest.importorskip("pyarrow")
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def one_factor(n=150, seed=0, p=6):
     rng = np.random.default_rng(seed)
     X = 0.8 * rng.normal(size=(n, 1)) + 0.6 * rng.normal(size=(n, p))

@@ -25,8 +25,7 @@ TABLE = FRAME.assign(id=[f"@r{i}" for i in range(80)], kind=["$a$", "-b"] * 40)
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def table_file(folder):
     TABLE.to_csv("t.csv", index=False)
 
 

@@ -13,11 +13,6 @@ pd = pytest.importorskip("pandas")
 pytest.importorskip("pyarrow")
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture
 def drawn(monkeypatch):
     """The pages, which are not rendered."""

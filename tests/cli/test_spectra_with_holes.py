@@ -7,11 +7,6 @@ import pytest
 import stiefel_spca as spca
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def spectra(rng, width):
     """Three bands on a baseline, each spectrum with a gain of its own."""
     nm = np.linspace(1100, 1500, width)

@@ -131,21 +131,27 @@ def flat(found):
     return {name: array.ravel().view(float).tolist() for name, array in arrays.items()}
 
 
-def write(folder):
+def store(folder, data, objects, answers):
+    """Write the objects that a release makes of the data, and its answers; return the objects."""
     warnings.simplefilter("ignore")
     (folder / "saved").mkdir(parents=True)
-    data = inputs()
     stored = objects(data, folder / "study")
     for name, result in stored["results"].items():
         result.save(folder / "saved" / f"{name.replace(' ', '_')}.npz")
     (folder / "objects.pickle").write_bytes(pickle.dumps(stored, protocol=4))
-    np.savez_compressed(folder / "inputs.npz", **data)
+    stored["study"].to_csv(folder / "study-runs.csv", runs=True)
     text = json.dumps(flat(answers(stored, data)))
     np.savez_compressed(folder / "answers.npz", answers=np.bytes_(text))
-    stored["study"].to_csv(folder / "study.csv")
-    stored["study"].to_csv(folder / "study-runs.csv", runs=True)
     lines = (f" {json.dumps(name)}: {json.dumps(v)}" for name, v in first.signatures().items())
     (folder / "signatures.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    return stored
+
+
+def write(folder):
+    data = inputs()
+    stored = store(folder, data, objects, answers)
+    np.savez_compressed(folder / "inputs.npz", **data)
+    stored["study"].to_csv(folder / "study.csv")
     for command in ("fit", "apply", "compare", "study"):
         with (folder / f"{command}-help.txt").open("w") as sys.stdout, suppress(SystemExit):
             cli.main([command, "--help"])

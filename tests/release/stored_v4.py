@@ -3,10 +3,7 @@
 The folder `v4` was written for 0.4.0 by `python -m tests.release.stored_v4 FOLDER`.
 """
 
-import json
-import pickle
 import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +11,6 @@ import pandas as pd
 
 import stiefel_spca as spca
 from stiefel_spca.estimators import StiefelPCA
-from tests.release import stored as first
 from tests.release import stored_v2 as second
 from tests.release.stored_v3 import batches
 
@@ -95,19 +91,8 @@ def answers(stored, data):
 
 
 def write(folder):
-    warnings.simplefilter("ignore")
-    (folder / "saved").mkdir(parents=True)
-    data = inputs()
-    stored = objects(data, folder / "study")
-    for name, result in stored["results"].items():
-        result.save(folder / "saved" / f"{name.replace(' ', '_')}.npz")
-    (folder / "objects.pickle").write_bytes(pickle.dumps(stored, protocol=4))
+    stored = second.store(folder, inputs(), objects, answers)
     stored["comparison"].to_csv(folder / "comparison.csv")
-    stored["study"].to_csv(folder / "study-runs.csv", runs=True)
-    text = json.dumps(second.flat(answers(stored, data)))
-    np.savez_compressed(folder / "answers.npz", answers=np.bytes_(text))
-    lines = (f" {json.dumps(name)}: {json.dumps(v)}" for name, v in first.signatures().items())
-    (folder / "signatures.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-MAX_CELLS = 50_000_000
+MAX_CELLS = 50_000_000  # 400 MB as doubles, and several times that as text
 
 
 def refuse_past(size: int, limit: int | None = None, unit: str = "cells") -> None:

@@ -259,6 +259,7 @@ class GroupL1(Norm):
     [2, 3]
     """
 
+    has_groups = True
     rows_alike = False
     groups: tuple[Any, ...]
     _labels: Names  # the names of the columns, if `groups` came with them
@@ -310,9 +311,6 @@ class GroupL1(Norm):
 
     def expand(self, totals: Array) -> Array:
         return totals.take(self._codes, axis=0)
-
-    def norms(self, matrix: Array) -> Array:
-        return np.sqrt(self.totals(self.field.squared_moduli(matrix)))
 
     def members(self) -> Any:
         return self._sizes[self._codes, None]

@@ -23,6 +23,7 @@ class StackedNorm(Norm):
     `weight` holds λ_g at every entry of the group.
     """
 
+    has_groups = True
     rows_alike = False
     _codes: Array  # each entry's group, counted from 0
     _sizes: Array  # of the groups
@@ -50,9 +51,6 @@ class StackedNorm(Norm):
 
     def expand(self, totals: Array) -> Array:
         return totals.take(self._codes)
-
-    def norms(self, matrix: Array) -> Array:
-        return np.sqrt(self.totals(self.field.squared_moduli(matrix)))
 
     def sizes(self, matrix: Array) -> Array:
         return np.abs(matrix) if self.is_plain else super().sizes(matrix)

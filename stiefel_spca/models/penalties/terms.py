@@ -147,6 +147,11 @@ class ProxTerm(Term):
     rows_alike = False  # whether the map acts on each row alone, and on all in the same way
 
     @property
+    def has_groups(self) -> bool:
+        """Whether a group may hold several entries."""
+        return self.rows
+
+    @property
     def couples_columns(self) -> bool:
         """Whether what the map does to one column depends on the others."""
         return self.rows
@@ -166,7 +171,7 @@ class ProxTerm(Term):
 
     def norms(self, matrix: Array) -> Array:
         """The norm of each group."""
-        if self.rows:
+        if self.has_groups:
             return np.sqrt(self.totals(self.field.squared_moduli(matrix)))
         return self.field.moduli(matrix)
 
