@@ -40,6 +40,28 @@ def test_the_best_pupil_may_come_first(read):
     assert len(read(gradebook("Zoe", best, MARKS)).values) == len(PUPILS) + 1
 
 
+@pytest.mark.parametrize(
+    ("label", "first"),
+    [("Detection limit", [1, 2, 1, 3, 1, 2]), ("Saturation", MARKS.max(axis=0) + 3)],
+)
+def test_a_first_row_that_bounds_every_column_is_pointed_out(read, label, first):
+    text = gradebook(label, first, MARKS)
+    assert f"took {label!r} on line 2 as a sample" in told(read(text))
+    assert "as a sample" not in told(read(text, header=1))
+
+
+def test_limits_among_the_values_of_numbered_samples_are_pointed_out(read):
+    rows = zip(["LOD", *(f"S{i}" for i in range(29))], X, strict=True)
+    lines = [",".join([name, *map(str, row)]) for name, row in rows]
+    table = read("\n".join(["sample,Cu,Zn,Pb,Ni", *lines]))
+    np.testing.assert_array_equal(table.values, X)
+    assert "took 'LOD' on line 2 as a sample" in told(table)
+
+
+def test_an_ordinary_first_row_is_not_pointed_out(read):
+    assert "as a sample" not in told(read(gradebook("Zoe", MARKS[0] + 1, MARKS)))
+
+
 def test_a_bare_comment_mark_may_follow_the_header(read):
     rows = "".join(",".join(f"{x:6.2f}" for x in row) + "\n" for row in X)
     table = read("# A station\n#\n# TG = mean\n#\n#   TG,    TN,    TX,    FG\n# \n" + rows)

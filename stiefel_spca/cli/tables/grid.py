@@ -57,6 +57,8 @@ def grid_of(
             cure = f"else pass --header {cells.lines[rows[at]]}" if has_numbers else ""
             fact = f"took {in_words('line', more)} as more of the header, not as samples"
             notes.append(Sentence(fact, cure))
+        if not (header or transpose):
+            notes += head.doubts(first)
 
     rows, remarks = rows[first:], remarks[first:]
     if not rows.size:

@@ -123,6 +123,24 @@ class Head:
         own, last = (label.endswith(":") or WAVELENGTH.search(label) for label in labels)
         return bool(is_axis or (own and not last) or self._describes_columns(at))
 
+    def doubts(self, at: int) -> list[str]:
+        """A note if the first sample may instead hold the limits of the columns."""
+        if at >= len(self.rows) or self.numeric[0]:
+            return []
+        own, lower = self._labels(at)
+        numbers, below = self._numbers(at)
+        if not own or not _is_title(own, lower) or len(numbers) < 3:
+            return []
+        if all(map(_has_digit, lower)):
+            reason = "its label is unlike the others"
+        elif _is_at_an_end(numbers, below):
+            reason = "it is at the same end of every column"
+        else:
+            return []
+        line = self.cells.lines[self.rows[at]]
+        fact = f"took {own!r} on line {line} as a sample, though {reason}"
+        return [Sentence(fact, "if it holds limits, delete that line")]
+
     def _describes_columns(self, at: int) -> bool:
         """Whether a row of numbers, such as limits or doses, lacks the label that samples have.
 
@@ -131,21 +149,26 @@ class Head:
         "control". If some names have no digit, its numbers must be round upper limits, such as the
         possible points above the marks of a class.
         """
-        own, *others = self.cells.text.take(self.cells.starts[self.rows[at:]]).tolist()
-        lower, keys = others[2:], self.values[at + 3 :, 0]  # below any further rows of the header
-        if len(lower) < 5 or re.search(r"\d", own) or own in lower or not all(lower):
+        own, lower = self._labels(at)
+        if not _is_title(own, lower):
             return False
         if self.numeric[0]:
+            keys = self.values[at + 3 :, 0]
             return bool(self.words[at, 0] and np.isfinite(keys).all() and _is_even(keys))
         if own and all(map(DATE.fullmatch, lower)):
             return True
         numbers, below = self._numbers(at)
         is_whole_by_design = _are_multiples_by_design(numbers, below, 1)
-        if own and not all(re.search(r"\d", label) for label in lower):
+        if own and not all(map(_has_digit, lower)):
             is_round = is_whole_by_design or _are_multiples_by_design(numbers, below, 5)
             return bool(is_round and (numbers >= np.fmax.reduce(below)).all())
         is_outside = (numbers < np.fmin.reduce(below)) | (numbers > np.fmax.reduce(below))
         return bool(is_whole_by_design or (len(numbers) > 2 and is_outside.all()))
+
+    def _labels(self, at: int) -> tuple[str, list[str]]:
+        """A row's first cell, and those of the rows that lie below any further header."""
+        own, *others = self.cells.text.take(self.cells.starts[self.rows[at:]]).tolist()
+        return own, others[2:]
 
     def _numbers(self, at: int) -> tuple[Array, Array]:
         """A row's numbers, and those far enough below them to be data if it is a header."""
@@ -158,6 +181,20 @@ def are_units(row: Sequence[str]) -> bool:
     counts = Counter(filter(None, row))
     units = sum(count for cell, count in counts.items() if count > 1 or _UNIT.fullmatch(cell))
     return 3 * units >= counts.total() > 1
+
+
+def _has_digit(label: str) -> bool:
+    return bool(re.search(r"\d", label))
+
+
+def _is_title(label: str, lower: list[str]) -> bool:
+    """Whether a label may be a title: it has no digit, and none of the samples below repeats it."""
+    return len(lower) >= 5 and all(lower) and not _has_digit(label) and label not in lower
+
+
+def _is_at_an_end(row: Array, below: Array) -> bool:
+    """Whether a row is a lower bound of those below in every column, or an upper bound."""
+    return bool((row <= np.fmin.reduce(below)).all() or (row >= np.fmax.reduce(below)).all())
 
 
 def _are_multiples_by_design(row: Array, below: Array, unit: float) -> bool:
