@@ -62,15 +62,16 @@ def prepare_images(
             "column of pixels, so lower k"
         )
     mean = mean_image(images, "X")
-    weighed = with_weights(ImageTable(images[:, :, :1]), sample_weight, X)  # a row for each image
     if sample_weight is not None:
-        mean = np.einsum("h,h...->...", weighed.weights / len(images), images)
+        per_image = with_weights(ImageTable(images[:, :, :1]), sample_weight, X)
+        mean = np.einsum("h,h...->...", per_image.weights / len(images), images)
     shift = _center_image(center, mean)
     if len(images) == 1 and np.array_equal(shift, mean) and mean.any():
         raise ValueError("X holds one image, which equals the mean image; pass center=False")
-    weights = np.repeat(weighed.weights, images.shape[2])
-    count = weighed.count * images.shape[2]
-    table: Table = ImageTable(images, shift).weighted(weights, count)
+    table: Table = ImageTable(images, shift)
+    if sample_weight is not None:
+        breadth = images.shape[2]
+        table = table.weighted(np.repeat(per_image.weights, breadth), per_image.count * breadth)
     check_spread(table, float(np.linalg.norm(shift)) / images.shape[2] ** 0.5)
     if table.n > table.width:
         table = condensed(table)
