@@ -31,7 +31,7 @@ class ImageTable(LocalTable):
 
     def shifted(self, center: Array | None, *, keep: bool = False) -> Self:
         """These images less an (m, n, channels) image."""
-        return type(self)(self.images, center)
+        return self._with(center=center)
 
     def block(self, index: int) -> DenseBlock:
         first = index * self._step
@@ -62,17 +62,17 @@ def prepare_images(
             "column of pixels, so lower k"
         )
     mean = mean_image(images, "X")
+    breadth = images.shape[2]
+    table: Table = ImageTable(images)
     if sample_weight is not None:
         per_image = with_weights(ImageTable(images[:, :, :1]), sample_weight, X)
         mean = np.einsum("h,h...->...", per_image.weights / len(images), images)
+        table = table.weighted(np.repeat(per_image.weights, breadth), per_image.count * breadth)
     shift = _center_image(center, mean)
     if len(images) == 1 and np.array_equal(shift, mean) and mean.any():
         raise ValueError("X holds one image, which equals the mean image; pass center=False")
-    table: Table = ImageTable(images, shift)
-    if sample_weight is not None:
-        breadth = images.shape[2]
-        table = table.weighted(np.repeat(per_image.weights, breadth), per_image.count * breadth)
-    check_spread(table, float(np.linalg.norm(shift)) / images.shape[2] ** 0.5)
+    table = table.shifted(shift)
+    check_spread(table, float(np.linalg.norm(shift)) / breadth**0.5)
     if table.n > table.width:
         table = condensed(table)
     return Prepared(table, Transform(QUATERNION, shift), None)
