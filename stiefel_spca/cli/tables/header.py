@@ -131,7 +131,7 @@ class Head:
         numbers, below = self._numbers(at)
         if not own or not _is_title(own, lower) or len(numbers) < 3:
             return []
-        if all(map(_has_digit, lower)):
+        if all(map(has_digit, lower)):
             reason = "its label is unlike the others"
         elif _is_at_an_end(numbers, below):
             reason = "it is at the same end of every column"
@@ -159,7 +159,7 @@ class Head:
             return True
         numbers, below = self._numbers(at)
         is_whole_by_design = _are_multiples_by_design(numbers, below, 1)
-        if own and not all(map(_has_digit, lower)):
+        if own and not all(map(has_digit, lower)):
             is_round = is_whole_by_design or _are_multiples_by_design(numbers, below, 5)
             return bool(is_round and (numbers >= np.fmax.reduce(below)).all())
         is_outside = (numbers < np.fmin.reduce(below)) | (numbers > np.fmax.reduce(below))
@@ -183,13 +183,14 @@ def are_units(row: Sequence[str]) -> bool:
     return 3 * units >= counts.total() > 1
 
 
-def _has_digit(label: str) -> bool:
+def has_digit(label: str) -> bool:
+    """Whether a label is numbered, as those of samples often are."""
     return bool(re.search(r"\d", label))
 
 
 def _is_title(label: str, lower: list[str]) -> bool:
     """Whether a label may be a title: it has no digit, and none of the samples below repeats it."""
-    return len(lower) >= 5 and all(lower) and not _has_digit(label) and label not in lower
+    return len(lower) >= 5 and all(lower) and not has_digit(label) and label not in lower
 
 
 def _is_at_an_end(row: Array, below: Array) -> bool:

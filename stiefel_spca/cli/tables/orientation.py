@@ -10,6 +10,7 @@ from stiefel_spca.analysis.roles import IDENTIFIER, is_ordered
 from stiefel_spca.analysis.times import ELAPSED
 from stiefel_spca.cli.tables.file_cells import Grid
 from stiefel_spca.cli.tables.file_roles import roles_of
+from stiefel_spca.cli.tables.header import has_digit
 from stiefel_spca.cli.tables.numbers import Numbers
 
 _FEATURES = re.compile(
@@ -46,7 +47,7 @@ def label_columns(grid: Grid, found: Numbers) -> list[int]:
     roles = roles_of(grid, found)
     labels: list[int] = []
     for j, (name, role) in enumerate(zip(names, roles, strict=True)):
-        is_numbered = j > 0 and re.search(r"\d", name) and not found.words[:, j].all()
+        is_numbered = j > 0 and has_digit(name) and not found.words[:, j].all()
         is_described = _FEATURES.fullmatch(name) or _ANNOTATION.fullmatch(name)
         if role == "wavelengths":
             labels.insert(0, j)
@@ -86,7 +87,7 @@ def _unlike_samples(values: Array, names: Sequence[str], columns: list[int]) -> 
 
     Either sign alone would also hold for a control, or for a sample that failed.
     """
-    samples = [j for j in columns if re.search(r"\d", names[j])]
+    samples = [j for j in columns if has_digit(names[j])]
     if not len(columns) / 2 < len(samples) < len(columns):
         return []
     values = values[np.isfinite(values[:, columns]).all(axis=1)]
