@@ -9,6 +9,7 @@ import pickle
 import sys
 import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -135,13 +136,19 @@ def store(folder, data, objects, answers):
     """Write the objects that a release makes of the data, and its answers; return the objects."""
     warnings.simplefilter("ignore")
     (folder / "saved").mkdir(parents=True)
-    stored = objects(data, folder / "study")
+    stored = objects(data)
     for name, result in stored["results"].items():
         result.save(folder / "saved" / f"{name.replace(' ', '_')}.npz")
     (folder / "objects.pickle").write_bytes(pickle.dumps(stored, protocol=4))
-    stored["study"].to_csv(folder / "study-runs.csv", runs=True)
     text = json.dumps(flat(answers(stored, data)))
     np.savez_compressed(folder / "answers.npz", answers=np.bytes_(text))
+    return stored
+
+
+def store_with_study(folder, data, objects, answers):
+    """Like `store`, for objects that include a study; the public signatures are written too."""
+    stored = store(folder, data, partial(objects, folder=folder / "study"), answers)
+    stored["study"].to_csv(folder / "study-runs.csv", runs=True)
     lines = (f" {json.dumps(name)}: {json.dumps(v)}" for name, v in first.signatures().items())
     (folder / "signatures.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     return stored
@@ -149,7 +156,7 @@ def store(folder, data, objects, answers):
 
 def write(folder):
     data = inputs()
-    stored = store(folder, data, objects, answers)
+    stored = store_with_study(folder, data, objects, answers)
     np.savez_compressed(folder / "inputs.npz", **data)
     stored["study"].to_csv(folder / "study.csv")
     for command in ("fit", "apply", "compare", "study"):

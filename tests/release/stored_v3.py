@@ -3,10 +3,7 @@
 The folder `v3` was written for 0.3.0 by `python -m tests.release.stored_v3 FOLDER`.
 """
 
-import json
-import pickle
 import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -56,14 +53,7 @@ def answers(stored, data):
 
 
 def write(folder):
-    warnings.simplefilter("ignore")
-    (folder / "saved").mkdir(parents=True)
-    stored = objects(data := dict(np.load(INPUTS)))
-    for name, result in stored["results"].items():
-        result.save(folder / "saved" / f"{name.replace(' ', '_')}.npz")
-    (folder / "objects.pickle").write_bytes(pickle.dumps(stored, protocol=4))
-    text = json.dumps(second.flat(answers(stored, data)))
-    np.savez_compressed(folder / "answers.npz", answers=np.bytes_(text))
+    second.store(folder, dict(np.load(INPUTS)), objects, answers)
 
 
 if __name__ == "__main__":

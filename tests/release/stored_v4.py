@@ -91,7 +91,7 @@ def answers(stored, data):
 
 
 def write(folder):
-    stored = second.store(folder, inputs(), objects, answers)
+    stored = second.store_with_study(folder, inputs(), objects, answers)
     stored["comparison"].to_csv(folder / "comparison.csv")
 
 
